@@ -1,0 +1,126 @@
+package connect
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+const typePassword = "PASSWORD"
+
+// Definition describes a declared setting.
+type Definition struct {
+	Name string
+	// Type is STRING, PASSWORD, CLASS, BOOLEAN, INT, LONG, DOUBLE or LIST.
+	Type string
+	Doc  string
+	// DefaultValue counts only with HasDefault.
+	DefaultValue string
+	HasDefault   bool
+	IsRequired   bool
+	// Choices lists the legal values, if they are few.
+	Choices []string
+	// Aliases are other names the setting is accepted under.
+	Aliases []string
+}
+
+// IsSecret reports whether the setting's value must be masked.
+func (d Definition) IsSecret() bool { return d.Type == typePassword }
+
+// Key is a setting being declared. Its methods chain.
+type Key struct {
+	Definition
+	prefix   string
+	set      func(string) error
+	rules    []func(string) error
+	foldCase bool
+}
+
+// Required makes a missing or blank value a problem.
+func (k *Key) Required() *Key {
+	k.IsRequired = true
+	return k
+}
+
+// Default gives the text that is parsed when the key is not set.
+func (k *Key) Default(text string) *Key {
+	k.DefaultValue, k.HasDefault = text, true
+	return k
+}
+
+// Alias accepts the setting under other names too. Two names with different
+// values are a problem.
+func (k *Key) Alias(names ...string) *Key {
+	for _, name := range names {
+		k.Aliases = append(k.Aliases, k.prefix+name)
+	}
+	return k
+}
+
+// Validate adds a rule for the value's text. Its error should give the fix;
+// the key and the value are put in front of it.
+func (k *Key) Validate(rule func(text string) error) *Key {
+	k.rules = append(k.rules, rule)
+	return k
+}
+
+// AtLeast bounds a number from below.
+func (k *Key) AtLeast(least float64) *Key {
+	return k.Validate(func(text string) error {
+		if n, _ := strconv.ParseFloat(text, 64); n < least {
+			return fmt.Errorf("use %s or more", formatNumber(least))
+		}
+		return nil
+	})
+}
+
+// AtMost bounds a number from above.
+func (k *Key) AtMost(most float64) *Key {
+	return k.Validate(func(text string) error {
+		if n, _ := strconv.ParseFloat(text, 64); n > most {
+			return fmt.Errorf("use %s or less", formatNumber(most))
+		}
+		return nil
+	})
+}
+
+// OneOf limits the value to the choices.
+func (k *Key) OneOf(choices ...string) *Key {
+	k.Choices = choices
+	return k.Validate(func(text string) error {
+		if !slices.Contains(choices, text) {
+			return fmt.Errorf("use one of: %s", strings.Join(choices, ", "))
+		}
+		return nil
+	})
+}
+
+// AnyCase lets [Key.OneOf] match in any case; the field gets the choice's
+// own spelling.
+func (k *Key) AnyCase() *Key {
+	k.foldCase = true
+	return k
+}
+
+// assign parses text into the bound field and applies the rules.
+func (k *Key) assign(text string) error {
+	if k.foldCase {
+		for _, choice := range k.Choices {
+			if strings.EqualFold(choice, text) {
+				text = choice
+			}
+		}
+	}
+	if err := k.set(text); err != nil {
+		return err
+	}
+	for _, rule := range k.rules {
+		if err := rule(text); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func formatNumber(n float64) string { return strconv.FormatFloat(n, 'f', -1, 64) }

@@ -1,0 +1,189 @@
+// Package connect is what a source connector is written against: records,
+// schemas, the connector interfaces and the declaration of settings. It needs
+// only the standard library.
+//
+// A connector is a [Plugin] that makes [Source] values. The worker declares
+// and parses a Source's settings, asks it to [Source.Plan] its tasks, and
+// opens each task as a [SourceTask]. Optional interfaces, such as [Pauser] and
+// [Committer], add abilities.
+package connect
+
+import (
+	"context"
+	"log/slog"
+	"time"
+)
+
+// Plugin is a connector class that a worker can host.
+type Plugin struct {
+	// Class is the value of connector.class. Its last dotted part works too,
+	// with or without the suffix "Connector".
+	Class string
+	// TaskClass is stored as task.class, for Java workers that take the
+	// topics over. It defaults to Class.
+	TaskClass string
+	// Version defaults to the worker's.
+	Version string
+	// New returns a fresh Source for each validation, plan and task.
+	New func() Source
+	// Metrics lists what the plugin's tasks report through [Measurer].
+	Metrics []*Metric
+}
+
+// Source is a connector. Declare is always called first, and the other
+// methods only once the settings have parsed without a problem.
+type Source interface {
+	// Declare binds the connector's settings to its fields. It does no I/O.
+	Declare(*Config)
+	// Plan returns at most maxTasks sets of settings, one for each task. A
+	// task sees its set laid over the connector's own settings.
+	Plan(ctx context.Context, env Env, maxTasks int) ([]map[string]string, error)
+	// Open starts one task. The context bounds the call, not the task.
+	Open(ctx context.Context, env Env) (SourceTask, error)
+}
+
+// SourceTask produces records. Every record that Poll returns is settled
+// exactly once, also when the task stops or fails.
+type SourceTask interface {
+	// Poll blocks until it has filled dst[:n] with at least one record, or
+	// returns an error and no record. A cancelled context means a pause or a
+	// stop; Poll may be called again afterwards and must have lost nothing.
+	//
+	// dst holds old records, so assign whole elements. Return about 1 MiB at
+	// most, or one larger record. Bytes and headers that a record points to
+	// must not change until it is settled. Under exactly-once, one call's
+	// records share a transaction.
+	Poll(ctx context.Context, dst []Record) (n int, err error)
+	// Settle reports what became of records, in the order they were polled.
+	// Calls are serial but may overlap Poll. It must not block or keep the
+	// slice.
+	Settle([]Outcome)
+	// Close releases the task, after the last Settle.
+	Close(context.Context) error
+}
+
+// Result is what became of a polled record.
+type Result uint8
+
+// An outage or a time-out is never Skipped.
+const (
+	// Unsent records never left the worker, or Kafka refused them.
+	Unsent Result = iota
+	// Unknown records were sent and may or may not be in Kafka.
+	Unknown
+	// Written records are confirmed by Kafka, and committed under exactly-once.
+	Written
+	// Skipped records were filtered, dead-lettered, or dropped for a fault of
+	// their own under errors.tolerance=all.
+	Skipped
+)
+
+// Done reports whether the source may forget the record.
+func (r Result) Done() bool { return r == Written || r == Skipped }
+
+// String returns the result's name.
+func (r Result) String() string {
+	return [...]string{"Unsent", "Unknown", "Written", "Skipped"}[r]
+}
+
+// Outcome settles one record.
+type Outcome struct {
+	Token  any // the record's Token
+	Result Result
+	Err    error // why the record is not Written, unless it was filtered
+}
+
+// Env is what the worker lends a connector or task.
+type Env struct {
+	Connector string
+	// Task is the task's number, or -1 for the connector itself.
+	Task int
+	// Log already names the connector and task.
+	Log *slog.Logger
+	// Offsets reads what the connector has stored.
+	Offsets OffsetReader
+	// Trouble reports why the task cannot progress for now; the cause shows
+	// in its status until Trouble(nil). It is cheap and never blocks.
+	Trouble func(cause error)
+	// Destination holds Kafka client properties for the cluster that records
+	// go to. It may hold secrets.
+	Destination map[string]string
+	// InternalTopics are the worker's own topics there.
+	InternalTopics []string
+	// ExactlyOnce says that records are written in transactions, and that
+	// earlier runs of the task were fenced before Open.
+	ExactlyOnce bool
+}
+
+// OffsetReader reads a connector's stored offsets.
+type OffsetReader interface {
+	// Read returns the offset of each source partition, nil where there is
+	// none. Integers come back as int64, other numbers as float64.
+	Read(ctx context.Context, partitions ...Fields) ([]Fields, error)
+}
+
+// Defaults are a connector's own choices for settings that the user left out.
+type Defaults struct {
+	// DeliveryTimeout applies where neither the worker nor the connector sets
+	// the producer's delivery.timeout.ms. Zero waits for as long as it takes.
+	DeliveryTimeout time.Duration
+	// OwnConverters passes bytes through, whatever converters the worker
+	// defaults to, unless the connector names its own.
+	OwnConverters bool
+}
+
+// Defaulter is a [Source] with [Defaults].
+type Defaulter interface {
+	Defaults() Defaults
+}
+
+// Replanner is a [Source] whose tasks depend on the outside world.
+type Replanner interface {
+	// AwaitChange blocks until Plan would give another answer than it last
+	// gave. The worker then calls Plan and AwaitChange again.
+	AwaitChange(ctx context.Context, env Env) error
+}
+
+// OffsetChange sets one source partition's offset; a nil Offset deletes it.
+type OffsetChange struct {
+	Partition, Offset Fields
+}
+
+// OffsetAlterer is a [Source] that vets offsets changed through the REST API.
+type OffsetAlterer interface {
+	// AlterOffsets is called on a stopped connector before the changes are
+	// stored, and an error refuses them. A reset deletes every stored
+	// partition, so changes may be empty.
+	AlterOffsets(ctx context.Context, env Env, changes []OffsetChange) error
+}
+
+// ExactlyOnce is a [Source] that can pass exactly.once.support=required.
+type ExactlyOnce interface {
+	// CheckExactlyOnce says why these settings cannot deliver exactly once,
+	// or returns nil.
+	CheckExactlyOnce() error
+}
+
+// Pauser is a [SourceTask] that holds something while it pulls. The worker
+// pauses it for the user, and after a failed send until Kafka is back. Calls
+// alternate and never overlap Poll; Close may follow either.
+type Pauser interface {
+	// Pause gives back what was not polled. Polled records still settle.
+	Pause()
+	// Resume comes before the next Poll.
+	Resume()
+}
+
+// Committer is a [SourceTask] that wants to know of stored offsets.
+type Committer interface {
+	// Committed is called once the positions are durable, one for each source
+	// partition that moved. Calls are serial and may overlap Poll and Settle.
+	Committed(ctx context.Context, positions []Position)
+}
+
+// TopicPreparer is a [SourceTask] that checks or creates destination topics.
+type TopicPreparer interface {
+	// PrepareTopic is called between polls, before the first record polled
+	// for topic polled is written to topic final, its name after transforms.
+	PrepareTopic(ctx context.Context, polled, final string) error
+}
