@@ -1,0 +1,102 @@
+// Package conffile reads settings as people save them: Java properties and
+// JSON in the usual encodings, and the environment of a container. It never
+// expands ${...}, and its errors name a line but never quote a secret.
+package conffile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+)
+
+// maxFileSize keeps a wrong path, such as a device's, from filling memory.
+const maxFileSize = 16 << 20
+
+// File is a set of settings, and what was doubtful about them.
+type File struct {
+	Values   map[string]string
+	Warnings []string
+}
+
+// Connector is a connector's file, or a request to create one.
+type Connector struct {
+	File
+	Name string
+	// InitialState is RUNNING, PAUSED, STOPPED or empty.
+	InitialState string
+}
+
+// ReadProperties reads a Java properties file.
+func ReadProperties(path string) (map[string]string, error) {
+	text, err := readText(path)
+	if err != nil {
+		return nil, err
+	}
+	file, err := parseProperties(text)
+	return file.Values, inFile(path, err)
+}
+
+// Read reads a file of properties or of flat JSON, or a JSON request to create
+// a connector. Name is empty if the file gives none.
+func Read(path string) (Connector, error) {
+	text, err := readText(path)
+	if err != nil {
+		return Connector{}, err
+	}
+	c, err := parse(text, strings.EqualFold(filepath.Ext(path), ".json"))
+	for i, warning := range c.Warnings {
+		c.Warnings[i] = path + ": " + warning
+	}
+	return c, inFile(path, err)
+}
+
+func parse(text string, namedJSON bool) (c Connector, err error) {
+	if !namedJSON && !strings.HasPrefix(strings.TrimLeft(text, blanks+"\n"), "{") {
+		c.File, err = parseProperties(text)
+		c.Name = trim(c.Values["name"])
+		return c, err
+	}
+	var object Object
+	if err := parseJSON(text, &object); err != nil {
+		return c, err
+	}
+	if _, isRequest := object["config"].(map[string]any); isRequest {
+		c, err = object.Connector()
+	} else {
+		c.Values, err = object.Settings()
+	}
+	switch inner := trim(c.Values["name"]); {
+	case c.Name == "":
+		c.Name = inner
+	case inner != "" && inner != c.Name:
+		err = fmt.Errorf("name is %q but the name in config is %q: keep one", c.Name, inner)
+	}
+	return c, err
+}
+
+func readText(path string) (string, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer func() { _ = f.Close() }()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileSize+1))
+	if err != nil {
+		return "", err
+	}
+	if len(data) > maxFileSize {
+		return "", inFile(path, errors.New("larger than 16 MiB, so not a file of settings"))
+	}
+	text, err := decode(data)
+	return text, inFile(path, err)
+}
+
+func inFile(path string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", path, err)
+}

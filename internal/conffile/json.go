@@ -1,0 +1,153 @@
+package conffile
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+)
+
+// MaxJSONDepth is how deep objects and arrays may nest.
+const MaxJSONDepth = 32
+
+// DecodeJSON reads one JSON value, in any of the encodings people save, into
+// v. Numbers keep their spelling, as json.Number.
+func DecodeJSON(data []byte, v any) error {
+	text, err := decode(data)
+	if err != nil {
+		return err
+	}
+	return parseJSON(text, v)
+}
+
+func parseJSON(text string, v any) error {
+	if strings.TrimSpace(text) == "" {
+		return errors.New("empty, where JSON is expected")
+	}
+	if err := checkDepth(text); err != nil {
+		return err
+	}
+	// Unmarshal looks at all of the text, and so places a fault better than a Decoder.
+	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal([]byte(text), new(json.RawMessage))); ok {
+		at := max(int(syntax.Offset)-1, 0)
+		return &lineError{lineAt(text, at), "not valid JSON: " + syntaxCause(syntax, text, at)}
+	}
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.UseNumber()
+	err := decoder.Decode(v)
+	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
+		where := "the top level"
+		if mismatch.Field != "" {
+			where = fmt.Sprintf("%q", mismatch.Field)
+		}
+		return fmt.Errorf("a JSON %s does not belong at %s", mismatch.Value, where)
+	}
+	return err
+}
+
+func syntaxCause(syntax *json.SyntaxError, text string, at int) string {
+	r, _ := utf8.DecodeRuneInString(text[at:])
+	switch {
+	case strings.HasPrefix(syntax.Error(), "unexpected end"):
+		return "it ends early: close every string, bracket and brace"
+	case strings.ContainsRune("'‘’“”", r):
+		return `use straight double quotes (")`
+	case r == '/' || r == '#':
+		return "JSON has no comments: remove it"
+	case (r == '}' || r == ']') && strings.HasSuffix(strings.TrimSpace(text[:at]), ","):
+		return fmt.Sprintf("remove the comma before %c", r)
+	case r == '\n':
+		return `a string must end on its line: write \n for a line break`
+	case r >= utf8.RuneSelf:
+		return fmt.Sprintf("remove the character %U", r)
+	}
+	return syntax.Error()
+}
+
+func checkDepth(text string) error {
+	depth, quoted := 0, false
+	for at := 0; at < len(text); at++ {
+		switch c := text[at]; {
+		case c == '"':
+			quoted = !quoted
+		case quoted && c == '\\':
+			at++
+		case quoted:
+		case c == '}' || c == ']':
+			depth--
+		case c == '{' || c == '[':
+			if depth++; depth > MaxJSONDepth {
+				return &lineError{lineAt(text, at), fmt.Sprintf("JSON nests deeper than the limit of %d levels", MaxJSONDepth)}
+			}
+		}
+	}
+	return nil
+}
+
+// Object is a JSON object of settings, as [DecodeJSON] leaves it.
+type Object map[string]any
+
+// Patch returns each value as text, and nil for null.
+func (o Object) Patch() (map[string]*string, error) {
+	patch := make(map[string]*string, len(o))
+	for _, key := range slices.Sorted(maps.Keys(o)) {
+		switch value := o[key].(type) {
+		case nil:
+			patch[key] = nil
+		case string, bool, json.Number:
+			patch[key] = new(fmt.Sprint(value))
+		default:
+			return nil, fmt.Errorf("%.200q holds an array or an object, but settings are flat: give a string, with commas between the items of a list", key)
+		}
+	}
+	return patch, nil
+}
+
+// Settings returns each value as text, and refuses null.
+func (o Object) Settings() (map[string]string, error) {
+	patch, err := o.Patch()
+	if err != nil {
+		return nil, err
+	}
+	settings := make(map[string]string, len(patch))
+	for _, key := range slices.Sorted(maps.Keys(patch)) {
+		if patch[key] == nil {
+			return nil, fmt.Errorf("%.200q is null: give it a value or leave it out", key)
+		}
+		settings[key] = *patch[key]
+	}
+	return settings, nil
+}
+
+// Connector reads o as a request to create a connector: name, config and
+// initial_state. Other members are left alone.
+func (o Object) Connector() (Connector, error) {
+	config, ok := o["config"].(map[string]any)
+	if !ok {
+		return Connector{}, errors.New(`"config" must be an object that holds the connector's settings`)
+	}
+	head, err := Object{"name": o["name"], "initial_state": o["initial_state"]}.Patch()
+	if err != nil {
+		return Connector{}, err
+	}
+	var c Connector
+	if name := head["name"]; name != nil {
+		c.Name = trim(*name)
+	}
+	if state := head["initial_state"]; state != nil {
+		c.InitialState = strings.ToUpper(*state)
+		if !slices.Contains([]string{"RUNNING", "PAUSED", "STOPPED"}, c.InitialState) {
+			return Connector{}, fmt.Errorf("initial_state is %.200q: use RUNNING, PAUSED or STOPPED", *state)
+		}
+	}
+	c.Values, err = Object(config).Settings()
+	return c, err
+}
+
+// trim drops spaces and control characters, as Java does.
+func trim(text string) string {
+	return strings.TrimFunc(text, func(r rune) bool { return r <= ' ' })
+}
