@@ -9,12 +9,15 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 )
 
@@ -39,7 +42,8 @@ type Emulator struct {
 	Publisher  pubsubpb.PublisherClient
 	Subscriber pubsubpb.SubscriberClient
 
-	conn *grpc.ClientConn
+	conn  *grpc.ClientConn
+	twins sync.Mutex // held while one is read
 }
 
 // NewEmulator is StartEmulator for the length of a test.
@@ -158,9 +162,20 @@ func (e *Emulator) CreateSubscription(subscription, topic string, edits ...func(
 	for _, edit := range edits {
 		edit(s)
 	}
-	_, err := e.Subscriber.CreateSubscription(ctx, s)
+	if _, err := e.Subscriber.CreateSubscription(ctx, s); err != nil {
+		return err
+	}
+	_, err := e.Subscriber.CreateSubscription(ctx, &pubsubpb.Subscription{
+		Name: twinPath(subscription), Topic: s.Topic, Filter: s.Filter, AckDeadlineSeconds: 600})
+	if status.Code(err) == codes.AlreadyExists { // the subscription was deleted and made again
+		return nil
+	}
 	return err
 }
+
+// twinPath names a second subscription that gets the same messages. Unacked
+// needs it, as the emulator's snapshots hold acks but no messages.
+func twinPath(subscription string) string { return SubscriptionPath(subscription + "-twin") }
 
 // Ordered turns on a subscription's message ordering.
 func Ordered(s *pubsubpb.Subscription) { s.EnableMessageOrdering = true }
@@ -195,13 +210,15 @@ func nextRequest(messages []*Message) int {
 
 // Unacked returns the messages that a subscription still owes, those leased to
 // a subscriber included, without disturbing it. It reads them from a snapshot,
-// since a pull cannot see leased messages.
+// since a pull cannot see leased messages. The subscription must come from
+// CreateSubscription.
 func (e *Emulator) Unacked(subscription string) (messages []*Message, err error) {
+	e.twins.Lock()
+	defer e.twins.Unlock()
 	ctx, cancel := patient()
 	defer cancel()
-	name := Name("unacked")
 	snapshot, err := e.Subscriber.CreateSnapshot(ctx, &pubsubpb.CreateSnapshotRequest{
-		Name: "projects/" + Project + "/snapshots/" + name, Subscription: SubscriptionPath(subscription)})
+		Name: "projects/" + Project + "/snapshots/" + Name("unacked"), Subscription: SubscriptionPath(subscription)})
 	if err != nil {
 		return nil, fmt.Errorf("snapshot %s: %w", subscription, err)
 	}
@@ -209,20 +226,12 @@ func (e *Emulator) Unacked(subscription string) (messages []*Message, err error)
 		_, failed := e.Subscriber.DeleteSnapshot(ctx, &pubsubpb.DeleteSnapshotRequest{Snapshot: snapshot.Name})
 		err = errors.Join(err, failed)
 	}()
-	twin, err := e.Subscriber.CreateSubscription(ctx,
-		&pubsubpb.Subscription{Name: SubscriptionPath(name), Topic: snapshot.Topic, AckDeadlineSeconds: 600})
-	if err != nil {
-		return nil, err
-	}
-	defer func() {
-		_, failed := e.Subscriber.DeleteSubscription(ctx, &pubsubpb.DeleteSubscriptionRequest{Subscription: twin.Name})
-		err = errors.Join(err, failed)
-	}()
-	seek := &pubsubpb.SeekRequest{Subscription: twin.Name, Target: &pubsubpb.SeekRequest_Snapshot{Snapshot: snapshot.Name}}
+	twin := twinPath(subscription)
+	seek := &pubsubpb.SeekRequest{Subscription: twin, Target: &pubsubpb.SeekRequest_Snapshot{Snapshot: snapshot.Name}}
 	if _, err := e.Subscriber.Seek(ctx, seek); err != nil {
 		return nil, err
 	}
-	return e.pullAll(ctx, twin.Name)
+	return e.pullAll(ctx, twin)
 }
 
 func (e *Emulator) pullAll(ctx context.Context, path string) ([]*Message, error) {
