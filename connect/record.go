@@ -94,6 +94,8 @@ type Partition struct {
 	Key Fields
 	// Offset renders a position for storing, on any goroutine.
 	Offset func(Position) Fields
+	// Describe, if set, names the record at a position, for error messages.
+	Describe func(Position) string
 	// Informational says that the source does not resume from this offset. A
 	// record that was not written then neither holds it back nor reopens the task.
 	Informational bool
