@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
@@ -86,9 +87,18 @@ func (k *Kafka) Count(topic string) (int64, error) {
 
 type offsetLister func(context.Context, ...string) (kadm.ListedOffsets, error)
 
+// listOffsets waits out a change of leader, but not a missing topic.
 func listOffsets(ctx context.Context, list offsetLister, topic string) (map[int32]int64, error) {
-	listed, err := list(ctx, topic)
-	if err := cmp.Or(err, listed.Error()); err != nil {
+	var listed kadm.ListedOffsets
+	var err error
+	_ = Wait(Patience, func() error { // err holds the outcome
+		listed, err = list(ctx, topic)
+		if err = cmp.Or(err, listed.Error()); kerr.IsRetriable(err) && !errors.Is(err, kerr.UnknownTopicOrPartition) {
+			return err
+		}
+		return nil
+	})
+	if err != nil {
 		return nil, fmt.Errorf("offsets of %s: %w", topic, err)
 	}
 	offsets := map[int32]int64{}

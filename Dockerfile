@@ -1,0 +1,21 @@
+FROM --platform=$BUILDPLATFORM golang:1.26.8 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETARCH
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags="-s -w" -o /out/penstock ./cmd/penstock
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /usr/local/go/lib/time/zoneinfo.zip /usr/share/zoneinfo.zip
+COPY --from=build /out/penstock /usr/local/bin/penstock
+ENV PATH=/usr/local/bin
+ENV ZONEINFO=/usr/share/zoneinfo.zip
+# Not CONNECT_LISTENERS, which would win over a user's CONNECT_REST_PORT.
+ENV CONNECT_REST_HOST_NAME=0.0.0.0
+USER 65532:65532
+EXPOSE 8083
+HEALTHCHECK --interval=5s --timeout=5s --start-period=30s CMD ["penstock", "health"]
+ENTRYPOINT ["penstock"]
+CMD ["run"]
