@@ -22,6 +22,10 @@ type Record struct {
 	// bytes bypass transforms and converters, it is never skipped, and its
 	// topic is not listed as active.
 	Bookkeeping bool
+	// Fault marks input that the source could not make sense of; Value holds
+	// its original bytes. The record is never written to Topic: errors.tolerance
+	// decides, as for one that cannot be converted.
+	Fault error
 
 	// Position is where a replayable source resumes once this record is written.
 	Position Position
