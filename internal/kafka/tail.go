@@ -1,0 +1,269 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+const (
+	tailFetchBytes = 1 << 20
+	tailLongPoll   = 10 * time.Second
+	tailFirstDelay = 50 * time.Millisecond
+	tailLastDelay  = 2 * time.Second
+)
+
+// LogRecord is a record of a [Tail]. Its bytes are valid only during the callback.
+type LogRecord struct {
+	Partition  int32
+	Offset     int64
+	Time       time.Time
+	Key, Value []byte
+}
+
+// Tail follows every partition of a topic from its start.
+type Tail struct {
+	client        *Client
+	topic         string
+	readCommitted bool
+	grown         chan struct{} // asks Run to look for new partitions
+
+	applying sync.Mutex
+	apply    func(LogRecord)
+
+	mu       sync.Mutex
+	next     map[int32]int64 // of every partition known to Run
+	troubles map[int32]error // by broker; noBroker for the topic's metadata
+	changed  chan struct{}   // closed and replaced when either of those changes
+}
+
+const noBroker = -1
+
+// NewTail returns a Tail that passes each record to apply, one at a time.
+func (c *Client) NewTail(topic string, readCommitted bool, apply func(LogRecord)) *Tail {
+	return &Tail{
+		client: c, topic: topic, readCommitted: readCommitted, apply: apply,
+		grown: make(chan struct{}, 1), changed: make(chan struct{}),
+		next: map[int32]int64{}, troubles: map[int32]error{},
+	}
+}
+
+// Run reads until ctx ends, and outlasts every fault.
+func (t *Tail) Run(ctx context.Context) {
+	for delay := tailFirstDelay; ctx.Err() == nil; delay = min(2*delay, tailLastDelay) {
+		began := time.Now()
+		if t.round(ctx, delay); time.Since(began) > 2*tailLastDelay {
+			delay = tailFirstDelay / 2
+		}
+	}
+}
+
+// round follows the present leaders until a delay after the first fault, so
+// that one broker's fault does not keep the others from being read.
+func (t *Tail) round(ctx context.Context, delay time.Duration) {
+	ctx, stop := context.WithCancel(ctx)
+	var readers sync.WaitGroup
+	defer readers.Wait()
+	defer stop()
+
+	leaders, err := t.findLeaders(ctx)
+	failed := make(chan struct{}, len(leaders)+1)
+	fail := func(broker int32, err error) {
+		if ctx.Err() == nil {
+			t.update(func() { t.troubles[broker] = fmt.Errorf("reading topic %s: %w", t.topic, err) })
+		}
+		failed <- struct{}{}
+	}
+	if err != nil {
+		fail(noBroker, err)
+	}
+	for broker, wants := range leaders {
+		readers.Go(func() { fail(broker, t.follow(ctx, broker, wants)) })
+	}
+	select {
+	case <-ctx.Done():
+	case <-t.grown:
+	case <-failed:
+		select {
+		case <-ctx.Done():
+		case <-time.After(delay):
+		}
+	}
+}
+
+// findLeaders returns what to ask of each broker, and an error too if some
+// partition has no leader.
+func (t *Tail) findLeaders(ctx context.Context) (map[int32][]Want, error) {
+	topic, err := t.client.Topic(ctx, t.topic)
+	if err != nil {
+		return nil, err
+	}
+	leaders := map[int32][]Want{}
+	t.update(func() {
+		for _, p := range topic.Partitions {
+			offset := t.next[p.ID]
+			t.next[p.ID] = offset
+			if p.Leader < 0 {
+				err = connect.Retriable(fmt.Errorf("partition %d has no leader", p.ID))
+				continue
+			}
+			want := Want{TopicPartition{t.topic, p.ID}, offset, tailFetchBytes, p.LeaderEpoch}
+			leaders[p.Leader] = append(leaders[p.Leader], want)
+		}
+		for broker := range t.troubles {
+			if leaders[broker] == nil && (broker != noBroker || err == nil) {
+				delete(t.troubles, broker)
+			}
+		}
+	})
+	return leaders, err
+}
+
+// follow reads from one broker until a fault.
+func (t *Tail) follow(ctx context.Context, broker int32, wants []Want) error {
+	fetcher := t.client.NewFetcher(broker)
+	defer fetcher.Close()
+	// The first request does not wait, so that a recovery shows at once.
+	request := FetchRequest{Wants: wants, ReadCommitted: t.readCommitted, MinBytes: 1, MaxBytes: tailFetchBytes}
+	for ; ; request.MaxWait = tailLongPoll {
+		reply, err := fetcher.Fetch(ctx, request)
+		for i := range reply.Parts {
+			if fault := t.take(ctx, &wants[i], &reply.Parts[i]); fault != nil {
+				err = fault
+			}
+		}
+		t.update(func() {
+			for _, want := range wants {
+				t.next[want.Partition] = want.Offset
+			}
+			if err == nil {
+				delete(t.troubles, broker)
+			}
+		})
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// take applies what was fetched and moves want past it.
+func (t *Tail) take(ctx context.Context, want *Want, part *Fetched) error {
+	if errors.Is(part.Err, ErrOutOfRange) {
+		starts, err := t.client.ListOffsets(ctx, map[TopicPartition]int64{want.TopicPartition: Earliest}, false)
+		if err == nil {
+			want.Offset = starts[want.TopicPartition]
+		}
+		return err
+	}
+	t.applying.Lock()
+	defer t.applying.Unlock()
+	for ; part.Records.Len() > 0; part.Records.DropFirst() {
+		r := part.Records.First()
+		t.apply(LogRecord{Partition: want.Partition, Offset: r.Offset(), Time: r.Time(), Key: r.Key(), Value: r.Value()})
+	}
+	want.Offset = part.Next
+	return part.Err
+}
+
+func (t *Tail) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	change()
+	close(t.changed)
+	t.changed = make(chan struct{})
+}
+
+// Trouble returns why the Tail cannot read now, or nil.
+func (t *Tail) Trouble() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	var first error
+	var lowest int32
+	for broker, err := range t.troubles {
+		if first == nil || broker < lowest {
+			first, lowest = err, broker
+		}
+	}
+	return first
+}
+
+// ReadToEnd returns once Run has applied all that the topic holds now, which
+// means waiting for open transactions. It outlasts passing faults until ctx
+// ends, and then names the cause.
+func (t *Tail) ReadToEnd(ctx context.Context) error {
+	ends, err := t.awaitEnds(ctx)
+	for err == nil {
+		changed, behind := t.behind(ends)
+		if behind == nil {
+			return nil
+		}
+		if trouble := t.Trouble(); trouble != nil {
+			if behind = trouble; !connect.IsRetriable(trouble) {
+				return trouble
+			}
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			err = connect.Retriable(fmt.Errorf("%w: %w", ctx.Err(), behind))
+		}
+	}
+	return fmt.Errorf("reading topic %s to its end: %w", t.topic, err)
+}
+
+func (t *Tail) awaitEnds(ctx context.Context) (map[TopicPartition]int64, error) {
+	var cause error
+	for delay := tailFirstDelay; ; delay = min(2*delay, tailLastDelay) {
+		ends, err := t.listEnds(ctx)
+		if err == nil || ctx.Err() == nil && !connect.IsRetriable(err) {
+			return ends, err
+		}
+		if ctx.Err() == nil {
+			cause = err
+		}
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
+			return nil, connect.Retriable(fmt.Errorf("%w: %w", ctx.Err(), cmp.Or(cause, t.Trouble(), err)))
+		}
+	}
+}
+
+func (t *Tail) listEnds(ctx context.Context) (map[TopicPartition]int64, error) {
+	topic, err := t.client.Topic(ctx, t.topic)
+	if err != nil {
+		return nil, err
+	}
+	t.mu.Lock()
+	known := len(t.next)
+	t.mu.Unlock()
+	if known > 0 && known < len(topic.Partitions) {
+		select {
+		case t.grown <- struct{}{}:
+		default:
+		}
+	}
+	all := make([]TopicPartition, len(topic.Partitions))
+	for i, p := range topic.Partitions {
+		all[i] = TopicPartition{t.topic, p.ID}
+	}
+	return t.client.EndOffsets(ctx, map[string]Topic{t.topic: topic}, all, false)
+}
+
+// behind says what is still to be read, if anything, and returns a channel
+// that closes when that may have changed.
+func (t *Tail) behind(ends map[TopicPartition]int64) (<-chan struct{}, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for tp, end := range ends {
+		if next := t.next[tp.Partition]; next < end {
+			return t.changed, fmt.Errorf("partition %d is read up to offset %d of %d; a transaction may be open", tp.Partition, next, end)
+		}
+	}
+	return nil, nil
+}
