@@ -31,7 +31,7 @@ type Connector struct {
 
 // ReadProperties reads a Java properties file.
 func ReadProperties(path string) (map[string]string, error) {
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func ReadProperties(path string) (map[string]string, error) {
 // Read reads a file of properties or of flat JSON, or a JSON request to create
 // a connector. Name is empty if the file gives none.
 func Read(path string) (Connector, error) {
-	text, err := readText(path)
+	text, err := ReadText(path)
 	if err != nil {
 		return Connector{}, err
 	}
@@ -77,7 +77,8 @@ func parse(text string, namedJSON bool) (c Connector, err error) {
 	return c, err
 }
 
-func readText(path string) (string, error) {
+// ReadText reads a text file, with Unix line ends.
+func ReadText(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err
