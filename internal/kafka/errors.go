@@ -1,0 +1,127 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/IBM/sarama"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// Sentinels, for errors.Is.
+var (
+	// ErrUnknownTopic means that a topic or partition does not exist. It is
+	// retriable, since a new topic takes a moment to reach every broker.
+	ErrUnknownTopic = errors.New("the topic or partition does not exist")
+	// ErrDenied means that the cluster's ACLs refuse the call.
+	ErrDenied = errors.New("denied by the cluster's ACLs")
+	// ErrFenced means that the producer no longer holds its transactional id.
+	ErrFenced = errors.New("the producer was fenced")
+	// ErrRebalancing asks a member to join its group again.
+	ErrRebalancing = errors.New("the group is rebalancing")
+	// ErrEvicted means that the group has moved on without this member.
+	ErrEvicted = errors.New("no longer a member of the group")
+
+	errClientClosed = errors.New("the Kafka client is closed")
+)
+
+// codeError is an error code in a broker's answer.
+type codeError struct {
+	code   sarama.KError
+	detail string
+}
+
+func (e codeError) Error() string {
+	text := strings.TrimPrefix(e.code.Error(), "kafka server: ")
+	if sentinel := e.sentinel(); sentinel != nil {
+		text = sentinel.Error()
+	}
+	if e.detail != "" {
+		text += ": " + e.detail
+	}
+	return fmt.Sprintf("%s (Kafka error %d)", text, int16(e.code))
+}
+
+func (e codeError) Unwrap() error { return e.code }
+
+func (e codeError) Is(target error) bool { return target == e.sentinel() }
+
+func (e codeError) sentinel() error {
+	switch e.code {
+	case sarama.ErrUnknownTopicOrPartition, sarama.ErrUnknownTopicID:
+		return ErrUnknownTopic
+	case sarama.ErrTopicAuthorizationFailed, sarama.ErrGroupAuthorizationFailed,
+		sarama.ErrClusterAuthorizationFailed, sarama.ErrTransactionalIDAuthorizationFailed:
+		return ErrDenied
+	case sarama.ErrProducerFenced, sarama.ErrInvalidProducerEpoch, sarama.ErrInvalidTxnState:
+		return ErrFenced
+	case sarama.ErrRebalanceInProgress:
+		return ErrRebalancing
+	case sarama.ErrUnknownMemberId, sarama.ErrIllegalGeneration:
+		return ErrEvicted
+	default:
+		return nil
+	}
+}
+
+func (e codeError) passing() bool {
+	switch e.code {
+	case sarama.ErrUnknown, sarama.ErrInvalidMessage, sarama.ErrUnknownTopicOrPartition, sarama.ErrUnknownTopicID,
+		sarama.ErrInconsistentTopicID, sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition,
+		sarama.ErrRequestTimedOut, sarama.ErrBrokerNotAvailable, sarama.ErrReplicaNotAvailable,
+		sarama.ErrNetworkException, sarama.ErrOffsetsLoadInProgress, sarama.ErrConsumerCoordinatorNotAvailable,
+		sarama.ErrNotCoordinatorForConsumer, sarama.ErrNotEnoughReplicas, sarama.ErrNotEnoughReplicasAfterAppend,
+		sarama.ErrNotController, sarama.ErrConcurrentTransactions, sarama.ErrOperationNotAttempted,
+		sarama.ErrKafkaStorageError, sarama.ErrListenerNotFound, sarama.ErrFencedLeaderEpoch,
+		sarama.ErrUnknownLeaderEpoch, sarama.ErrOffsetNotAvailable, sarama.ErrUnstableOffsetCommit,
+		sarama.ErrThrottlingQuotaExceeded, sarama.ErrReassignmentInProgress, sarama.ErrRebootstrapRequired,
+		sarama.ErrFetchSessionIDNotFound, sarama.ErrInvalidFetchSessionEpoch, sarama.ErrRebalanceInProgress,
+		sarama.ErrUnknownMemberId, sarama.ErrIllegalGeneration, sarama.ErrMemberIdRequired,
+		sarama.ErrOutOfOrderSequenceNumber, sarama.ErrUnknownProducerID, sarama.ErrInvalidProducerIDMapping,
+		sarama.ErrTransactionAbortable:
+		return true
+	default:
+		return false
+	}
+}
+
+// fromCode classifies an error code and the broker's optional words on it.
+// It returns nil for no error.
+func fromCode(code sarama.KError, detail *string) error {
+	if code == sarama.ErrNoError {
+		return nil
+	}
+	err := codeError{code: code}
+	if detail != nil {
+		err.detail = *detail
+	}
+	if err.passing() {
+		return connect.Retriable(err)
+	}
+	return err
+}
+
+// codeOf returns the error code within err, or no error if there is none.
+func codeOf(err error) sarama.KError {
+	code, _ := errors.AsType[sarama.KError](err)
+	return code
+}
+
+// graver returns the first error, unless only the second needs a person.
+func graver(first, second error) error {
+	if first == nil || second != nil && connect.IsRetriable(first) && !connect.IsRetriable(second) {
+		return second
+	}
+	return first
+}
+
+// interrupted is the error of a call whose context ended while it waited.
+func interrupted(ctx context.Context, waitingFor string) error {
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return connect.Retriable(fmt.Errorf("no answer from %s in time: %w", waitingFor, ctx.Err()))
+	}
+	return fmt.Errorf("stopped waiting for %s: %w", waitingFor, ctx.Err())
+}

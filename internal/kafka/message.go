@@ -1,0 +1,95 @@
+package kafka
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"math/bits"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// Header is a record header. A nil Value is null.
+type Header struct {
+	Name  string
+	Value []byte
+}
+
+// Message is a record to write, and then what became of it.
+type Message struct {
+	Topic string
+	// Partition -1 picks one by murmur2 of the key, or in turns for a nil key.
+	Partition  int32
+	Key, Value []byte
+	Headers    []Header
+	// Time is now if zero.
+	Time time.Time
+	// Deadline is when the writer gives up. Zero means never.
+	Deadline time.Time
+
+	// Result is Written, Unsent or Unknown. Err is nil only with Written.
+	Result connect.Result
+	Err    error
+}
+
+// ErrTimedOut means that a message's Deadline passed. It is retriable, and
+// comes with the last cause.
+var ErrTimedOut = errors.New("not written to Kafka in time")
+
+// IsRejected reports whether the record itself is at fault: too large, invalid,
+// with a bad timestamp, or without a key on a compacted topic.
+func IsRejected(err error) bool { return errors.As(err, new(rejection)) }
+
+type rejection struct{ error }
+
+func (r rejection) Unwrap() error { return r.error }
+
+// heldBack is the error of messages that would leave a hole if they were
+// written after one that failed with cause. They are never at fault themselves.
+func heldBack(cause error) error {
+	if r, ok := errors.AsType[rejection](cause); ok {
+		return fmt.Errorf("held back, since an earlier record was refused: %w", r.error)
+	}
+	return cause
+}
+
+// batchOverhead is the size of a batch with no records.
+const batchOverhead = 61
+
+// lastMillis is the latest timestamp that sarama can encode, in the year 2262.
+const lastMillis = math.MaxInt64 / int64(time.Millisecond)
+
+// encodedSize is an upper bound on what m adds to a batch. It is the estimate
+// that Java's producer checks against max.request.size, so the same records pass.
+func (m *Message) encodedSize() int {
+	const recordOverhead = 21
+	size := recordOverhead + sizeWithLength(len(m.Key)) + sizeWithLength(len(m.Value)) + varintSize(len(m.Headers))
+	for i := range m.Headers {
+		size += sizeWithLength(len(m.Headers[i].Name)) + sizeWithLength(len(m.Headers[i].Value))
+	}
+	return size
+}
+
+func sizeWithLength(n int) int { return varintSize(n) + n }
+
+func varintSize(n int) int { return (bits.Len(uint(n)<<1|1) + 6) / 7 }
+
+// murmur2 is the hash by which Kafka's Java clients place keys.
+func murmur2(key []byte) uint32 {
+	const seed, m = 0x9747b28c, 0x5bd1e995
+	h := seed ^ uint32(len(key))
+	for ; len(key) >= 4; key = key[4:] {
+		k := binary.LittleEndian.Uint32(key) * m
+		h = h*m ^ (k^k>>24)*m
+	}
+	if len(key) > 0 {
+		for i, b := range key {
+			h ^= uint32(b) << (8 * i)
+		}
+		h *= m
+	}
+	h = (h ^ h>>13) * m
+	return h ^ h>>15
+}

@@ -1,0 +1,170 @@
+package kafka
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/IBM/sarama"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// Cluster describes a Kafka cluster.
+type Cluster struct {
+	ID      string
+	Brokers int // those that are up
+}
+
+// Topic describes a topic. Its partitions are in order.
+type Topic struct {
+	Name string
+	// ID changes when the topic is made anew. It is "" on brokers before 2.8.
+	ID         string
+	Internal   bool
+	Partitions []Partition
+}
+
+// Partition describes a partition. Leader is -1 if it has none.
+type Partition struct {
+	ID, Leader, LeaderEpoch int32
+	Replicas, InSync        []int32
+}
+
+// TopicPartition names a partition.
+type TopicPartition struct {
+	Topic     string
+	Partition int32
+}
+
+// String returns the name as Kafka writes it, such as orders-3.
+func (tp TopicPartition) String() string { return fmt.Sprintf("%s-%d", tp.Topic, tp.Partition) }
+
+// Cluster asks for the cluster's id and size.
+func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
+	reply, err := c.metadata(ctx, []string{}, false)
+	if err != nil {
+		return Cluster{}, err
+	}
+	cluster := Cluster{Brokers: len(reply.Brokers)}
+	if reply.ClusterID != nil {
+		cluster.ID = *reply.ClusterID
+	}
+	return cluster, nil
+}
+
+// Topic asks for a topic's present state, and never creates it.
+func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
+	reply, err := c.metadata(ctx, []string{name}, false)
+	if err != nil {
+		return Topic{}, err
+	}
+	return topicIn(reply, name)
+}
+
+// Topics lists every topic that the client may see, by name.
+func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
+	reply, err := c.metadata(ctx, nil, false)
+	if err != nil {
+		return nil, err
+	}
+	topics := make([]Topic, 0, len(reply.Topics))
+	for _, described := range reply.Topics {
+		if topic, err := topicFrom(described); err == nil {
+			topics = append(topics, topic)
+		}
+	}
+	slices.SortFunc(topics, func(a, b Topic) int { return cmp.Compare(a.Name, b.Name) })
+	return topics, nil
+}
+
+// metadata asks any broker about topics: all for nil, none for an empty list.
+func (c *Client) metadata(ctx context.Context, topics []string, create bool) (*sarama.MetadataResponse, error) {
+	reply, err := askAny(ctx, c, func(cn *conn) (*sarama.MetadataResponse, error) {
+		reply, err := cn.GetMetadata(&sarama.MetadataRequest{Version: 10, Topics: topics, AllowAutoTopicCreation: create})
+		if err == nil && len(reply.Brokers) == 0 {
+			err = fromCode(sarama.ErrBrokerNotAvailable, new("it is still starting"))
+		}
+		return reply, err
+	})
+	if err != nil {
+		return nil, err
+	}
+	brokers := make(map[int32]string, len(reply.Brokers))
+	for _, broker := range reply.Brokers {
+		brokers[broker.ID()] = broker.Addr()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.brokers = brokers
+	return reply, nil
+}
+
+func topicIn(reply *sarama.MetadataResponse, name string) (Topic, error) {
+	for _, described := range reply.Topics {
+		if described.Name == name {
+			return topicFrom(described)
+		}
+	}
+	return topicFrom(&sarama.TopicMetadata{Name: name, Err: sarama.ErrUnknownTopicOrPartition})
+}
+
+func topicFrom(described *sarama.TopicMetadata) (Topic, error) {
+	code := described.Err
+	if code == sarama.ErrNoError && len(described.Partitions) == 0 {
+		code = sarama.ErrLeaderNotAvailable
+	}
+	if err := fromCode(code, nil); err != nil {
+		return Topic{}, fmt.Errorf("topic %q: %w", described.Name, err)
+	}
+	topic := Topic{Name: described.Name, Internal: described.IsInternal}
+	if described.Uuid != (sarama.Uuid{}) {
+		topic.ID = described.Uuid.String()
+	}
+	for _, p := range described.Partitions {
+		topic.Partitions = append(topic.Partitions,
+			Partition{ID: p.ID, Leader: p.Leader, LeaderEpoch: p.LeaderEpoch, Replicas: p.Replicas, InSync: p.Isr})
+	}
+	slices.SortFunc(topic.Partitions, func(a, b Partition) int { return cmp.Compare(a.ID, b.ID) })
+	return topic, nil
+}
+
+// leaderOf returns the broker that leads a partition of t.
+func (t Topic) leaderOf(partition int32) (int32, error) {
+	code := sarama.ErrUnknownTopicOrPartition
+	if partition >= 0 && int(partition) < len(t.Partitions) {
+		if leader := t.Partitions[partition].Leader; leader >= 0 {
+			return leader, nil
+		}
+		code = sarama.ErrLeaderNotAvailable
+	}
+	return -1, fmt.Errorf("%v: %w", TopicPartition{t.Name, partition}, fromCode(code, nil))
+}
+
+func (c *Client) addressOf(ctx context.Context, brokerID int32) (string, error) {
+	known := func() string {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		return c.brokers[brokerID]
+	}
+	if address := known(); address != "" {
+		return address, nil
+	}
+	if _, err := c.metadata(ctx, []string{}, false); err != nil {
+		return "", err
+	}
+	if address := known(); address != "" {
+		return address, nil
+	}
+	return "", connect.Retriable(fmt.Errorf("broker %d is down", brokerID))
+}
+
+// askBroker is ask, by broker id.
+func (c *Client) askBroker(ctx context.Context, brokerID int32, request func(*conn) error) error {
+	address, err := c.addressOf(ctx, brokerID)
+	if err != nil {
+		return err
+	}
+	return c.ask(ctx, address, request)
+}

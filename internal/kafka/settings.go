@@ -1,0 +1,139 @@
+package kafka
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// Settings says how to reach a cluster and log in to it.
+type Settings struct {
+	Servers        []string
+	ClientID       string
+	RequestTimeout time.Duration
+
+	setupTimeout              time.Duration
+	maxIdle                   time.Duration
+	metadataMaxAge            time.Duration
+	backoff, maxBackoff       time.Duration
+	sendBuffer, receiveBuffer int
+	security                  securitySettings
+}
+
+// Declare declares the connection and security keys. The caller sees to it
+// that bootstrap.servers is set.
+func (s *Settings) Declare(c *connect.Config) {
+	c.List(&s.Servers, "bootstrap.servers", "Brokers to ask first, as host:port.").Validate(checkServers)
+	c.String(&s.ClientID, "client.id", "The name that brokers log and apply quotas to.")
+	c.Millis(&s.RequestTimeout, "request.timeout.ms", "Longest wait for a broker's answer before reconnecting.").
+		Default("30000").AtLeast(1).AtMost(math.MaxInt32)
+	c.Millis(&s.setupTimeout, "socket.connection.setup.timeout.ms", "Longest wait to connect and log in.").
+		Default("10000").AtLeast(1)
+	c.Millis(&s.maxIdle, "connections.max.idle.ms", "Closes unused connections sooner than the usual minute.")
+	c.Millis(&s.metadataMaxAge, "metadata.max.age.ms", "How soon added partitions are noticed.").
+		Default("300000").AtLeast(0)
+	c.Millis(&s.backoff, "retry.backoff.ms", "First wait before a retry; it doubles each time.").Default("100").AtLeast(0)
+	c.Millis(&s.maxBackoff, "retry.backoff.max.ms", "Longest wait before a retry.").Default("1000").AtLeast(0)
+	c.Int(&s.sendBuffer, "send.buffer.bytes", "Socket send buffer; -1 lets the system tune it.").Default("-1").AtLeast(-1)
+	c.Int(&s.receiveBuffer, "receive.buffer.bytes", "Socket receive buffer; -1 lets the system tune it.").Default("-1").AtLeast(-1)
+	s.security.declare(c)
+
+	noEffect(c, "reconnecting follows retry.backoff.ms", "reconnect.backoff.ms", "reconnect.backoff.max.ms")
+	noEffect(c, "socket.connection.setup.timeout.ms applies to every attempt", "socket.connection.setup.timeout.max.ms")
+	noEffect(c, "every address of a host is tried", "client.dns.lookup")
+	noEffect(c, "bootstrap.servers is asked again whenever no known broker answers",
+		"metadata.recovery.strategy", "metadata.recovery.rebootstrap.trigger.ms")
+	noEffect(c, "passing faults are retried for as long as they last", "retries")
+	noEffect(c, "request.timeout.ms bounds each call", "default.api.timeout.ms")
+	noEffect(c, "metrics are served at /metrics", "metric.reporters", "metrics.num.samples",
+		"metrics.recording.level", "metrics.sample.window.ms", "enable.metrics.push", "auto.include.jmx.reporter")
+}
+
+func noEffect(c *connect.Config, reason string, names ...string) {
+	for _, name := range names {
+		c.NoEffect(name, reason)
+	}
+}
+
+// ParseSettings parses client properties and ignores keys it does not know.
+func ParseSettings(props map[string]string) (*Settings, error) {
+	s := new(Settings)
+	if err := connect.Parse(s.Declare, props, nil).Err(); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// IsConnectionKey reports whether name says how to reach a cluster or log in
+// to it, as opposed to what a producer or consumer does there. client.id does
+// not count, since it names one client.
+func IsConnectionKey(name string) bool {
+	family, _, _ := strings.Cut(name, ".")
+	if name != family && slices.Contains([]string{"security", "ssl", "sasl"}, family) {
+		return true
+	}
+	return name != "client.id" && declaredKeys()[name]
+}
+
+var declaredKeys = sync.OnceValue(func() map[string]bool {
+	keys := map[string]bool{}
+	for _, d := range connect.Parse(new(Settings).Declare, nil, nil).Definitions {
+		keys[d.Name] = true
+	}
+	return keys
+})
+
+func checkServers(text string) error {
+	for _, address := range addresses(connect.SplitList(text)) {
+		host, port, _ := net.SplitHostPort(address)
+		if n, err := strconv.ParseUint(port, 10, 16); err != nil || n == 0 || host == "" || strings.ContainsAny(host, " \"'/@") {
+			return errors.New("use host:port, with commas between brokers")
+		}
+	}
+	return nil
+}
+
+// addresses drops blank entries and listener names such as SASL_SSL://.
+func addresses(servers []string) []string {
+	var found []string
+	for _, server := range servers {
+		if _, rest, ok := strings.Cut(server, "://"); ok {
+			server = rest
+		}
+		if server != "" {
+			found = append(found, server)
+		}
+	}
+	return found
+}
+
+// filled returns a copy that is usable even if s was never parsed.
+func (s *Settings) filled() Settings {
+	f := *s
+	if f.setupTimeout == 0 {
+		connect.Parse(f.Declare, nil, nil)
+	}
+	f.Servers = addresses(s.Servers)
+	f.ClientID = cmp.Or(s.ClientID, "penstock")
+	f.RequestTimeout = cmp.Or(s.RequestTimeout, f.RequestTimeout)
+	if f.maxIdle <= 0 || f.maxIdle > time.Minute {
+		f.maxIdle = time.Minute
+	}
+	return f
+}
+
+// retryDelay is the wait after the given number of failures in a row.
+func (s *Settings) retryDelay(failures int) time.Duration {
+	delay := float64(max(s.backoff, time.Millisecond)) * math.Pow(2, float64(min(failures-1, 20)))
+	delay = min(delay, float64(max(s.maxBackoff, time.Millisecond)), float64(time.Hour))
+	return time.Duration(delay * (0.8 + 0.4*rand.Float64()))
+}

@@ -1,0 +1,277 @@
+package kafka
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/IBM/sarama"
+)
+
+// lane sends the batches for one broker, one request at a time.
+type lane struct {
+	broker int32
+	wake   chan struct{}
+	ready  []*outPartition // in order of arrival, so that none starves
+
+	// While it connects or waits for an answer:
+	busySince time.Time
+	cancel    context.CancelFunc
+
+	conn    *conn           // for its goroutine alone
+	sending []*outPartition // likewise
+}
+
+func (w *Writer) laneTo(broker int32) *lane {
+	l := w.lanes[broker]
+	if l == nil {
+		l = &lane{broker: broker, wake: make(chan struct{}, 1)}
+		w.lanes[broker] = l
+		w.running.Go(func() { w.runLane(l) })
+	}
+	return l
+}
+
+func (l *lane) add(p *outPartition) {
+	p.state, p.lane = ready, l
+	l.ready = append(l.ready, p)
+	signal(l.wake)
+}
+
+// interrupt ends what the lane is waiting for.
+func (l *lane) interrupt() {
+	if l.cancel != nil {
+		l.cancel()
+	}
+}
+
+func (w *Writer) runLane(l *lane) {
+	timer := time.NewTimer(time.Hour)
+	defer timer.Stop()
+	w.mu.Lock()
+	defer w.unlock()
+	for lastUsed := time.Now(); w.life.Err() == nil; {
+		now := time.Now()
+		if len(l.ready) == 0 {
+			left := w.settings.maxIdle - now.Sub(lastUsed)
+			if left <= 0 {
+				break
+			}
+			w.sleep(l.wake, timer, left)
+			continue
+		}
+		if left := w.lingering(l, now); left > 0 {
+			w.sleep(l.wake, timer, left)
+			continue
+		}
+		ctx, cancel := context.WithTimeout(w.life, w.settings.RequestTimeout)
+		l.busySince, l.cancel = now, cancel
+		if l.conn == nil || l.conn.isCut() {
+			w.connectLane(ctx, l)
+		} else {
+			w.sendRequest(ctx, l, now)
+		}
+		cancel()
+		l.busySince, l.cancel, lastUsed = time.Time{}, nil, time.Now()
+		if w.watch.trouble != nil {
+			w.review(lastUsed)
+		}
+	}
+	delete(w.lanes, l.broker)
+	if l.conn != nil {
+		l.conn.cut()
+	}
+}
+
+// lingering returns how much longer the lane should let its batches grow.
+func (w *Writer) lingering(l *lane, now time.Time) time.Duration {
+	left := w.settings.linger
+	for _, p := range l.ready {
+		if left <= 0 || p.full() || p.batch > 0 || p.mostRecords > 0 {
+			return 0
+		}
+		left = min(left, w.settings.linger-now.Sub(p.waitingSince))
+	}
+	return left
+}
+
+// connectLane connects before any batch is taken, so that messages which
+// expire meanwhile are Unsent.
+func (w *Writer) connectLane(ctx context.Context, l *lane) {
+	w.unlock()
+	address, err := w.client.addressOf(ctx, l.broker)
+	if err == nil {
+		l.conn, err = w.client.open(ctx, address, w.settings.ClientID, w.settings.RequestTimeout)
+	}
+	w.mu.Lock()
+	if err != nil {
+		w.turnBack(l, err, time.Now())
+	}
+}
+
+// turnBack gives the partitions that wait in a lane the error that broke it.
+func (w *Writer) turnBack(l *lane, err error, now time.Time) {
+	waiting := l.ready
+	l.ready = nil
+	for _, p := range waiting {
+		if p.len() == 0 {
+			p.state, p.lane = resting, nil
+			continue
+		}
+		w.conclude(p, err, false, now)
+	}
+}
+
+func (w *Writer) sendRequest(ctx context.Context, l *lane, now time.Time) {
+	if w.watch.due(now) {
+		w.expire(now)
+	}
+	w.takeBatches(l)
+	if len(l.sending) == 0 {
+		return
+	}
+	slab, _ := spareSlabs.Get().(*recordSlab)
+	request := w.buildRequest(l.sending, slab)
+	w.unlock()
+	reply, left, err := produce(ctx, l.conn, request)
+	slab.recycle()
+	w.mu.Lock()
+
+	now = time.Now()
+	if err != nil {
+		w.turnBack(l, err, now)
+	}
+	for _, p := range l.sending {
+		outcome := err
+		if err == nil {
+			outcome = outcomeOf(reply.GetBlock(p.topic.name, p.id))
+		}
+		w.conclude(p, outcome, left, now)
+	}
+}
+
+// takeBatches moves partitions from ready to sending until the request is full.
+func (w *Writer) takeBatches(l *lane) {
+	l.sending = l.sending[:0]
+	room, taken := w.settings.MaxRequestSize, 0
+	for _, p := range l.ready {
+		if p.len() == 0 || p.leader != l.broker {
+			p.state, p.lane = resting, nil
+			w.schedule(p)
+			taken++
+			continue
+		}
+		records, bytes := p.nextBatch()
+		if room -= bytes; room < 0 && len(l.sending) > 0 {
+			break
+		}
+		p.state, p.batch, p.batchBytes = inFlight, records, bytes
+		l.sending = append(l.sending, p)
+		taken++
+	}
+	l.ready = slices.Delete(l.ready, 0, taken)
+}
+
+func (w *Writer) buildRequest(partitions []*outPartition, slab *recordSlab) *sarama.ProduceRequest {
+	request := &sarama.ProduceRequest{
+		Version: 9, RequiredAcks: sarama.WaitForAll, Timeout: int32(w.settings.RequestTimeout.Milliseconds()),
+	}
+	if w.transactional() {
+		request.TransactionalID = &w.options.TransactionalID
+	}
+	for _, p := range partitions {
+		// A RecordBatch caches its encoding, so it is never reused.
+		batch := slab.batchOf(p.entries()[:p.batch])
+		batch.Codec, batch.CompressionLevel = w.settings.codec()
+		batch.ProducerID, batch.ProducerEpoch, batch.FirstSequence = p.producer.id, p.producer.epoch, p.sequence
+		batch.IsTransactional = w.transactional()
+		request.AddBatch(p.topic.name, p.id, batch)
+	}
+	return request
+}
+
+// produce sends a request and waits for its answer. left reports whether all
+// of it may have reached the broker.
+func produce(ctx context.Context, cn *conn, request *sarama.ProduceRequest) (reply *sarama.ProduceResponse, left bool, err error) {
+	err = cn.call(ctx, func() error {
+		answered := make(chan error, 1)
+		err := cn.AsyncProduce(request, func(r *sarama.ProduceResponse, err error) {
+			reply = r
+			answered <- err
+		})
+		if err != nil {
+			return err // a broker ignores a request that was cut short
+		}
+		left = true
+		return <-answered
+	})
+	return reply, left, err
+}
+
+func outcomeOf(block *sarama.ProduceResponseBlock) error {
+	switch {
+	case block == nil:
+		return errIncomplete
+	case len(block.RecordErrors) > 0:
+		return fromCode(block.Err, block.RecordErrors[0].BatchIndexErrorMessage)
+	default:
+		return fromCode(block.Err, block.ErrorMessage)
+	}
+}
+
+var spareSlabs = sync.Pool{New: func() any { return &recordSlab{names: make([]byte, 0, 256)} }}
+
+// recordSlab holds the sarama records of one request. When an array grows,
+// earlier pointers keep the old one, which is as good.
+type recordSlab struct {
+	records        []sarama.Record
+	recordPointers []*sarama.Record
+	headers        []sarama.RecordHeader
+	headerPointers []*sarama.RecordHeader
+	names          []byte // never nil, since an empty name is not a null one
+}
+
+func (s *recordSlab) batchOf(entries []entry) *sarama.RecordBatch {
+	start := len(s.records)
+	s.records = slices.Grow(s.records, len(entries))[:start+len(entries)]
+	s.recordPointers = slices.Grow(s.recordPointers, len(entries))[:start+len(entries)]
+	first, latest := entries[0].millis, entries[0].millis
+	for i, e := range entries {
+		r := &s.records[start+i]
+		r.Key, r.Value = e.msg.Key, e.msg.Value
+		r.OffsetDelta, r.TimestampDelta = int64(i), time.Duration(e.millis-first)*time.Millisecond
+		if len(e.msg.Headers) > 0 {
+			r.Headers = s.headersOf(e.msg.Headers)
+		}
+		s.recordPointers[start+i] = r
+		latest = max(latest, e.millis)
+	}
+	return &sarama.RecordBatch{
+		Version: 2, PartitionLeaderEpoch: -1, Records: s.recordPointers[start:], LastOffsetDelta: int32(len(entries) - 1),
+		FirstTimestamp: time.UnixMilli(first), MaxTimestamp: time.UnixMilli(latest),
+	}
+}
+
+func (s *recordSlab) headersOf(headers []Header) []*sarama.RecordHeader {
+	start := len(s.headerPointers)
+	for _, h := range headers {
+		s.names = append(s.names, h.Name...)
+		s.headers = append(s.headers, sarama.RecordHeader{Key: s.names[len(s.names)-len(h.Name):], Value: h.Value})
+		s.headerPointers = append(s.headerPointers, &s.headers[len(s.headers)-1])
+	}
+	return s.headerPointers[start:]
+}
+
+// recycle lets go of the callers' bytes and offers the slab for reuse.
+func (s *recordSlab) recycle() {
+	s.records, s.recordPointers = emptied(s.records), emptied(s.recordPointers)
+	s.headers, s.headerPointers = emptied(s.headers), emptied(s.headerPointers)
+	s.names = s.names[:0]
+	spareSlabs.Put(s)
+}
+
+func emptied[T any](items []T) []T {
+	clear(items)
+	return items[:0]
+}
