@@ -54,3 +54,12 @@ func SortAsHashMap[T any](items []T, capacity int, hash func(T) int32) {
 		items[i] = original[uint32(word)]
 	}
 }
+
+// CopyCapacity is the initial capacity of a HashMap that Java 17 makes as a
+// copy of a map with size entries.
+func CopyCapacity(size int) int {
+	if size == 0 {
+		return DefaultCapacity
+	}
+	return size*4/3 + 1
+}

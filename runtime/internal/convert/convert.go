@@ -67,31 +67,11 @@ func Find(nameOrAlias string) (Class, bool) {
 	return Class{}, false
 }
 
-// Check returns nil if name is a converter for headers, or else for keys and
-// values. Its error lists those that are.
-func Check(name string, header bool) error {
-	if class, ok := Find(name); ok && (header || class.Record) {
-		return nil
-	}
-	var usable []string
-	for _, class := range Classes() {
-		if header || class.Record {
-			usable = append(usable, shortName(class.Name))
-		}
-	}
-	return fmt.Errorf("only Apache Kafka's own converters are built in, and Java plugins cannot be loaded: use one of %s",
-		strings.Join(usable, ", "))
-}
-
 func shortName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }
 
 // PassThrough returns the converter for keys and values where none is set:
 // bytes and strings stay as they are, and anything else is an error.
 func PassThrough() Converter { return passThrough{} }
-
-// PassThroughHeader is [PassThrough] for headers. It writes what is neither
-// bytes nor a string, such as an inserted number, as SimpleHeaderConverter does.
-func PassThroughHeader() Converter { return &simpleHeader{keepBytes: true} }
 
 // noSettings is the declaration of a converter with no keys.
 type noSettings struct{}

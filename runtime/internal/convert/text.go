@@ -46,12 +46,11 @@ func isBytes(d connect.Data) bool {
 type simpleHeader struct {
 	noSettings
 	arena
-	keepBytes bool
 }
 
 func (s *simpleHeader) Convert(d connect.Data) ([]byte, error) {
 	if b, ok := ownBytes(d); ok {
-		if isBytes(d) && !s.keepBytes {
+		if isBytes(d) {
 			b = s.keep(base64.StdEncoding.AppendEncode(s.draft, b))
 		}
 		return b, nil

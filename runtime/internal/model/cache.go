@@ -16,7 +16,7 @@ type Cache[K comparable, V any] struct {
 
 // Get returns the value for key, calling build if it has none. An error is not remembered.
 func (c *Cache[K, V]) Get(key K, build func(K) (V, error)) (V, error) {
-	if c.entries != nil && key == c.lastKey {
+	if len(c.entries) > 0 && key == c.lastKey {
 		return c.lastValue, nil
 	}
 	value, ok := c.entries[key]
@@ -31,6 +31,9 @@ func (c *Cache[K, V]) Get(key K, build func(K) (V, error)) (V, error) {
 	return value, nil
 }
 
+// Clear forgets every result.
+func (c *Cache[K, V]) Clear() { clear(c.entries) }
+
 func (c *Cache[K, V]) put(key K, value V) {
 	if c.Limit == 0 {
 		c.Limit = defaultCacheLimit
@@ -39,7 +42,7 @@ func (c *Cache[K, V]) put(key K, value V) {
 		c.entries = map[K]V{}
 	}
 	if len(c.entries) >= c.Limit {
-		clear(c.entries)
+		c.Clear()
 	}
 	c.entries[key] = value
 }

@@ -1,0 +1,121 @@
+package transform
+
+import (
+	"bytes"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/internal/model"
+)
+
+// cachedTopics bounds what is remembered for each topic.
+const cachedTopics = 4096
+
+func declarePattern(c *connect.Config, dst **java.Pattern, name, doc string) {
+	c.String(new(string), name, doc).Required().Validate(func(expr string) (err error) {
+		*dst, err = java.CompilePattern(expr)
+		return err
+	})
+}
+
+type regexRouter struct {
+	pattern     *java.Pattern
+	replacement *java.Replacement
+	topics      model.Cache[string, string]
+}
+
+func (t *regexRouter) declare(c *connect.Config) {
+	t.topics.Limit = cachedTopics
+	declarePattern(c, &t.pattern, "regex", "A Java regular expression that the whole topic name must match.")
+	requiredText(c, new(string), "replacement", "The new name, in which $1 or ${name} stands for a group.").
+		Validate(func(text string) (err error) {
+			if t.pattern != nil {
+				t.replacement, err = t.pattern.Replacement(text)
+			}
+			return err
+		})
+}
+
+func (t *regexRouter) apply(r *connect.Record) error {
+	topic, err := t.topics.Get(r.Topic, t.route)
+	if err == nil {
+		r.Topic = topic
+	}
+	return err
+}
+
+func (t *regexRouter) route(topic string) (string, error) {
+	if matches, err := t.pattern.Matches(topic); !matches {
+		return topic, err
+	}
+	return t.replacement.ReplaceFirst(topic)
+}
+
+type timestampRouter struct {
+	template string
+	format   *java.DateFormat
+	// Neighbouring records mostly get the same topic, so names are kept while
+	// the formatted time stays the same.
+	stamp, draft []byte
+	topics       model.Cache[string, string]
+}
+
+func (t *timestampRouter) declare(c *connect.Config) {
+	c.String(&t.template, "topic.format", "The new topic name, with ${topic} and ${timestamp}.").Default("${topic}-${timestamp}")
+	c.String(new(string), "timestamp.format", "A SimpleDateFormat pattern for the record's timestamp, in UTC.").Default("yyyyMMdd").
+		Validate(func(pattern string) (err error) {
+			t.format, err = java.CompileDateFormat(pattern)
+			return err
+		})
+}
+
+func (t *timestampRouter) apply(r *connect.Record) (err error) {
+	if r.Time.IsZero() {
+		return errors.New("the record has no timestamp")
+	}
+	if t.draft = t.format.Append(t.draft[:0], r.Time.UnixMilli()); !bytes.Equal(t.draft, t.stamp) {
+		t.stamp, t.draft = t.draft, t.stamp
+		t.topics.Clear()
+	}
+	r.Topic, err = t.topics.Get(r.Topic, func(topic string) (string, error) {
+		return strings.ReplaceAll(strings.ReplaceAll(t.template, "${topic}", topic), "${timestamp}", string(t.stamp)), nil
+	})
+	return err
+}
+
+type filter struct{}
+
+func (filter) declare(*connect.Config)     {}
+func (filter) apply(*connect.Record) error { return errDropped }
+
+type recordIsTombstone struct{}
+
+func (recordIsTombstone) declare(*connect.Config)              {}
+func (recordIsTombstone) test(r *connect.Record) (bool, error) { return r.Value.IsNull(), nil }
+
+type hasHeaderKey struct{ name string }
+
+func (p *hasHeaderKey) declare(c *connect.Config) {
+	c.String(&p.name, "name", "The name of the header to look for.").Required()
+}
+
+func (p *hasHeaderKey) test(r *connect.Record) (bool, error) {
+	return slices.ContainsFunc(r.Headers, func(h connect.Header) bool { return h.Name == p.name }), nil
+}
+
+type topicNameMatches struct {
+	pattern *java.Pattern
+	topics  model.Cache[string, bool]
+}
+
+func (p *topicNameMatches) declare(c *connect.Config) {
+	p.topics.Limit = cachedTopics
+	declarePattern(c, &p.pattern, "pattern", "A Java regular expression that the whole topic name must match.")
+}
+
+func (p *topicNameMatches) test(r *connect.Record) (bool, error) {
+	return p.topics.Get(r.Topic, p.pattern.Matches)
+}
