@@ -1,0 +1,134 @@
+package spec
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+const (
+	producerOverride = "producer.override."
+	adminOverride    = "admin.override."
+	consumerOverride = "consumer.override."
+	serversKey       = "bootstrap.servers"
+	clientIDKey      = "client.id"
+)
+
+// loadClients builds the producer's and the admin client's settings.
+func (l *loader) loadClients() {
+	worker, c := l.catalog.values, l.connector
+	bare := connectionKeys(worker)
+
+	producerOwn := l.overrides(producerOverride)
+	producer := merge(map[string]string{serversKey: worker[serversKey]}, under(worker, "producer."), producerOwn)
+	atHome := sameServers(producer[serversKey], worker[serversKey])
+	if _, secured := producer["security.protocol"]; atHome && !secured {
+		producer = merge(bare, producer)
+	}
+	c.Producer = new(kafka.ProducerSettings)
+	l.parseClient(producerOverride, c.Producer.Declare, producer, producerOwn)
+	if producer[clientIDKey] == "" {
+		c.Producer.ClientID = "" // each task names its own
+	}
+
+	adminOwn := l.overrides(adminOverride)
+	admin := merge(bare, under(worker, "admin."), adminOwn)
+	maps.DeleteFunc(admin, func(name, _ string) bool { return strings.HasPrefix(name, "listeners") })
+	if !atHome && sameServers(admin[serversKey], worker[serversKey]) && adminOwn[serversKey] == "" {
+		// Topics must be created where the records go.
+		admin = merge(connectionKeys(producer), adminOwn)
+	}
+	c.Admin, c.Destination = new(kafka.Settings), admin
+	l.parseClient(adminOverride, c.Admin.Declare, admin, adminOwn)
+
+	for _, name := range sortedKeys(l.overrides(consumerOverride)) {
+		l.warn("%s%s has no effect: offsets are read with the settings of admin.override.*", consumerOverride, name)
+	}
+	hideSecrets(&c.secrets, producer, nil)
+	hideSecrets(&c.secrets, admin, nil)
+}
+
+// overrides returns the connector's settings under prefix that the worker's
+// policy permits. The others are problems.
+func (l *loader) overrides(prefix string) map[string]string {
+	found := under(l.values, prefix)
+	for _, name := range sortedKeys(found) {
+		if err := l.catalog.worker.permitOverride(name); err != nil {
+			l.problem(prefix+name, fmt.Errorf("%s%s may not be set: %w", prefix, name, err))
+			delete(found, name)
+		}
+	}
+	return found
+}
+
+// parseClient parses a client's merged settings, and reports on the
+// connector's own share; the worker has reported on the rest.
+func (l *loader) parseClient(prefix string, declare func(*connect.Config), merged, own map[string]string) {
+	report := parseUnder(prefix, declare, merged)
+	isOwn := func(key string) bool { _, ok := own[strings.TrimPrefix(key, prefix)]; return ok }
+	if strings.TrimSpace(merged[serversKey]) == "" && isOwn(serversKey) {
+		l.problem(prefix+serversKey, fmt.Errorf("%s%s is empty: list the brokers, or remove it", prefix, serversKey))
+	}
+	for _, p := range report.Problems {
+		if !isOwn(p.Key) {
+			p.Message += " (the connector inherits this client's other settings from the worker)"
+		}
+		l.report.Problems = append(l.report.Problems, p)
+	}
+	for _, d := range report.Definitions {
+		if isOwn(d.Name) || l.hasProblem(d.Name) {
+			l.define(d)
+		}
+	}
+	for _, warning := range slices.Concat(report.Warnings, warnOfUnknown(report)) {
+		if slices.ContainsFunc(sortedKeys(own), func(name string) bool { return strings.Contains(warning, name) }) {
+			l.warn("%s", warning)
+		}
+	}
+}
+
+func connectionKeys(settings map[string]string) map[string]string {
+	found := maps.Clone(settings)
+	maps.DeleteFunc(found, func(name, _ string) bool { return name == clientIDKey || !kafka.IsConnectionKey(name) })
+	return found
+}
+
+func sameServers(a, b string) bool {
+	sorted := func(list string) []string { return slices.Sorted(slices.Values(connect.SplitList(list))) }
+	return slices.Equal(sorted(a), sorted(b))
+}
+
+// merge lays each map over those before it.
+func merge(layers ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, layer := range layers {
+		maps.Copy(all, layer)
+	}
+	return all
+}
+
+// under returns the settings that start with prefix, with the prefix cut off.
+func under(settings map[string]string, prefix string) map[string]string {
+	found := map[string]string{}
+	for key, value := range settings {
+		if name, ok := strings.CutPrefix(key, prefix); ok {
+			found[name] = value
+		}
+	}
+	return found
+}
+
+// parseUnder parses unprefixed settings, and reports on them under prefix.
+func parseUnder(prefix string, declare func(*connect.Config), settings map[string]string) connect.Report {
+	prefixed := make(map[string]string, len(settings))
+	for name, value := range settings {
+		prefixed[prefix+name] = value
+	}
+	return connect.Parse(func(c *connect.Config) { c.Under(prefix, declare) }, prefixed, nil)
+}
+
+func sortedKeys(settings map[string]string) []string { return slices.Sorted(maps.Keys(settings)) }

@@ -1,0 +1,67 @@
+package spec
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/provider"
+)
+
+var (
+	// secretName matches keys that hold a secret, whoever declares them.
+	secretName = regexp.MustCompile(`(?i)password|passwd|passphrase|secret|jaas\.config|keystore\.key$|` +
+		`(credentials?|token|user\.info|pwd)$|credentials?[._-]?json|(api|access|private|account)[._-]?key`)
+	// embeddedSecret finds one inside a login configuration or a URL.
+	embeddedSecret = regexp.MustCompile(`(?i)(?:password|secret\w*)\s*=\s*(?:"([^"]+)"|'([^']+)'|([^\s;&"']+))|` +
+		`://[^/:@\s]+:([^/@\s]+)@`)
+)
+
+// Mask returns config with its secrets hidden. A value that is only
+// placeholders stays, since it holds none.
+func (c *Catalog) Mask(config map[string]string) map[string]string {
+	var declared []connect.Definition
+	if plugin, err := c.Find(config[classKey]); err == nil {
+		// After a panic, the names alone decide.
+		_ = survive(plugin, func() { declared = connect.Parse(plugin.New().Declare, config, c.values).Definitions })
+	}
+	masked := maps.Clone(config)
+	for key, value := range config {
+		secret := isSecret(key, declared) || len(embeddedSecrets(value)) > 0
+		if secret && value != "" && !provider.OnlyPlaceholders(value) {
+			masked[key] = provider.Hidden
+		}
+	}
+	return masked
+}
+
+func isSecret(key string, declared []connect.Definition) bool {
+	return secretName.MatchString(key) || slices.ContainsFunc(declared, func(d connect.Definition) bool {
+		return d.IsSecret() && (d.Name == key || slices.Contains(d.Aliases, key))
+	})
+}
+
+func embeddedSecrets(value string) []string {
+	var found []string
+	for _, match := range embeddedSecret.FindAllStringSubmatch(value, -1) {
+		for _, text := range match[1:] {
+			if text != "" && !provider.OnlyPlaceholders(text) {
+				found = append(found, text)
+			}
+		}
+	}
+	return found
+}
+
+// hideSecrets adds the secrets among settings to the set.
+func hideSecrets(secrets *provider.Secrets, settings map[string]string, declared []connect.Definition) {
+	for key, value := range settings {
+		if isSecret(key, declared) && !provider.OnlyPlaceholders(value) {
+			secrets.Add(value)
+		}
+		for _, text := range embeddedSecrets(value) {
+			secrets.Add(text)
+		}
+	}
+}
