@@ -1,0 +1,120 @@
+package task
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// setback is a passing fault that left records unwritten.
+type setback struct {
+	cause error
+	topic string // "" if no one topic is to blame
+	since time.Time
+}
+
+// outage spans setbacks with no record written in between, so that a cluster
+// which seems to be back, and is not, is neither hammered nor shown as well.
+type outage struct {
+	last    *setback
+	since   time.Time
+	written int64
+	delay   backoff
+}
+
+// undelivered takes note of why a record was not written: a passing fault
+// holds the task, and any other fails it.
+func (s *session) undelivered(topic string, cause error) {
+	switch {
+	case s.draining.Err() != nil: // the task itself gave the record up
+	case !connect.IsRetriable(cause):
+		s.failOn(cause)
+	case s.setback.Load() == nil:
+		s.setback.CompareAndSwap(nil, &setback{cause, topic, s.board.earliest(preparing, writing, unconfirmed)})
+		s.nudge.raise()
+	}
+}
+
+// overcome waits until Kafka takes records again. The pump is stopped and the
+// source paused. It returns errReopen if the source has to go back.
+func (s *session) overcome(sb *setback) error {
+	if written := s.Stats().Written; s.outage.last == nil || written != s.outage.written {
+		s.outage = outage{since: sb.since, written: written}
+	}
+	s.outage.last = sb
+	s.warn("records were not written; polling stops until Kafka is back", sb.cause)
+	s.board.reportSince(recovering, sb.cause, s.outage.since)
+	if !s.ledger.awaitEmpty(s.serving) {
+		return errStopped
+	}
+	s.outage.written = s.Stats().Written
+	s.closeWriter()
+	if !s.backOff(s.serving, &s.outage.delay) {
+		return errStopped
+	}
+	if err := s.awaitWritable(sb.topic); err != nil {
+		return err
+	}
+	if s.exactlyOnce() || s.keeper.blocked() {
+		// What was written must be stored first, or it would be written again.
+		if err := s.retry(s.serving, storing, func() error { return s.keeper.flushOnce(s.serving) }); err != nil {
+			return err
+		}
+		return errReopen
+	}
+	s.openWriter()
+	s.setback.Store(nil)
+	s.board.report(recovering, nil)
+	return nil
+}
+
+func (s *session) awaitWritable(topic string) error {
+	if topic == "" {
+		return nil
+	}
+	return s.retry(s.serving, recovering, patiently(s.serving, func(ctx context.Context) error {
+		err := s.kafka.writable(ctx, topic)
+		if errors.Is(err, kafka.ErrUnknownTopic) {
+			// The cluster answers, and the next record may have the topic created.
+			s.pump.routes.forget()
+			if topic == s.spec.Errors.DeadLetterTopic {
+				return s.createDeadLetterTopic(ctx)
+			}
+			return nil
+		}
+		if err != nil {
+			return fmt.Errorf("waiting until topic %q can be written to: %w", topic, err)
+		}
+		return nil
+	}))
+}
+
+// fence makes this session's writer the only one with the task's transactional
+// ID. After any delay it first asks whether it still owns the task, so that a
+// zombie never fences its successor.
+func (s *session) fence(delayed bool) error {
+	checkOwner := s.opts.AfterFencing
+	if checkOwner == nil {
+		checkOwner = func(context.Context) error { return nil }
+	}
+	err := s.retry(s.serving, opening, patiently(s.serving, func(ctx context.Context) error {
+		if delayed {
+			if err := checkOwner(ctx); err != nil {
+				return err
+			}
+		}
+		delayed = true
+		if err := s.writer.InitTransactions(ctx); err != nil {
+			return fmt.Errorf("starting transactions as %q: %w", s.opts.TransactionalID, err)
+		}
+		return checkOwner(ctx)
+	}))
+	if last := s.outage.last; err != nil && last != nil && errors.Is(last.cause, kafka.ErrFenced) {
+		return fmt.Errorf("%w: %w", kafka.ErrFenced, err)
+	}
+	return err
+}

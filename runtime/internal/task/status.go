@@ -1,0 +1,201 @@
+package task
+
+import (
+	"errors"
+	"sync"
+	"time"
+)
+
+// Status is what a running task says of itself.
+type Status struct {
+	Paused bool
+	// Trouble is why the task cannot progress, or nil. It may hold secrets.
+	Trouble error
+	// Since is when the trouble began.
+	Since time.Time
+}
+
+// concern is a source of trouble. Each has its own place on the board, so that
+// one clearing does not hide another.
+type concern int
+
+const (
+	opening concern = iota
+	polling
+	sourceSays
+	preparing
+	writing
+	recovering
+	storing
+	// These have no cause to tell, and show only when nothing else does.
+	unconfirmed
+	unanswered
+	concerns
+)
+
+// Trouble shows once it has lasted for a blip, a silence once it is a stall.
+const (
+	defaultBlip  = 2 * time.Second
+	defaultStall = 10 * time.Second
+)
+
+type trouble struct {
+	cause error
+	since time.Time
+}
+
+// board works out a task's status and publishes its changes.
+type board struct {
+	publish     func(Status)
+	logTrouble  func(error)
+	blip, stall time.Duration
+
+	mu       sync.Mutex
+	troubles [concerns]trouble
+	// The task is paused when a pause is wanted and it is not pumping.
+	pauseWanted, pumping bool
+	running, opened      bool
+	last                 *Status
+	lastAt               time.Time
+	timer                *time.Timer
+	wakeAt               time.Time // zero unless timer is set
+}
+
+func newBoard(publish func(Status), logTrouble func(error)) *board {
+	if publish == nil {
+		publish = func(Status) {}
+	}
+	return &board{publish: publish, logTrouble: logTrouble, blip: defaultBlip, stall: defaultStall}
+}
+
+func (b *board) start()             { b.change(func() { b.running = true }) }
+func (b *board) setPumping(is bool) { b.change(func() { b.pumping, b.opened = is, true }) }
+
+func (b *board) stop() {
+	b.change(func() {
+		if b.running = false; b.timer != nil {
+			b.timer.Stop()
+		}
+	})
+}
+
+// wantPause publishes from the timer, since its caller may hold a lock that
+// the receiver of the status needs.
+func (b *board) wantPause(wanted bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.pauseWanted = wanted; b.running {
+		b.wakeBy(time.Now())
+	}
+}
+
+func (b *board) isPauseWanted() bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.pauseWanted
+}
+
+// report sets a concern's cause, or clears it with nil.
+func (b *board) report(c concern, cause error) { b.reportSince(c, cause, time.Time{}) }
+
+// reportSince is report for trouble that began earlier, unless since is zero.
+func (b *board) reportSince(c concern, cause error, since time.Time) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	t := &b.troubles[c]
+	switch {
+	case cause == nil && t.cause == nil:
+		return
+	case !since.IsZero():
+		t.since = since
+	case t.cause == nil:
+		t.since = time.Now()
+	}
+	t.cause = cause
+	b.refresh()
+}
+
+// earliest returns when the first of those concerns arose, or else now.
+func (b *board) earliest(among ...concern) time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	first := time.Now()
+	for _, c := range among {
+		if t := b.troubles[c]; t.cause != nil && t.since.Before(first) {
+			first = t.since
+		}
+	}
+	return first
+}
+
+func (b *board) change(apply func()) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	apply()
+	b.refresh()
+}
+
+func (b *board) refresh() {
+	if !b.running {
+		return
+	}
+	now := time.Now()
+	next := b.current(now)
+	if !b.opened && !next.Paused && next.Trouble == nil {
+		return // nothing true can be said yet
+	}
+	wasTroubled := b.last != nil && b.last.Trouble != nil
+	if b.last != nil && b.last.Paused == next.Paused && wasTroubled == (next.Trouble != nil) {
+		if !wasTroubled || b.last.Since.Equal(next.Since) && b.last.Trouble.Error() == next.Trouble.Error() {
+			return
+		}
+		// Each status is a write to Kafka, so a shifting cause is told slowly.
+		if due := b.lastAt.Add(b.blip); now.Before(due) {
+			b.wakeBy(due)
+			return
+		}
+	}
+	if wasTroubled != (next.Trouble != nil) {
+		b.logTrouble(next.Trouble)
+	}
+	b.last, b.lastAt = new(next), now
+	b.publish(next)
+}
+
+// current returns the status as of now, and sets the timer for trouble that is
+// too young to show.
+func (b *board) current(now time.Time) Status {
+	status := Status{Paused: b.pauseWanted && !b.pumping}
+	for c, t := range &b.troubles {
+		silence := concern(c) >= unconfirmed
+		if t.cause == nil || silence && status.Trouble != nil {
+			continue
+		}
+		shows := t.since.Add(b.blip)
+		if silence {
+			shows = t.since.Add(b.stall)
+		}
+		switch {
+		case now.Before(shows):
+			b.wakeBy(shows)
+		case status.Trouble == nil:
+			status.Trouble, status.Since = t.cause, t.since
+		default:
+			if status.Trouble = errors.Join(status.Trouble, t.cause); t.since.Before(status.Since) {
+				status.Since = t.since
+			}
+		}
+	}
+	return status
+}
+
+func (b *board) wakeBy(at time.Time) {
+	if !b.wakeAt.IsZero() && !at.Before(b.wakeAt) {
+		return
+	}
+	if b.wakeAt = at; b.timer != nil {
+		b.timer.Reset(time.Until(at))
+		return
+	}
+	b.timer = time.AfterFunc(time.Until(at), func() { b.change(func() { b.wakeAt = time.Time{} }) })
+}
