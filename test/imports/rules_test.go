@@ -14,6 +14,7 @@ const module = "github.com/penstock-connect/penstock"
 // pure packages decide and never act: no I/O, clock or goroutine.
 var pure = []string{
 	"runtime/internal/state", "runtime/internal/assign", "runtime/internal/reconcile", "runtime/internal/wire",
+	"connectors/kafka/internal/plan",
 }
 
 // A layer lists the directories that its packages may import from, besides its
@@ -25,7 +26,7 @@ type layer struct {
 var layers = []layer{
 	{[]string{"connect"}, nil},
 	{pure, []string{"connect", "internal"}},
-	{[]string{"connectors/kafka/microbatch"}, []string{"connect", "internal"}},
+	{[]string{"connectors/kafka/microbatch"}, []string{"connectors/kafka/internal", "connect", "internal"}},
 	{[]string{"connectors"}, []string{"connect", "internal"}},
 	{[]string{"runtime"}, []string{"connect", "internal"}},
 	{[]string{"rest"}, []string{"runtime", "connect", "internal"}},
