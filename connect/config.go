@@ -100,7 +100,7 @@ func (c *Config) List(dst *[]string, name, doc string) *Key {
 // NoEffect declares a setting that is accepted for compatibility. Setting it
 // gives a warning with the reason.
 func (c *Config) NoEffect(name, reason string) *Key {
-	return c.key(name, "STRING", "Has no effect: "+reason+".", func(string) error {
+	return c.inert(name, "Has no effect: "+reason+".", func(string) error {
 		c.Warn("%s%s has no effect: %s", c.prefix, name, reason)
 		return nil
 	})
@@ -109,7 +109,7 @@ func (c *Config) NoEffect(name, reason string) *Key {
 // Refuse declares a setting that must not be ignored and cannot be honoured.
 // Any value but an empty one is a problem; fix says why, and what to do.
 func (c *Config) Refuse(name, fix string) *Key {
-	return c.key(name, "STRING", "Refused: "+fix+".", func(text string) error {
+	return c.inert(name, "Refused: "+fix+".", func(text string) error {
 		if text == "" {
 			return nil
 		}
@@ -190,6 +190,12 @@ func (c *Config) key(name, kind, doc string, set func(string) error) *Key {
 		set:        set,
 	}
 	c.keys = append(c.keys, k)
+	return k
+}
+
+func (c *Config) inert(name, doc string, set func(string) error) *Key {
+	k := c.key(name, "STRING", doc, set)
+	k.IsInert = true
 	return k
 }
 

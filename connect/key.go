@@ -19,6 +19,8 @@ type Definition struct {
 	DefaultValue string
 	HasDefault   bool
 	IsRequired   bool
+	// IsInert says that the setting is only recognised, to be warned of or refused.
+	IsInert bool
 	// Choices lists the legal values, if they are few.
 	Choices []string
 	// Aliases are other names the setting is accepted under.

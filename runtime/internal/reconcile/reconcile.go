@@ -45,11 +45,20 @@ func Wanted(s state.Snapshot, job wire.Job) bool {
 	return s.Has(job) && (!job.IsTask() || c.Target != wire.Stopped)
 }
 
+// Assignment is what the group has given this worker.
+type Assignment struct {
+	Owned map[wire.Job]bool
+	// ConfigMark is how far every worker has acted on the config. Tasks
+	// committed later wait: their forerunners may not have stored their offsets.
+	ConfigMark int64
+}
+
 // Diff returns the actions that are due, sorted by job.
-func Diff(s state.Snapshot, owned map[wire.Job]bool, running map[wire.Job]Instance) []Action {
+func Diff(s state.Snapshot, a Assignment, running map[wire.Job]Instance) []Action {
 	var actions []Action
-	for job := range owned {
-		if _, started := running[job]; !started && Wanted(s, job) {
+	for job := range a.Owned {
+		c, _ := s.Connector(job.Connector)
+		if _, started := running[job]; !started && Wanted(s, job) && (!job.IsTask() || c.TasksMark <= a.ConfigMark) {
 			actions = append(actions, Action{Start, job})
 		}
 	}
@@ -57,7 +66,7 @@ func Diff(s state.Snapshot, owned map[wire.Job]bool, running map[wire.Job]Instan
 		c, _ := s.Connector(job.Connector)
 		switch {
 		case instance.Ending:
-		case !owned[job] || !Wanted(s, job):
+		case !a.Owned[job] || !Wanted(s, job):
 			actions = append(actions, Action{Stop, job})
 		case outdated(c, job, instance):
 			actions = append(actions, Action{Restart, job})

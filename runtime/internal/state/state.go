@@ -16,7 +16,7 @@ import (
 type Snapshot struct {
 	// Mark is that of the last record.
 	Mark int64
-	// JobsMark is that of the last record that added or removed a job.
+	// JobsMark is that of the last record that added, removed or replaced a job.
 	JobsMark   int64
 	SessionKey wire.SessionKey
 
@@ -125,7 +125,7 @@ func Apply(s Snapshot, entries ...wire.ConfigEntry) Snapshot {
 }
 
 func (s *Snapshot) put(name string, before, after Connector) {
-	if (before.Config == nil) != (after.Config == nil) || len(before.Tasks) != len(after.Tasks) {
+	if (before.Config == nil) != (after.Config == nil) || before.TasksMark != after.TasksMark {
 		s.JobsMark = s.Mark
 	}
 	if after.Config == nil && after.Target == "" && after.FencedMark == 0 && after.uncommitted == nil {

@@ -1,0 +1,252 @@
+// Package herder is a worker's control loop. It starts and stops connectors
+// and tasks to match the config topic and the group's assignment, reports their
+// status, and makes the writes that only the leader may make.
+package herder
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/member"
+	"github.com/penstock-connect/penstock/runtime/internal/reconcile"
+	"github.com/penstock-connect/penstock/runtime/internal/spec"
+	"github.com/penstock-connect/penstock/runtime/internal/state"
+	"github.com/penstock-connect/penstock/runtime/internal/store"
+	"github.com/penstock-connect/penstock/runtime/internal/wire"
+)
+
+// Options is what a Herder works with.
+type Options struct {
+	Group   member.Settings
+	Signing Signing
+	// URL is this worker's advertised address.
+	URL string
+	// ExactlyOnce runs tasks in transactions. FencedLeader does so for the
+	// leader's writes, which a cluster turns on first.
+	ExactlyOnce, FencedLeader bool
+	TrackTopics               bool
+	// Version stands in for a plugin that has none.
+	Version string
+
+	Catalog        *spec.Catalog
+	Client         *kafka.Client
+	Clients        *kafka.Pool
+	Configs        *store.Configs
+	Offsets        *store.Offsets
+	Statuses       *store.Statuses
+	OffsetsTopic   store.Topic
+	InternalTopics []string
+	// Servers is the worker's bootstrap.servers.
+	Servers []string
+	Peers   *http.Client
+	Logger  func(name string) *slog.Logger
+}
+
+// Herder runs one worker's share of the cluster's jobs.
+type Herder struct {
+	// Member is this worker's place in the group.
+	Member *member.Member
+
+	opts   Options
+	log    *slog.Logger
+	calls  chan func()
+	ended  chan struct{}
+	leader leadership
+
+	// Only the loop touches these.
+	running   map[wire.Job]*instance
+	reported  map[wire.Job]bool // jobs whose status this worker has claimed
+	suspended map[wire.Job]bool // jobs given up with the lease
+	quiet     []chan struct{}   // to close once no instance is ending
+	draining  bool
+}
+
+// New returns a herder that is not running yet.
+func New(opts Options) *Herder {
+	h := &Herder{
+		opts: opts, log: opts.Logger("penstock.herder"),
+		calls: make(chan func()), ended: make(chan struct{}),
+		leader:  leadership{turn: make(chan struct{}, 1)},
+		running: map[wire.Job]*instance{}, reported: map[wire.Job]bool{}, suspended: map[wire.Job]bool{},
+	}
+	h.Member = member.New(member.Options{
+		Settings: opts.Group, URL: opts.URL, Client: opts.Client, Configs: opts.Configs,
+		Log: opts.Logger("penstock.group"), AwaitStopped: h.awaitStopped,
+	})
+	return h
+}
+
+// Run joins the group and runs its jobs. When ctx ends it stops them, and
+// leaves the group only then, so that their next owners find their offsets.
+func (h *Herder) Run(ctx context.Context) error {
+	inGroup, leave := context.WithCancel(context.WithoutCancel(ctx))
+	stopping, stop := context.WithCancel(ctx)
+	defer stop()
+	var helpers sync.WaitGroup
+	var joinErr error
+	helpers.Go(func() {
+		defer stop()
+		joinErr = h.Member.Run(inGroup)
+	})
+	helpers.Go(func() { h.doLeaderDuties(inGroup) })
+	h.opts.Statuses.OnTopicsReset(func(connector string) {
+		_ = h.call(inGroup, func() { h.forgetTopics(connector) })
+	})
+
+	h.loop(stopping)
+
+	flush, cancel := context.WithTimeout(inGroup, h.opts.Group.SyncTimeout)
+	defer cancel()
+	if h.Member.View().Lost == nil && h.opts.Statuses.Flush(flush) != nil {
+		h.log.Warn("Could not write the last statuses")
+	}
+	leave()
+	helpers.Wait()
+	h.leader.close()
+	return joinErr
+}
+
+// loop owns the running instances. It never waits for a plugin or the network.
+func (h *Herder) loop(ctx context.Context) {
+	defer close(h.ended)
+	stop := ctx.Done()
+	for {
+		configChanged, groupChanged := h.opts.Configs.Changed.Next(), h.Member.Changed.Next()
+		h.reconcile()
+		if h.draining && len(h.running) == 0 {
+			return
+		}
+		select {
+		case <-configChanged:
+		case <-groupChanged:
+		case call := <-h.calls:
+			call()
+		case <-stop:
+			h.draining, stop = true, nil
+		}
+	}
+}
+
+// call runs f on the loop and waits for it.
+func (h *Herder) call(ctx context.Context, f func()) error {
+	done := make(chan struct{})
+	select {
+	case h.calls <- func() { f(); close(done) }:
+		<-done
+		return nil
+	case <-h.ended:
+		return ErrShuttingDown
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (h *Herder) awaitStopped(ctx context.Context) error {
+	quiet := make(chan struct{})
+	if err := h.call(ctx, func() { h.quiet = append(h.quiet, quiet) }); err != nil {
+		return err
+	}
+	select {
+	case <-quiet:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (h *Herder) reconcile() {
+	view, snapshot := h.Member.View(), h.opts.Configs.Snapshot()
+	h.opts.Statuses.SetGeneration(view.Generation)
+	if h.draining {
+		view.Owned = nil
+	}
+	assignment := reconcile.Assignment{Owned: view.Owned, ConfigMark: view.ConfigMark}
+	// Ending a failed instance frees its job at once, so look again.
+	for again := true; again; {
+		running := make(map[wire.Job]reconcile.Instance, len(h.running))
+		for job, in := range h.running {
+			running[job] = in.Instance
+		}
+		actions := reconcile.Diff(snapshot, assignment, running)
+		for _, action := range actions {
+			h.carryOut(action, snapshot, view)
+		}
+		again = len(actions) > 0
+	}
+	h.releaseStatuses(snapshot, view)
+	for _, in := range h.running {
+		if in.Ending {
+			return
+		}
+	}
+	for _, quiet := range h.quiet {
+		close(quiet)
+	}
+	h.quiet = nil
+}
+
+func (h *Herder) carryOut(action reconcile.Action, snapshot state.Snapshot, view member.View) {
+	in := h.running[action.Job]
+	switch action.Verb {
+	case reconcile.Start:
+		h.start(action.Job, snapshot)
+	case reconcile.Restart:
+		h.restart(in)
+	case reconcile.Stop:
+		h.end(in)
+		if view.Lost != nil {
+			h.opts.Statuses.Claim(in.job, withoutOwner(view))
+		}
+	case reconcile.Pause:
+		in.setTarget(wire.Paused)
+	case reconcile.Resume:
+		in.setTarget(wire.Started)
+	}
+}
+
+// releaseStatuses gives up the status of each job that has left this worker.
+func (h *Herder) releaseStatuses(snapshot state.Snapshot, view member.View) {
+	if view.Lost == nil {
+		clear(h.suspended)
+	}
+	for job := range h.reported {
+		if h.running[job] != nil || view.Owned[job] && reconcile.Wanted(snapshot, job) {
+			continue
+		}
+		delete(h.reported, job)
+		if !snapshot.Has(job) {
+			h.opts.Statuses.Release(job, wire.Status{})
+			continue
+		}
+		h.opts.Statuses.Release(job, withoutOwner(view))
+		if view.Lost != nil {
+			h.suspended[job] = true
+		}
+	}
+}
+
+func withoutOwner(view member.View) wire.Status {
+	status := wire.Status{State: wire.StateUnassigned}
+	if view.Lost != nil {
+		status.Trace = stalled(view.LostAt, fmt.Errorf("this worker cannot reach Kafka, and has stopped its work until it can: %w", view.Lost))
+	}
+	return status
+}
+
+// stalled is the trace of a job that cannot progress for now.
+func stalled(since time.Time, cause error) string {
+	return fmt.Sprintf("Stalled since %s, and retrying: %v", since.UTC().Format(time.RFC3339), cause)
+}
+
+func (h *Herder) forgetTopics(connector string) {
+	for job, in := range h.running {
+		if t := in.currentTask(); t != nil && job.Connector == connector {
+			t.ForgetTopics()
+		}
+	}
+}

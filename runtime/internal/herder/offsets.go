@@ -1,0 +1,180 @@
+package herder
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/spec"
+	"github.com/penstock-connect/penstock/runtime/internal/store"
+	"github.com/penstock-connect/penstock/runtime/internal/wire"
+)
+
+// Offsets is an open view of one connector's offsets.
+type Offsets struct {
+	*store.ConnectorOffsets
+	release func()
+}
+
+// Close releases the connector's own topic, if it has one.
+func (o *Offsets) Close() {
+	o.ConnectorOffsets.Close()
+	o.release()
+}
+
+// ownOffsetsTopic names the connector's own offset topic, or returns "". A
+// transaction cannot span clusters, so under exactly-once a connector that
+// writes to another cluster keeps its offsets there.
+func (h *Herder) ownOffsetsTopic(loaded *spec.Connector) string {
+	workers := h.opts.OffsetsTopic.Spec.Name
+	elsewhere := !slices.Equal(loaded.Producer.Servers, h.opts.Servers)
+	switch {
+	case loaded.OffsetsTopic == "" && elsewhere && h.opts.ExactlyOnce:
+		return workers
+	case loaded.OffsetsTopic == workers && !elsewhere:
+		return ""
+	}
+	return loaded.OffsetsTopic
+}
+
+func (h *Herder) internalTopics(loaded *spec.Connector) []string {
+	if loaded.OffsetsTopic == "" {
+		return h.opts.InternalTopics
+	}
+	return append(slices.Clone(h.opts.InternalTopics), loaded.OffsetsTopic)
+}
+
+func (h *Herder) openOffsets(ctx context.Context, loaded *spec.Connector) (*Offsets, error) {
+	topic := h.opts.OffsetsTopic
+	topic.Spec.Name, topic.Setting = h.ownOffsetsTopic(loaded), "offsets.storage.topic"
+	if topic.Spec.Name == "" {
+		return &Offsets{h.opts.Offsets.For(loaded.Name, nil), func() {}}, nil
+	}
+	client, release, err := h.opts.Clients.Get(&loaded.Producer.Settings, h.log)
+	if err != nil {
+		return nil, err
+	}
+	if err := topic.Ensure(ctx, client); err != nil {
+		release()
+		return nil, err
+	}
+	own := store.NewOffsets(store.Cluster{Client: client, Producer: loaded.Producer, Log: h.log}, topic.Spec.Name)
+	following, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var follower sync.WaitGroup
+	follower.Go(func() { own.Run(following) })
+	return &Offsets{h.opts.Offsets.For(loaded.Name, own), func() { stop(); follower.Wait(); release() }}, nil
+}
+
+type offsetReaderFunc func(context.Context, ...connect.Fields) ([]connect.Fields, error)
+
+func (f offsetReaderFunc) Read(ctx context.Context, partitions ...connect.Fields) ([]connect.Fields, error) {
+	return f(ctx, partitions...)
+}
+
+// offsetsOnDemand is for connectors, which seldom read offsets.
+func (h *Herder) offsetsOnDemand(loaded *spec.Connector) connect.OffsetReader {
+	return offsetReaderFunc(func(ctx context.Context, partitions ...connect.Fields) ([]connect.Fields, error) {
+		offsets, err := h.openOffsets(ctx, loaded)
+		if err != nil {
+			return nil, err
+		}
+		defer offsets.Close()
+		return offsets.Read(ctx, partitions...)
+	})
+}
+
+// ListOffsets returns a connector's stored offsets. With Kafka down, those in
+// the worker's topic are answered from memory.
+func (h *Herder) ListOffsets(ctx context.Context, name string, config map[string]string) ([]connect.OffsetChange, error) {
+	// A connector that cannot be loaded still has offsets to show.
+	offsets, inMemory := &Offsets{h.opts.Offsets.For(name, nil), func() {}}, true
+	wait := h.opts.Group.SyncTimeout
+	if loaded, _ := h.opts.Catalog.Load(config); loaded != nil && h.ownOffsetsTopic(loaded) != "" {
+		wait, inMemory = writeTimeout, false
+		ctx, cancel := context.WithTimeout(ctx, wait)
+		defer cancel()
+		var err error
+		if offsets, err = h.openOffsets(ctx, loaded); err != nil {
+			return nil, err
+		}
+	}
+	defer offsets.Close()
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	if err := offsets.CatchUp(ctx); err != nil && !inMemory {
+		return nil, err
+	}
+	partitions := offsets.Partitions()
+	stored, err := offsets.Cached(partitions...)
+	var list []connect.OffsetChange
+	for i, offset := range stored {
+		if offset != nil {
+			list = append(list, connect.OffsetChange{Partition: partitions[i], Offset: offset})
+		}
+	}
+	return list, err
+}
+
+// AlterOffsets stores changes for a stopped connector, or with reset deletes
+// all of its offsets. It reports whether the connector vetted them.
+func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connect.OffsetChange, reset bool) (vetted bool, err error) {
+	err = h.Lead(ctx, func(ctx context.Context, turn *Turn) error {
+		loaded, err := h.awaitNoTasks(ctx, turn, name)
+		if err != nil {
+			return err
+		}
+		offsets, err := h.openOffsets(ctx, loaded)
+		if err != nil {
+			return err
+		}
+		defer offsets.Close()
+		if err := offsets.CatchUp(ctx); err != nil {
+			return err
+		}
+		if reset {
+			for _, partition := range offsets.Partitions() {
+				changes = append(changes, connect.OffsetChange{Partition: partition})
+			}
+		}
+		var alterer connect.OffsetAlterer
+		if alterer, vetted = loaded.Source.(connect.OffsetAlterer); vetted {
+			env := h.env(loaded, h.opts.Logger(loaded.Plugin.Class).With("connector", name), offsets)
+			_, err := callPlugin(ctx, func() (struct{}, error) { return struct{}{}, alterer.AlterOffsets(ctx, env, changes) })
+			if err != nil {
+				return fmt.Errorf("%w: %s", ErrOffsetsRefused, loaded.Redact(err.Error()))
+			}
+		}
+		if err := offsets.Store(ctx, changes); err != nil {
+			return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
+		}
+		return nil
+	})
+	return vetted, err
+}
+
+// awaitNoTasks returns once no task of a stopped connector can store an offset.
+func (h *Herder) awaitNoTasks(ctx context.Context, turn *Turn, name string) (*spec.Connector, error) {
+	c, exists := turn.Snapshot.Connector(name)
+	if !exists {
+		return nil, ErrNotFound
+	}
+	if c.Target != wire.Stopped || len(c.Tasks) > 0 {
+		return nil, ErrNotStopped
+	}
+	loaded, report := h.opts.Catalog.Load(c.Config)
+	if loaded == nil {
+		return nil, fmt.Errorf("%w: %w", ErrOffsetsRefused, report.Err())
+	}
+	// Workers join a round only after stopping what the config no longer has.
+	if h.Member.Changed.Await(ctx, func() bool { return h.Member.View().ConfigMark >= turn.Snapshot.JobsMark }) != nil {
+		return nil, ErrRebalancing
+	}
+	if h.opts.ExactlyOnce {
+		if err := h.fence(ctx, turn, name); err != nil {
+			return nil, err
+		}
+	}
+	return loaded, nil
+}

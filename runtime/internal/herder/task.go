@@ -1,0 +1,116 @@
+package herder
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
+	"github.com/penstock-connect/penstock/runtime/internal/wire"
+)
+
+// runTask runs a task until it is stopped or fails. Being fenced is no failure
+// while the task is still ours: a former owner's last act can cause it.
+func (h *Herder) runTask(ctx context.Context, in *instance) error {
+	config := maps.Clone(in.connector.TasksConfig)
+	maps.Copy(config, in.connector.Tasks[in.job.Task])
+	config["name"] = in.job.Connector
+	var backoff signal.Backoff
+	for {
+		err := h.runTaskOnce(ctx, in, config)
+		if !errors.Is(err, kafka.ErrFenced) || ctx.Err() != nil {
+			return err
+		}
+		in.log.Warn("Another producer fenced this task; starting again if it is still ours")
+		in.report(wire.StateRestarting, err, time.Now())
+		backoff.Wait(ctx)
+	}
+}
+
+func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[string]string) error {
+	loaded, err := h.load(in, config)
+	if err != nil {
+		return err
+	}
+	opts := task.Options{
+		ID: in.job.Task, Spec: loaded, Log: in.log, Clients: h.opts.Clients, InternalTopics: h.internalTopics(loaded),
+		OnStatus: func(status task.Status) {
+			state := wire.StateRunning
+			if status.Paused {
+				state = wire.StatePaused
+			}
+			in.report(state, status.Trouble, status.Since)
+		},
+		OnTopic: func(topic string) {
+			if h.opts.TrackTopics {
+				h.opts.Statuses.UseTopic(in.job, topic)
+			}
+		},
+	}
+	if h.opts.ExactlyOnce {
+		opts.TransactionalID = h.transactionalID(in.job)
+		opts.AfterFencing = func(ctx context.Context) error { return h.confirmOwner(ctx, in) }
+		if err := in.retry(ctx, wire.StateUnassigned, func() error { return h.fenceForerunners(ctx, in) }); err != nil {
+			return err
+		}
+	}
+	var offsets *Offsets
+	err = in.retry(ctx, wire.StateUnassigned, func() (err error) {
+		offsets, err = h.openOffsets(ctx, loaded)
+		return err
+	})
+	if offsets != nil {
+		defer offsets.Close()
+	}
+	if err != nil {
+		return err
+	}
+	opts.Offsets = offsets
+	t := task.New(opts)
+	in.setTask(t)
+	in.log.Info("Starting")
+	return t.Run(ctx)
+}
+
+func (h *Herder) transactionalID(job wire.Job) string {
+	return h.opts.Group.GroupID + "-" + job.String()
+}
+
+// fenceForerunners has the leader fence the producers of the connector's
+// earlier tasks, whose source partitions may now be this task's.
+func (h *Herder) fenceForerunners(ctx context.Context, in *instance) error {
+	name := in.job.Connector
+	if c, _ := h.opts.Configs.Snapshot().Connector(name); c.NeedsFencing() {
+		err := h.Fence(ctx, name)
+		if elsewhere, ok := errors.AsType[*ElsewhereError](err); ok {
+			err = h.sendFence(ctx, elsewhere.URL, name)
+		}
+		if err != nil {
+			return connect.Retriable(fmt.Errorf("cannot fence earlier tasks: %w", err))
+		}
+	}
+	return h.confirmOwner(ctx, in)
+}
+
+// confirmOwner checks with Kafka that the task is current and still ours. If it
+// is not, the loop is about to stop it, so it has only to wait.
+func (h *Herder) confirmOwner(ctx context.Context, in *instance) error {
+	ctx, cancel := context.WithTimeout(ctx, h.opts.Group.SessionTimeout)
+	defer cancel()
+	if err := h.Member.Confirm(ctx); err != nil {
+		return err
+	}
+	if err := h.opts.Configs.CatchUp(ctx); err != nil {
+		return connect.Retriable(err)
+	}
+	c, _ := h.opts.Configs.Snapshot().Connector(in.job.Connector)
+	if c.TasksMark != in.connector.TasksMark || c.NeedsFencing() || !h.Member.View().Owned[in.job] {
+		return connect.Retriable(errors.New("the task has been replaced or moved"))
+	}
+	return nil
+}

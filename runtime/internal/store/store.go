@@ -1,0 +1,162 @@
+// Package store keeps a worker's state in Kafka: the config, offset and status
+// topics. Each is followed into memory and written through Kafka alone.
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// Cluster is the Kafka cluster that a topic is on.
+type Cluster struct {
+	Client   *kafka.Client
+	Producer *kafka.ProducerSettings
+	Log      *slog.Logger
+}
+
+// Topic is an internal topic, as it is created if missing.
+type Topic struct {
+	// Spec's Replication may be zero, for three or as many as there are brokers.
+	Spec kafka.TopicSpec
+	// Setting is the key that names the topic.
+	Setting string
+	// OnePartition is for the config topic, whose records have one order.
+	OnePartition bool
+}
+
+// Ensure creates the topic if it is missing, and checks that it keeps state.
+func (t Topic) Ensure(ctx context.Context, client *kafka.Client) error {
+	err := t.Check(ctx, client)
+	if !errors.Is(err, kafka.ErrUnknownTopic) {
+		return err
+	}
+	spec := t.Spec
+	spec.Config = map[string]string{}
+	maps.Copy(spec.Config, t.Spec.Config)
+	spec.Config["cleanup.policy"] = "compact"
+	if spec.Replication == 0 {
+		cluster, err := client.Cluster(ctx)
+		if err != nil {
+			return err
+		}
+		spec.Replication = int16(min(3, cluster.Brokers))
+	}
+	if _, err := client.CreateTopic(ctx, spec); err != nil {
+		return fmt.Errorf("cannot create topic %s (%s) with replication factor %d: %w", spec.Name, t.Setting, spec.Replication, err)
+	}
+	return nil
+}
+
+// Check reports whether the topic exists and is fit to keep state.
+func (t Topic) Check(ctx context.Context, client *kafka.Client) error {
+	name := t.Spec.Name
+	topic, err := client.Topic(ctx, name)
+	if err != nil {
+		return fmt.Errorf("topic %s (%s): %w", name, t.Setting, err)
+	}
+	if t.OnePartition && len(topic.Partitions) != 1 {
+		return fmt.Errorf("topic %s (%s) has %d partitions, and configs need a single order: use a topic with one partition",
+			name, t.Setting, len(topic.Partitions))
+	}
+	config, _, err := client.TopicConfig(ctx, name)
+	if errors.Is(err, kafka.ErrDenied) {
+		return nil // workers often may read and write a topic, but not describe its settings
+	}
+	if err != nil {
+		return fmt.Errorf("topic %s (%s): %w", name, t.Setting, err)
+	}
+	if policy := strings.TrimSpace(config["cleanup.policy"]); policy != "compact" {
+		return fmt.Errorf("topic %s (%s) has cleanup.policy=%s, so Kafka would delete the worker's state: "+
+			"run kafka-configs --alter --topic %s --add-config cleanup.policy=compact", name, t.Setting, policy, name)
+	}
+	return nil
+}
+
+// topicLog is what the three stores share: a followed topic and a way to
+// append to it.
+type topicLog struct {
+	Cluster
+	topic   string
+	tail    *kafka.Tail
+	damaged atomic.Int64
+
+	writerMu sync.Mutex
+	writer   *kafka.Writer
+}
+
+func newTopicLog(cluster Cluster, topic string, apply func(kafka.LogRecord)) *topicLog {
+	// Reading committed records only is right whether or not this worker uses
+	// transactions: an earlier one may have.
+	return &topicLog{Cluster: cluster, topic: topic, tail: cluster.Client.NewTail(topic, true, apply)}
+}
+
+// Run follows the topic until ctx ends.
+func (l *topicLog) Run(ctx context.Context) {
+	l.tail.Run(ctx)
+	l.writerMu.Lock()
+	defer l.writerMu.Unlock()
+	if l.writer != nil {
+		l.writer.Close()
+		l.writer = nil
+	}
+}
+
+// CatchUp returns once all that was written before the call has been read.
+func (l *topicLog) CatchUp(ctx context.Context) error {
+	if err := l.tail.ReadToEnd(ctx); err != nil {
+		return fmt.Errorf("cannot read topic %s: %w", l.topic, err)
+	}
+	return nil
+}
+
+// Trouble says why the topic cannot be read now, or returns nil.
+func (l *topicLog) Trouble() error { return l.tail.Trouble() }
+
+// Name returns the topic's name.
+func (l *topicLog) Name() string { return l.topic }
+
+// Damaged counts the records that could not be read.
+func (l *topicLog) Damaged() int64 { return l.damaged.Load() }
+
+// reportDamage logs an unreadable record, and returns an error with its position.
+func (l *topicLog) reportDamage(r kafka.LogRecord, cause error) error {
+	l.damaged.Add(1)
+	l.Log.Error("Skipped an unreadable record in an internal topic", "topic", l.topic,
+		"partition", r.Partition, "offset", r.Offset, "key", fmt.Sprintf("%.200s", r.Key), "cause", cause)
+	return fmt.Errorf("the record at partition %d, offset %d of topic %s is unreadable: %w", r.Partition, r.Offset, l.topic, cause)
+}
+
+func (l *topicLog) message(key, value []byte) kafka.Message {
+	return kafka.Message{Topic: l.topic, Partition: -1, Key: key, Value: value}
+}
+
+// send writes messages and waits for Kafka to confirm them.
+func (l *topicLog) send(ctx context.Context, messages ...kafka.Message) error {
+	l.writerMu.Lock()
+	if l.writer == nil {
+		l.writer = l.Client.NewWriter(l.Producer, kafka.WriterOptions{})
+	}
+	writer := l.writer
+	l.writerMu.Unlock()
+
+	err := writer.Send(ctx, messages...)
+	if err == nil {
+		return nil
+	}
+	// A writer refuses a partition for good after a failure there.
+	l.writerMu.Lock()
+	if l.writer == writer {
+		l.writer = nil
+	}
+	l.writerMu.Unlock()
+	writer.Close()
+	return fmt.Errorf("cannot write to topic %s: %w", l.topic, err)
+}

@@ -1,0 +1,93 @@
+package runtime
+
+import (
+	"cmp"
+	"net/http"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// Plugins lists the connectors, and unless connectorsOnly the converters,
+// transforms and predicates too.
+func (w *Worker) Plugins(connectorsOnly bool) []PluginInfo {
+	plugins := []PluginInfo{}
+	for _, p := range w.catalog.Plugins(connectorsOnly) {
+		plugins = append(plugins, PluginInfo{Class: p.Class, Type: p.Type, Version: cmp.Or(p.Version, w.opts.Version)})
+	}
+	return plugins
+}
+
+// PluginConfig describes a plugin's settings.
+func (w *Worker) PluginConfig(plugin string) ([]ConfigDefinition, error) {
+	declared, found := w.catalog.Definitions(plugin)
+	if !found {
+		return nil, failure(http.StatusNotFound, "Unknown plugin %.200s: GET /connector-plugins?connectorsOnly=false lists them", plugin)
+	}
+	definitions := []ConfigDefinition{}
+	for _, d := range declared {
+		definitions = append(definitions, define(d))
+	}
+	return definitions, nil
+}
+
+// Validate checks a connector's config, with no network I/O. plugin is the end
+// of its connector.class; "Connector" may be left off.
+func (w *Worker) Validate(plugin string, config map[string]string) (Validation, error) {
+	class := strings.TrimSpace(config["connector.class"])
+	if class == "" {
+		return Validation{}, failure(http.StatusBadRequest, "Connector config contains no connector type: add connector.class")
+	}
+	found, err := w.catalog.Find(class)
+	names := func(class string) bool {
+		return strings.HasSuffix(strings.TrimSuffix(class, "Connector"), strings.TrimSuffix(plugin, "Connector"))
+	}
+	if !names(class) && (err != nil || !names(found.Class)) {
+		return Validation{}, failure(http.StatusBadRequest, "Included connector type %.200s does not match request type %.200s", class, plugin)
+	}
+	if err != nil {
+		return Validation{}, failure(http.StatusBadRequest, "%v", err)
+	}
+
+	_, report := w.catalog.Load(config)
+	faults := map[string][]string{}
+	for _, p := range report.Problems {
+		faults[p.Key] = append(faults[p.Key], p.Message)
+	}
+	v := Validation{Name: class, ErrorCount: len(report.Problems), Groups: []string{}, Warnings: report.Warnings}
+	shown := w.Mask(config)
+	for _, d := range report.Definitions {
+		definition := define(d)
+		value := ConfigValue{
+			Name: d.Name, Value: definition.DefaultValue, Visible: true,
+			RecommendedValues: append([]string{}, d.Choices...), Errors: append([]string{}, faults[d.Name]...),
+		}
+		for _, name := range append([]string{d.Name}, d.Aliases...) {
+			if text, given := shown[name]; given {
+				value.Value = new(strings.TrimSpace(text))
+			}
+		}
+		v.Configs = append(v.Configs, ValidatedConfig{Definition: definition, Value: value})
+	}
+	return v, nil
+}
+
+// Mask returns a copy of a connector or task config with its secrets hidden.
+func (w *Worker) Mask(config map[string]string) map[string]string { return w.catalog.Mask(config) }
+
+func define(d connect.Definition) ConfigDefinition {
+	definition := ConfigDefinition{
+		Name: d.Name, Type: d.Type, Required: d.IsRequired, Importance: "MEDIUM", Documentation: d.Doc,
+		Width: "NONE", DisplayName: d.Name, Dependents: []string{}, Order: -1,
+	}
+	if d.HasDefault {
+		definition.DefaultValue = &d.DefaultValue
+	}
+	switch {
+	case d.IsRequired:
+		definition.Importance = "HIGH"
+	case d.IsInert:
+		definition.Importance = "LOW"
+	}
+	return definition
+}

@@ -1,0 +1,240 @@
+// Package runtime is the Penstock worker as a library. A [Worker] joins a group
+// of workers, keeps its state in Kafka's internal topics, runs its share of the
+// connectors, and has one method for each operation of Connect's REST API.
+//
+// A method's error is an [*Error], or an [*ElsewhereError] when another worker
+// must carry the operation out. Package rest serves a Worker over HTTP.
+package runtime
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/herder"
+	"github.com/penstock-connect/penstock/runtime/internal/logging"
+	"github.com/penstock-connect/penstock/runtime/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/spec"
+	"github.com/penstock-connect/penstock/runtime/internal/store"
+)
+
+// apiVersion is the Kafka Connect release whose REST API is served. Clients
+// read its first two numbers to learn which routes exist.
+const apiVersion = "3.9.0-penstock"
+
+// replayTimeout bounds one attempt to read the internal topics at start, so
+// that what holds it up gets logged. The reading itself goes on.
+const replayTimeout = 15 * time.Second
+
+// Options are what a worker needs beside its [Settings].
+type Options struct {
+	// Plugins are the connectors that the worker can host.
+	Plugins []connect.Plugin
+	// Log defaults to slog's. Its handler should accept every level: the
+	// worker filters, starting from Level, as /admin/loggers tells it to.
+	Log   *slog.Logger
+	Level slog.Level
+	// AdvertisedURL is where other workers reach this one's REST API. It
+	// defaults to http://127.0.0.1:8083.
+	AdvertisedURL string
+	// PeerClient makes the worker's own calls to the leader.
+	PeerClient *http.Client
+	// Version and Commit describe the build.
+	Version, Commit string
+}
+
+// Worker is one member of a Connect cluster.
+type Worker struct {
+	settings *Settings
+	opts     Options
+	id       string // host:port, as statuses name it
+	loggers  *logging.Registry
+	log      *slog.Logger
+	catalog  *spec.Catalog
+
+	// Run sets cluster and then closes loaded; it closes ready once in the group.
+	cluster       *cluster
+	loaded, ready chan struct{}
+
+	mu       sync.Mutex
+	starting error // what holds the start up
+}
+
+// cluster is the part of a worker that needs Kafka.
+type cluster struct {
+	id       string
+	configs  *store.Configs
+	offsets  *store.Offsets
+	statuses *store.Statuses
+	herder   *herder.Herder
+}
+
+// New makes a worker, with no I/O. Validate, Plugins and PluginConfig work at
+// once; the other operations need Run.
+func New(settings *Settings, opts Options) (*Worker, error) {
+	opts.AdvertisedURL = cmp.Or(opts.AdvertisedURL, "http://127.0.0.1:8083")
+	opts.PeerClient = cmp.Or(opts.PeerClient, http.DefaultClient)
+	opts.Version = cmp.Or(opts.Version, "dev")
+	advertised, err := url.Parse(opts.AdvertisedURL)
+	if err != nil || advertised.Host == "" {
+		return nil, fmt.Errorf("the advertised URL %q is not of the form http://host:port", opts.AdvertisedURL)
+	}
+	catalog, err := spec.NewCatalog(opts.Plugins, &settings.connectors, settings.values, settings.providers, settings.internalTopics())
+	if err != nil {
+		return nil, err
+	}
+	loggers := logging.NewRegistry(cmp.Or(opts.Log, slog.Default()).Handler(), opts.Level)
+	return &Worker{
+		settings: settings, opts: opts, id: advertised.Host, catalog: catalog,
+		loggers: loggers, log: loggers.Logger("penstock.worker"),
+		loaded: make(chan struct{}), ready: make(chan struct{}),
+	}, nil
+}
+
+// Ready is closed once the worker has read its topics and joined its group.
+func (w *Worker) Ready() <-chan struct{} { return w.ready }
+
+// Run runs the worker, once. It waits for Kafka for as long as it takes. When
+// ctx ends it drains its tasks, stores their offsets, leaves the group and
+// returns nil. An error is a fault that needs a person.
+func (w *Worker) Run(ctx context.Context) error {
+	err := w.run(ctx)
+	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	return redacted{err, w.settings.secrets.Redact(err.Error())}
+}
+
+type redacted struct {
+	cause   error
+	message string
+}
+
+func (e redacted) Error() string { return e.message }
+func (e redacted) Unwrap() error { return e.cause }
+
+func (w *Worker) run(ctx context.Context) error {
+	var clients kafka.Pool
+	client, release, err := clients.Get(&w.settings.kafka, w.Logger("penstock.kafka"))
+	if err != nil {
+		return err
+	}
+	defer release()
+	c, err := w.newCluster(client, &clients)
+	if err != nil {
+		return err
+	}
+	if err := w.persist(ctx, func() error { return w.prepareKafka(ctx, client, c) }); err != nil {
+		return err
+	}
+
+	// The stores outlive ctx, for the offsets and statuses of the tasks that it stops.
+	storing, stopStores := context.WithCancel(context.WithoutCancel(ctx))
+	var background sync.WaitGroup
+	defer background.Wait()
+	defer stopStores()
+	for _, run := range []func(context.Context){c.configs.Run, c.offsets.Run, c.statuses.Run} {
+		background.Go(func() { run(storing) })
+	}
+	if err := w.persist(ctx, func() error { return c.replay(ctx) }); err != nil {
+		return err
+	}
+	c.configs.OnLogger(func(logger, level string) { _, _ = w.SetLevel(logger, level) }) // a level we lack changes nothing
+	w.cluster = c
+	close(w.loaded)
+
+	background.Go(func() {
+		if c.herder.Member.Changed.Await(storing, func() bool { return c.herder.Member.View().Rounds > 0 }) == nil {
+			w.log.Info("Worker is ready", "group", w.settings.group.GroupID, "worker", w.id, "connectors", len(c.configs.Snapshot().Names()))
+			close(w.ready)
+		}
+	})
+	return c.herder.Run(ctx)
+}
+
+func (w *Worker) newCluster(client *kafka.Client, clients *kafka.Pool) (*cluster, error) {
+	s := w.settings
+	producer, err := s.stateProducer()
+	if err != nil {
+		return nil, err
+	}
+	on := store.Cluster{Client: client, Producer: producer, Log: w.Logger("penstock.store")}
+	c := &cluster{
+		configs:  store.NewConfigs(on, s.configTopic.Spec.Name),
+		offsets:  store.NewOffsets(on, s.offsetTopic.Spec.Name),
+		statuses: store.NewStatuses(on, s.statusTopic.Spec.Name, w.id),
+	}
+	c.herder = herder.New(herder.Options{
+		Group: s.group, Signing: s.signing, URL: w.opts.AdvertisedURL, Version: w.opts.Version, TrackTopics: s.trackTopics,
+		ExactlyOnce: s.connectors.ExactlyOnce == "enabled", FencedLeader: s.connectors.ExactlyOnce != "disabled",
+		Catalog: w.catalog, Client: client, Clients: clients, Servers: s.kafka.Servers,
+		Configs: c.configs, Offsets: c.offsets, Statuses: c.statuses,
+		OffsetsTopic: s.offsetTopic, InternalTopics: s.internalTopics(),
+		Peers: w.opts.PeerClient, Logger: w.Logger,
+	})
+	return c, nil
+}
+
+// prepareKafka checks that the group is ours to join, and readies the topics.
+func (w *Worker) prepareKafka(ctx context.Context, client *kafka.Client, c *cluster) error {
+	about, err := client.Cluster(ctx)
+	if err != nil {
+		return fmt.Errorf("cannot use Kafka at bootstrap.servers=%s: %w", w.settings.values["bootstrap.servers"], err)
+	}
+	c.id = about.ID
+	var steps errgroup.Group
+	steps.Go(func() error { return c.herder.Member.RefuseJavaWorkers(ctx) })
+	for _, topic := range []store.Topic{w.settings.configTopic, w.settings.offsetTopic, w.settings.statusTopic} {
+		steps.Go(func() error { return topic.Ensure(ctx, client) })
+	}
+	return steps.Wait()
+}
+
+// replay reads what the REST API answers from. The offset topic is left to each
+// task: a dead task's open transaction can hold it up until its successor starts.
+func (c *cluster) replay(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
+	defer cancel()
+	err := c.configs.CatchUp(ctx)
+	if err == nil {
+		err = c.statuses.CatchUp(ctx)
+	}
+	if ctx.Err() != nil {
+		return connect.Retriable(err)
+	}
+	return err
+}
+
+// persist repeats a step of the start for as long as its fault is a passing one.
+func (w *Worker) persist(ctx context.Context, step func() error) error {
+	var backoff signal.Backoff
+	var logged time.Time
+	for {
+		err := step()
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if !connect.IsRetriable(err) {
+			return err
+		}
+		cause := errors.New(w.settings.secrets.Redact(err.Error()))
+		if time.Since(logged) > replayTimeout {
+			w.log.Warn("Waiting for Kafka", "cause", cause)
+			logged = time.Now()
+		}
+		w.mu.Lock()
+		w.starting = cause
+		w.mu.Unlock()
+		backoff.Wait(ctx)
+	}
+}
