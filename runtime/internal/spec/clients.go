@@ -15,7 +15,6 @@ const (
 	adminOverride    = "admin.override."
 	consumerOverride = "consumer.override."
 	serversKey       = "bootstrap.servers"
-	clientIDKey      = "client.id"
 )
 
 // loadClients builds the producer's and the admin client's settings.
@@ -31,9 +30,6 @@ func (l *loader) loadClients() {
 	}
 	c.Producer = new(kafka.ProducerSettings)
 	l.parseClient(producerOverride, c.Producer.Declare, producer, producerOwn)
-	if producer[clientIDKey] == "" {
-		c.Producer.ClientID = "" // each task names its own
-	}
 
 	adminOwn := l.overrides(adminOverride)
 	admin := merge(bare, under(worker, "admin."), adminOwn)
@@ -84,7 +80,7 @@ func (l *loader) parseClient(prefix string, declare func(*connect.Config), merge
 			l.define(d)
 		}
 	}
-	for _, warning := range slices.Concat(report.Warnings, warnOfUnknown(report)) {
+	for _, warning := range slices.Concat(report.Warnings, WarnOfUnknown(report)) {
 		if slices.ContainsFunc(sortedKeys(own), func(name string) bool { return strings.Contains(warning, name) }) {
 			l.warn("%s", warning)
 		}
@@ -93,7 +89,7 @@ func (l *loader) parseClient(prefix string, declare func(*connect.Config), merge
 
 func connectionKeys(settings map[string]string) map[string]string {
 	found := maps.Clone(settings)
-	maps.DeleteFunc(found, func(name, _ string) bool { return name == clientIDKey || !kafka.IsConnectionKey(name) })
+	maps.DeleteFunc(found, func(name, _ string) bool { return !kafka.IsConnectionKey(name) })
 	return found
 }
 

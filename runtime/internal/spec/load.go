@@ -39,7 +39,7 @@ func (c *Catalog) Load(config map[string]string) (*Connector, connect.Report) {
 		l.report.Problems = slices.DeleteFunc(l.report.Problems, func(p connect.Problem) bool { return p.Key == failed.Key })
 	}
 	l.report.Problems = append(l.report.Problems, resolved.Problems...)
-	l.report.Warnings = slices.Concat(resolved.Warnings, l.report.Warnings, warnOfUnknown(l.report))
+	l.report.Warnings = slices.Concat(resolved.Warnings, l.report.Warnings, WarnOfUnknown(l.report))
 	configured := len(l.report.Problems) == 0
 	l.loadClients()
 	l.refuseInternalTopics()
@@ -154,8 +154,8 @@ func (l *loader) finishReport() {
 	}
 }
 
-// warnOfUnknown returns a warning for each unknown key that has none yet.
-func warnOfUnknown(report connect.Report) []string {
+// WarnOfUnknown returns a warning for each unknown key that has none yet.
+func WarnOfUnknown(report connect.Report) []string {
 	typos := map[string]bool{}
 	for _, warning := range report.Warnings {
 		if quoted, err := strconv.QuotedPrefix(warning); err == nil {

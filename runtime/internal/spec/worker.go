@@ -69,7 +69,7 @@ func checkClient(c *connect.Config, prefix string, declare func(*connect.Config)
 	}
 	c.Check(func() error {
 		report := parseUnder(prefix, declare, given)
-		for _, warning := range slices.Concat(report.Warnings, warnOfUnknown(report)) {
+		for _, warning := range slices.Concat(report.Warnings, WarnOfUnknown(report)) {
 			c.Warn("%s", warning)
 		}
 		var faults []error

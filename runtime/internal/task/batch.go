@@ -38,8 +38,8 @@ type batch struct {
 	// cut says that the batch was given up part of the way through.
 	cut bool
 
-	// written is raised through onWritten, when the writer lets go of msgs.
-	written   signal
+	// written is rung through onWritten, when the writer lets go of msgs.
+	written   bell
 	onWritten func()
 	class     int
 	next      *batch
@@ -69,8 +69,8 @@ func newBatch(class int) *batch {
 	if b, ok := batchPools[class].Get().(*batch); ok {
 		return b
 	}
-	b := &batch{class: class, records: make([]connect.Record, batchSizes[class]), written: newSignal()}
-	b.onWritten = b.written.raise
+	b := &batch{class: class, records: make([]connect.Record, batchSizes[class]), written: newBell()}
+	b.onWritten = b.written.ring
 	return b
 }
 

@@ -4,16 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"runtime/debug"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/signal"
 )
 
 const (
-	firstBackoff = 100 * time.Millisecond
-	maxBackoff   = 5 * time.Second
 	// firstPatience bounds an attempt, so that its cause shows in the status
 	// well within half a minute.
 	firstPatience = 15 * time.Second
@@ -71,7 +69,7 @@ func waitBriefly(event <-chan struct{}) bool {
 	return waitFor(ctx, event)
 }
 
-// sleep waits for d or for early, which may be nil. It reports whether ctx lives.
+// sleep waits for d or for early. It reports whether ctx lives.
 func sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 	timer := time.NewTimer(d)
 	defer timer.Stop()
@@ -83,25 +81,17 @@ func sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
 	return ctx.Err() == nil
 }
 
-// backoff yields growing, jittered delays. The zero value starts afresh.
-type backoff struct{ ceiling time.Duration }
-
-func (b *backoff) next() time.Duration {
-	b.ceiling = min(max(2*b.ceiling, firstBackoff), maxBackoff)
-	return b.ceiling/2 + rand.N(b.ceiling/2)
-}
-
 // backOff counts a retry and waits. It reports whether ctx lives.
-func (t *Task) backOff(ctx context.Context, b *backoff) bool {
+func (t *Task) backOff(ctx context.Context, b *signal.Backoff) bool {
 	t.count(func(s *Stats) { s.Retries++ })
-	return sleep(ctx, b.next(), nil)
+	return b.Wait(ctx)
 }
 
 // retry repeats call for as long as its fault is a passing one, and shows that
 // fault in the status. If ctx ends first, the result is still retriable.
 func (t *Task) retry(ctx context.Context, c concern, call func() error) error {
 	defer t.board.report(c, nil)
-	var delay backoff
+	var delay signal.Backoff
 	for {
 		began := t.board.earliest(c)
 		err := call()
@@ -140,14 +130,14 @@ func patiently(ctx context.Context, call func(context.Context) error) func() err
 	}
 }
 
-// signal wakes one waiter, however often it was raised.
-type signal chan struct{}
+// bell wakes one waiter, however often it was rung.
+type bell chan struct{}
 
-func newSignal() signal { return make(signal, 1) }
+func newBell() bell { return make(bell, 1) }
 
-func (s signal) raise() {
+func (b bell) ring() {
 	select {
-	case s <- struct{}{}:
+	case b <- struct{}{}:
 	default:
 	}
 }

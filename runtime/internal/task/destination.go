@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
 )
@@ -29,10 +28,7 @@ type writer interface {
 	Close()
 }
 
-const (
-	preferredReplication      = 3
-	defaultTransactionTimeout = time.Minute
-)
+const preferredReplication = 3
 
 type cluster struct {
 	settings        kafka.ProducerSettings

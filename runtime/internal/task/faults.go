@@ -16,6 +16,7 @@ import (
 type stage struct{ name, failure string }
 
 var (
+	stagePoll      = stage{"TASK_POLL", "could not be decoded by the connector"}
 	stageTransform = stage{"TRANSFORMATION", "could not be transformed"}
 	stageHeader    = stage{"HEADER_CONVERTER", "could not be converted by header.converter"}
 	stageKey       = stage{"KEY_CONVERTER", "could not be converted by key.converter"}
@@ -31,16 +32,29 @@ type recordFault struct {
 	stage        stage
 	topic, class string
 	cause        error
-	// partition and offset say where the record came from, as JSON.
-	partition, offset string
+	// These say where the record came from, as JSON and in words.
+	partition, offset, origin string
 }
 
 func (f *recordFault) Error() string {
 	from := ""
-	if f.partition != "" {
-		from = fmt.Sprintf(" from source partition %s, offset %s,", f.partition, f.offset)
+	if f.origin != "" {
+		from = " (from " + f.origin + ")"
 	}
 	return fmt.Sprintf("the record for topic %.300q%s %s: %v", f.topic, from, f.stage.failure, f.cause)
+}
+
+func (f *recordFault) locate(at connect.Position) error {
+	if at.Partition == nil {
+		return nil
+	}
+	return guard("Partition.Offset or Describe", func() error {
+		f.partition, f.offset = renderFields(at.Partition.Key), renderFields(at.Partition.Offset(at))
+		if f.origin = "source partition " + f.partition + ", offset " + f.offset; at.Partition.Describe != nil {
+			f.origin = at.Partition.Describe(at)
+		}
+		return nil
+	})
 }
 
 // divert decides the fate of a record that met err. If that is deadLettered, m
@@ -51,13 +65,8 @@ func (s *session) divert(r *connect.Record, m *kafka.Message, err error) (fate, 
 		return withheld, err
 	}
 	s.count(func(s *Stats) { s.Failures++ })
-	if from := r.Position.Partition; from != nil {
-		if err := guard("Partition.Offset", func() error {
-			fault.partition, fault.offset = renderFields(from.Key), renderFields(from.Offset(r.Position))
-			return nil
-		}); err != nil {
-			return withheld, err
-		}
+	if err := fault.locate(r.Position); err != nil {
+		return withheld, err
 	}
 	switch policy := s.spec.Errors; {
 	case !policy.Tolerate || r.Bookkeeping:
@@ -91,6 +100,7 @@ func (s *session) deadLetter(r *connect.Record, fault *recordFault, failed *kafk
 	if !r.Time.IsZero() {
 		add("timestamp", strconv.FormatInt(r.Time.UnixMilli(), 10))
 	}
+	add("source.record", fault.origin)
 	add("source.partition", fault.partition)
 	add("source.offset", fault.offset)
 	add("connector.name", s.spec.Name)

@@ -7,7 +7,6 @@ import (
 )
 
 const (
-	defaultBudget = 32 << 20
 	// The budget allows one record for so many of its bytes, which bounds the
 	// task's own bookkeeping when records are tiny.
 	budgetPerRecord = 2 << 10
@@ -18,9 +17,6 @@ const (
 type load struct{ records, bytes int64 }
 
 func budgetOf(bufferMemory int64) load {
-	if bufferMemory <= 0 {
-		bufferMemory = defaultBudget
-	}
 	return load{records: max(bufferMemory/budgetPerRecord, minRecordBudget), bytes: bufferMemory}
 }
 
@@ -35,7 +31,7 @@ func (l load) reaches(limit load) bool { return l.records >= limit.records || l.
 // them against the budget until they are settled.
 type ledger struct {
 	budget       load
-	added, freed signal
+	added, freed bell
 
 	mu         sync.Mutex
 	head, tail *batch
@@ -44,7 +40,7 @@ type ledger struct {
 }
 
 func newLedger(budget load) *ledger {
-	return &ledger{budget: budget, added: newSignal(), freed: newSignal()}
+	return &ledger{budget: budget, added: newBell(), freed: newBell()}
 }
 
 // push queues b, unless the ledger is closed.
@@ -61,7 +57,7 @@ func (l *ledger) push(b *batch) bool {
 	}
 	l.tail = b
 	l.held.add(b, 1)
-	l.added.raise()
+	l.added.ring()
 	return true
 }
 
@@ -96,14 +92,14 @@ func (l *ledger) release(b *batch) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.held.add(b, -1)
-	l.freed.raise()
+	l.freed.ring()
 }
 
 func (l *ledger) close() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.closed = true
-	l.added.raise()
+	l.added.ring()
 }
 
 // awaitRoom waits until the budget is not used up; the next batch may then

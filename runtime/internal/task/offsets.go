@@ -102,7 +102,7 @@ type keeper struct {
 	ctx         context.Context
 	cancel      context.CancelFunc
 	stopped     chan struct{}
-	due, urgent signal
+	due, urgent bell
 	// flushing is held for a whole flush, so that flushes stay in order.
 	flushing chan struct{}
 
@@ -113,7 +113,7 @@ type keeper struct {
 func newKeeper(s *session) *keeper {
 	k := &keeper{
 		session: s, stopped: make(chan struct{}),
-		due: newSignal(), urgent: newSignal(), flushing: make(chan struct{}, 1),
+		due: newBell(), urgent: newBell(), flushing: make(chan struct{}, 1),
 	}
 	k.ctx, k.cancel = context.WithCancel(context.Background())
 	return k
@@ -128,8 +128,8 @@ func (k *keeper) fold(b *batch) {
 	if len(k.positions.moved) == 0 {
 		return
 	}
-	if k.due.raise(); first || k.exactlyOnce() {
-		k.urgent.raise()
+	if k.due.ring(); first || k.exactlyOnce() {
+		k.urgent.ring()
 	}
 }
 
@@ -182,7 +182,7 @@ func (k *keeper) flush(ctx context.Context) error {
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.positions.putBack(taken)
-		k.due.raise()
+		k.due.ring()
 		return err
 	}
 	committer, ok := k.source.(connect.Committer)

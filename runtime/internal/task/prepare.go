@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/runtime/internal/convert"
 	"github.com/penstock-connect/penstock/runtime/internal/transform"
@@ -58,6 +59,9 @@ func (s *session) deadline(r *connect.Record, polled time.Time) time.Time {
 // build fills in m, unless r is filtered.
 func (p *pump) build(ctx context.Context, b *batch, polled *connect.Record, m *kafka.Message) (fate, error) {
 	r := polled
+	if r.Fault != nil {
+		return withheld, &recordFault{stage: stagePoll, topic: r.Topic, cause: r.Fault}
+	}
 	if !r.Bookkeeping && !p.spec.Transforms.Empty() {
 		p.scratch = *polled
 		r = &p.scratch
@@ -80,6 +84,10 @@ func (p *pump) build(ctx context.Context, b *batch, polled *connect.Record, m *k
 }
 
 func transformFault(topic string, err error) error {
+	if errors.Is(err, java.ErrMatchTimeout) {
+		// A pattern that is too slow is the config's fault, and never skips a record.
+		return fmt.Errorf("transforming a record for topic %.300q: %w", topic, err)
+	}
 	fault := &recordFault{stage: stageTransform, topic: topic, cause: err}
 	if stage, ok := errors.AsType[*transform.StageError](err); ok {
 		fault.class = stage.Class

@@ -7,7 +7,10 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/signal"
 )
+
+const emptyPollRest = 10 * time.Millisecond
 
 // pump polls the source and turns records into messages. One goroutine runs it
 // at a time, from a start or a resume to the next pause.
@@ -37,7 +40,7 @@ func (p *pump) start(ctx context.Context) {
 
 // run returns when ctx ends, or after it has reported a setback or a failure.
 func (p *pump) run(ctx context.Context) {
-	var delay backoff
+	var delay signal.Backoff
 	var doubt time.Duration
 	for p.ledger.awaitRoom(ctx) && ctx.Err() == nil && p.setback.Load() == nil {
 		began := time.Now()
@@ -47,10 +50,10 @@ func (p *pump) run(ctx context.Context) {
 		}
 		switch {
 		case err == nil && b == nil: // against the contract, but no reason to spin
-			sleep(ctx, firstBackoff, nil)
+			sleep(ctx, emptyPollRest, nil)
 		case err == nil:
 			if doubt > 0 {
-				delay, doubt = backoff{}, 0
+				delay, doubt = signal.Backoff{}, 0
 				p.board.report(polling, nil)
 			}
 		case ctx.Err() != nil && (errors.Is(err, context.Canceled) || connect.IsRetriable(err)):
@@ -100,7 +103,7 @@ func (p *pump) dispatch(ctx context.Context, b *batch) bool {
 			from = 0 // a poll is committed whole or not at all
 		}
 		b.withholdFrom(from, err)
-		p.undelivered(p.routes.tried, err)
+		p.undelivered(p.routes.awaited, err)
 	}
 	var polled int64
 	for i := range b.records {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/signal"
 )
 
 // setback is a passing fault that left records unwritten.
@@ -23,7 +24,7 @@ type outage struct {
 	last    *setback
 	since   time.Time
 	written int64
-	delay   backoff
+	delay   signal.Backoff
 }
 
 // undelivered takes note of why a record was not written: a passing fault
@@ -35,7 +36,7 @@ func (s *session) undelivered(topic string, cause error) {
 		s.failOn(cause)
 	case s.setback.Load() == nil:
 		s.setback.CompareAndSwap(nil, &setback{cause, topic, s.board.earliest(preparing, writing, unconfirmed)})
-		s.nudge.raise()
+		s.nudge.ring()
 	}
 }
 
@@ -76,17 +77,16 @@ func (s *session) awaitWritable(topic string) error {
 	if topic == "" {
 		return nil
 	}
+	_, prepares := s.source.(connect.TopicPreparer)
 	return s.retry(s.serving, recovering, patiently(s.serving, func(ctx context.Context) error {
-		err := s.kafka.writable(ctx, topic)
-		if errors.Is(err, kafka.ErrUnknownTopic) {
-			// The cluster answers, and the next record may have the topic created.
-			s.pump.routes.forget()
-			if topic == s.spec.Errors.DeadLetterTopic {
-				return s.createDeadLetterTopic(ctx)
-			}
-			return nil
+		// Asking after a missing topic may have the broker create it its own way.
+		if err := s.createTopic(ctx, topic); err != nil {
+			return err
 		}
-		if err != nil {
+		switch err := s.kafka.writable(ctx, topic); {
+		case prepares && errors.Is(err, kafka.ErrUnknownTopic):
+			s.pump.routes.forget() // so that the source creates it again
+		case err != nil:
 			return fmt.Errorf("waiting until topic %q can be written to: %w", topic, err)
 		}
 		return nil
@@ -111,8 +111,11 @@ func (s *session) fence(delayed bool) error {
 		if err := s.writer.InitTransactions(ctx); err != nil {
 			return fmt.Errorf("starting transactions as %q: %w", s.opts.TransactionalID, err)
 		}
-		return checkOwner(ctx)
+		return nil
 	}))
+	if err == nil {
+		err = s.retry(s.serving, opening, patiently(s.serving, checkOwner))
+	}
 	if last := s.outage.last; err != nil && last != nil && errors.Is(last.cause, kafka.ErrFenced) {
 		return fmt.Errorf("%w: %w", kafka.ErrFenced, err)
 	}

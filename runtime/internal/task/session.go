@@ -22,7 +22,8 @@ type session struct {
 	draining     context.Context
 	stopDraining context.CancelFunc
 
-	source connect.SourceTask
+	source       connect.SourceTask
+	sourcePaused bool
 	// writer changes only while the pump is stopped and the ledger is empty.
 	writer     writer
 	muteWriter func()
@@ -139,6 +140,7 @@ func (s *session) begin(reopened bool) error {
 func (s *session) awaitResume() bool {
 	for s.board.isPauseWanted() {
 		s.board.report(opening, nil)
+		s.board.report(recovering, nil)
 		if !waitFor(s.serving, s.nudge) {
 			return false
 		}
@@ -159,7 +161,7 @@ func (s *session) openSource(ctx context.Context) error {
 	// Whoever comes second to claim an opened source has to close it.
 	var claimed atomic.Bool
 	var source connect.SourceTask
-	err := s.callSource("Open", func() (err error) {
+	err := s.callSource(s.serving, "Open", func() (err error) {
 		if source, err = s.spec.Source.Open(ctx, env); err != nil {
 			return err
 		}
@@ -179,84 +181,10 @@ func (s *session) openSource(ctx context.Context) error {
 }
 
 // callSource calls the plugin from Run's goroutine.
-func (s *session) callSource(what string, call func() error) error {
+func (s *session) callSource(ctx context.Context, what string, call func() error) error {
 	s.board.report(unanswered, errUnanswered)
 	defer s.board.report(unanswered, nil)
-	return detach(s.serving, what, call)
-}
-
-// serve pumps until the session has to end, holding the source during pauses
-// and setbacks.
-func (s *session) serve() error {
-	pauser, _ := s.source.(connect.Pauser)
-	tell := func(what string, call func(connect.Pauser)) {
-		if pauser != nil && s.serving.Err() == nil {
-			s.failOn(s.callSource(what, func() error { call(pauser); return nil }))
-		}
-	}
-	for s.pumpUntilHeld() {
-		tell("Pause", connect.Pauser.Pause)
-		if err := s.hold(); err != nil {
-			return err
-		}
-		tell("Resume", connect.Pauser.Resume)
-	}
-	return errStopped
-}
-
-func (s *session) mustHold() bool { return s.board.isPauseWanted() || s.setback.Load() != nil }
-
-// pumpUntilHeld returns true once the pump has stopped for a pause or a
-// setback, and false if the session is over.
-func (s *session) pumpUntilHeld() bool {
-	if s.mustHold() || s.serving.Err() != nil {
-		return s.serving.Err() == nil
-	}
-	s.board.setPumping(true)
-	ctx, cancel := context.WithCancel(s.serving)
-	defer cancel()
-	s.pump.start(ctx)
-	for !s.mustHold() {
-		if !waitFor(s.serving, s.nudge) {
-			return false
-		}
-	}
-	cancel()
-	s.board.report(unanswered, errUnanswered)
-	defer s.board.report(unanswered, nil)
-	return waitFor(s.serving, s.pump.stopped) && s.serving.Err() == nil
-}
-
-// hold returns nil when polling may go on.
-func (s *session) hold() error {
-	if s.setback.Load() == nil {
-		s.flushForPause()
-	}
-	s.board.setPumping(false)
-	for s.serving.Err() == nil {
-		switch setback := s.setback.Load(); {
-		case setback != nil:
-			if err := s.overcome(setback); err != nil {
-				return err
-			}
-		case s.board.isPauseWanted():
-			waitFor(s.serving, s.nudge)
-		default:
-			return nil
-		}
-	}
-	return errStopped
-}
-
-// flushForPause lets a task that shows as paused have its offsets stored,
-// unless Kafka is too slow for that; then they follow as usual.
-func (s *session) flushForPause() {
-	ctx, cancel := context.WithTimeout(s.serving, s.spec.Worker.ShutdownTimeout)
-	defer cancel()
-	s.ledger.awaitEmpty(ctx)
-	if err := s.keeper.flushOnce(s.serving); !connect.IsRetriable(err) {
-		s.failOn(err)
-	}
+	return detach(ctx, what, call)
 }
 
 // finish settles what was polled, stores offsets and closes the source. It
@@ -281,6 +209,7 @@ func (s *session) drain() {
 	ctx, cancel := context.WithTimeout(context.Background(), s.spec.Worker.ShutdownTimeout)
 	defer cancel()
 	if waitFor(ctx, s.pump.stopped) {
+		s.pauseSource(ctx, true)
 		s.ledger.awaitEmpty(ctx)
 	}
 	s.stopDraining()

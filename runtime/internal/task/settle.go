@@ -23,11 +23,11 @@ func (s *session) settleInOrder() {
 }
 
 // judge waits for the writer and fills in b's outcomes. It calls undelivered
-// for records that the writer failed, though not for all that share a cause.
+// for the first passing fault that the writer met, and the first lasting one.
 func (s *session) judge(b *batch, undelivered func(topic string, cause error)) {
 	<-b.written
 	s.divertRejected(b, undelivered)
-	passingFaultTold := false
+	var passingTold, lastingTold bool
 	for i, e := range b.entries {
 		outcome := &b.outcomes[i]
 		switch e.fate {
@@ -51,8 +51,12 @@ func (s *session) judge(b *batch, undelivered func(topic string, cause error)) {
 			} else {
 				outcome.Err = m.Err
 			}
-			if passing := connect.IsRetriable(m.Err); !passing || !passingFaultTold {
-				passingFaultTold = passingFaultTold || passing
+			told := &lastingTold
+			if connect.IsRetriable(m.Err) {
+				told = &passingTold
+			}
+			if !*told {
+				*told = true
 				undelivered(m.Topic, writeError(m, e.fate, outcome.Err))
 			}
 		}

@@ -68,8 +68,18 @@ func newBoard(publish func(Status), logTrouble func(error)) *board {
 	return &board{publish: publish, logTrouble: logTrouble, blip: defaultBlip, stall: defaultStall}
 }
 
-func (b *board) start()             { b.change(func() { b.running = true }) }
-func (b *board) setPumping(is bool) { b.change(func() { b.pumping, b.opened = is, true }) }
+func (b *board) start() { b.change(func() { b.running = true }) }
+
+// startPumping reports whether the pump may start, which a pause forbids.
+func (b *board) startPumping() (may bool) {
+	b.change(func() {
+		may = !b.pauseWanted
+		b.pumping, b.opened = may, true
+	})
+	return may
+}
+
+func (b *board) stopPumping() { b.change(func() { b.pumping, b.opened = false, true }) }
 
 func (b *board) stop() {
 	b.change(func() {

@@ -69,7 +69,7 @@ type Task struct {
 
 	board *board
 	// nudge makes Run's goroutine look again at the pause flag and for faults.
-	nudge  signal
+	nudge  bell
 	forget atomic.Bool
 	active memo[string] // topics given to OnTopic; the settler's
 	outage outage       // Run's goroutine's
@@ -82,7 +82,7 @@ type Task struct {
 
 // New makes a task. It does nothing until Run.
 func New(o Options) *Task {
-	t := &Task{opts: o, spec: o.Spec, log: o.Log, nudge: newSignal()}
+	t := &Task{opts: o, spec: o.Spec, log: o.Log, nudge: newBell()}
 	if t.log == nil {
 		t.log = slog.New(slog.DiscardHandler)
 	}
@@ -94,7 +94,7 @@ func New(o Options) *Task {
 // SetPaused pauses or resumes the task, at any time. It does not block.
 func (t *Task) SetPaused(paused bool) {
 	t.board.wantPause(paused)
-	t.nudge.raise()
+	t.nudge.ring()
 }
 
 // ForgetTopics makes the task report each topic again.

@@ -56,7 +56,9 @@ type route struct {
 // routes remembers those that are ready for records.
 type routes struct {
 	memo[route]
-	tried string // the final topic that was last made ready, or failed to be
+	// awaited is the topic to wait for if the last route was given up. It is ""
+	// if only the source can tell when that topic is ready.
+	awaited string
 }
 
 // openRoute vets and prepares a topic before its first record. It gives up at
@@ -72,7 +74,6 @@ func (p *pump) openRoute(ctx context.Context, r route, deadline time.Time) error
 		return err
 	}
 	if !r.bookkeeping {
-		p.routes.tried = r.final
 		if err := p.prepareTopic(ctx, r, deadline); err != nil {
 			return err
 		}
@@ -94,6 +95,9 @@ func (p *pump) prepareTopic(retrying context.Context, r route, deadline time.Tim
 	if err != nil || creation == nil && !prepares {
 		return err
 	}
+	if p.routes.awaited = r.final; prepares {
+		p.routes.awaited = ""
+	}
 	// An attempt outlives a pause or a stop, so that polled records still drain.
 	attempting := p.draining
 	if !deadline.IsZero() {
@@ -104,19 +108,29 @@ func (p *pump) prepareTopic(retrying context.Context, r route, deadline time.Tim
 		defer cancelAttempt()
 	}
 	return p.retry(retrying, preparing, patiently(attempting, func(ctx context.Context) error {
-		if creation != nil {
-			if err := p.kafka.ensureTopic(ctx, *creation); err != nil {
-				return fmt.Errorf("creating topic %q by topic.creation.*: %w", r.final, err)
-			}
-		}
-		if !prepares {
-			return nil
+		if err := p.createTopic(ctx, r.final); err != nil || !prepares {
+			return err
 		}
 		if err := guard("PrepareTopic", func() error { return preparer.PrepareTopic(ctx, r.polled, r.final) }); err != nil {
 			return fmt.Errorf("preparing topic %q: %w", r.final, err)
 		}
 		return nil
 	}))
+}
+
+// createTopic creates a missing topic, if the connector's settings say how.
+func (s *session) createTopic(ctx context.Context, topic string) error {
+	if topic == s.spec.Errors.DeadLetterTopic {
+		return s.createDeadLetterTopic(ctx)
+	}
+	creation, err := s.spec.Creation.Spec(topic)
+	if creation == nil || s.refuseInternal(topic) != nil {
+		return err
+	}
+	if err := s.kafka.ensureTopic(ctx, *creation); err != nil {
+		return fmt.Errorf("creating topic %q by topic.creation.*: %w", topic, err)
+	}
+	return nil
 }
 
 func (s *session) ensureDeadLetterTopic() error {

@@ -1,7 +1,6 @@
 package task
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"time"
@@ -14,7 +13,7 @@ const (
 	// quietAfter ends an interval early. A source with flow control polls
 	// nothing more until what it gave is settled.
 	quietAfter   = 200 * time.Millisecond
-	abortTimeout = 5 * time.Second
+	abortTimeout = 2 * time.Second
 )
 
 // transaction is a run of whole polls that commit together with their offsets.
@@ -26,14 +25,14 @@ type transaction struct {
 	positions positions
 
 	batches []*batch
-	began   time.Time
-	// fault is set once, and spoils this transaction and all after it.
-	fault error
+	// fault spoils this transaction and all after it.
+	fault      error
+	faultTopic string
 }
 
 // transact is the settler under exactly-once.
 func (s *session) transact() {
-	tx := &transaction{session: s, timeout: cmp.Or(s.spec.Producer.TransactionTimeout, defaultTransactionTimeout)}
+	tx := &transaction{session: s, timeout: s.spec.Producer.TransactionTimeout}
 	for b := s.ledger.pop(nil); b != nil; b = s.ledger.pop(nil) {
 		if tx.fault != nil {
 			b.void(connect.Unsent, tx.fault)
@@ -55,8 +54,7 @@ func (s *session) transact() {
 // gather writes polls until a boundary. At poll boundaries it takes those that
 // are already waiting. It leaves half the budget for polling ahead.
 func (tx *transaction) gather(first *batch) {
-	tx.began = time.Now()
-	until := tx.began.Add(min(tx.spec.TransactionInterval, tx.timeout/2))
+	until := time.Now().Add(min(tx.spec.TransactionInterval, tx.timeout/2))
 	share := load{records: tx.ledger.budget.records / 2, bytes: tx.ledger.budget.bytes / 2}
 	var taken load
 	for b := first; b != nil; b = tx.nextBefore(until) {
@@ -116,29 +114,35 @@ func (tx *transaction) end() {
 			result = connect.Unknown
 			tx.spoil("", fmt.Errorf("committing a transaction: %w", err))
 		}
-	} else if !errors.Is(tx.fault, kafka.ErrFenced) {
-		// This only spares readers a wait: the next producer's start aborts too.
-		_ = within(tx.draining, abortTimeout, tx.writer.Abort)
 	}
 	if tx.countCommit(tx.fault); tx.fault != nil {
-		for _, b := range tx.batches {
-			b.void(result, tx.fault)
-		}
+		tx.giveUp(result)
 	} else if len(changes) > 0 {
 		tx.opts.Offsets.Committed(changes)
 	}
 }
 
+func (tx *transaction) giveUp(result connect.Result) {
+	tx.undelivered(tx.faultTopic, tx.fault)
+	if result == connect.Unsent && !errors.Is(tx.fault, kafka.ErrFenced) {
+		// This only spares readers a wait: the next producer's start aborts too.
+		_ = within(tx.draining, abortTimeout, tx.writer.Abort)
+	}
+	for _, b := range tx.batches {
+		b.void(result, tx.fault)
+	}
+}
+
 // writeAndJudge adds the offsets and waits until nothing is outstanding.
 func (tx *transaction) writeAndJudge(offsets []kafka.Message) {
-	written := newSignal()
+	written := newBell()
 	if len(offsets) == 0 {
-		written.raise()
+		written.ring()
 	} else {
 		for i := range offsets {
 			offsets[i].Deadline = tx.offsetsDeadline()
 		}
-		tx.writer.Write(offsets, written.raise)
+		tx.writer.Write(offsets, written.ring)
 	}
 	for _, b := range tx.batches {
 		tx.judge(b, tx.spoil)
@@ -163,18 +167,30 @@ func (tx *transaction) offsetsDeadline() time.Time {
 	return tx.deadline(new(connect.Record), oldest.polled)
 }
 
-// spoil dooms the transaction. The broker fences a producer whose transaction
-// it timed out, just as if it had a successor; only the owner check before the
-// next session can tell the two apart.
+// spoil dooms the transaction, and keeps the most telling of its faults.
 func (tx *transaction) spoil(topic string, cause error) {
-	if tx.fault != nil {
-		return
+	// The broker fences a producer whose transaction it timed out, just as if it
+	// had a successor. The owner check before the next session tells them apart.
+	if errors.Is(cause, kafka.ErrTransactionExpired) {
+		cause = connect.Retriable(cause)
 	}
-	if errors.Is(cause, kafka.ErrFenced) && time.Since(tx.began) >= tx.timeout {
-		cause = connect.Retriable(fmt.Errorf("the transaction outlasted transaction.timeout.ms: %w", cause))
+	if gravity(cause) > gravity(tx.fault) {
+		tx.fault, tx.faultTopic = cause, topic
 	}
-	tx.fault = cause
-	tx.undelivered(topic, cause)
+}
+
+// gravity puts a record's own fault above that of the records it held back.
+func gravity(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case connect.IsRetriable(err):
+		return 1
+	case errors.As(err, new(*recordFault)):
+		return 3
+	default:
+		return 2
+	}
 }
 
 // void gives all of b's records one outcome.
