@@ -1,0 +1,96 @@
+package pubsub
+
+import (
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"time"
+
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/backoff"
+	"google.golang.org/grpc/credentials"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/keepalive"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+const (
+	defaultEndpoint  = "pubsub.googleapis.com:443"
+	emulatorVariable = "PUBSUB_EMULATOR_HOST"
+)
+
+var hostAndPort = regexp.MustCompile(`^([\w.-]+|\[[0-9a-fA-F:.]+\])(:\d{1,5})?$`)
+
+// connection says where Pub/Sub is and how to log in.
+type connection struct {
+	endpoint, endpointKey string
+	emulator              bool
+	emulatorKey           string
+	// variableWins puts the emulator's variable ahead of a set endpoint.
+	variableWins bool
+	// logins are tried in order, and then the default chain.
+	logins []*login
+}
+
+// dialer makes a connection, which connects lazily.
+type dialer func(...grpc.DialOption) (*grpc.ClientConn, error)
+
+func (n *connection) declare(c *connect.Config, endpointKey, emulatorKey string) {
+	n.endpointKey, n.emulatorKey = endpointKey, emulatorKey
+	c.String(&n.endpoint, endpointKey, "Host and port of Pub/Sub, such as a regional endpoint or an emulator.").
+		Default(defaultEndpoint).Validate(matching(hostAndPort, "use host:port, with no scheme or path"))
+	c.Bool(&n.emulator, emulatorKey, "Whether "+endpointKey+" is an emulator, reached in plaintext with no credentials. "+
+		"Setting "+emulatorVariable+" in the worker's environment turns this on too.").Default("false")
+	n.declareLogin(c, "gcp.credentials", "")
+}
+
+// target returns the address to dial, and whether it is an emulator's.
+func (n *connection) target() (address string, emulator bool, err error) {
+	variable := os.Getenv(emulatorVariable)
+	given := n.endpoint != "" && n.endpoint != defaultEndpoint
+	switch {
+	case variable != "" && (!given || n.emulator && n.variableWins):
+		if !hostAndPort.MatchString(variable) {
+			return "", false, fmt.Errorf("%s is %q: use host:port, with no scheme or path", emulatorVariable, variable)
+		}
+		return variable, true, nil
+	case given:
+		return n.endpoint, n.emulator || variable != "", nil
+	case n.emulator:
+		return "", false, fmt.Errorf("%s is true but the emulator has no address: set %s or %s", n.emulatorKey, n.endpointKey, emulatorVariable)
+	}
+	return defaultEndpoint, false, nil
+}
+
+func (n *connection) dialer(log *slog.Logger) (dialer, error) {
+	address, emulator, err := n.target()
+	if err != nil {
+		return nil, err
+	}
+	options := []grpc.DialOption{
+		grpc.WithDisableServiceConfig(),
+		// A silent network must show in the task's status within half a minute.
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 8 * time.Second}),
+		grpc.WithConnectParams(grpc.ConnectParams{
+			Backoff:           backoff.Config{BaseDelay: firstRetryPause, Multiplier: 1.6, Jitter: 0.2, MaxDelay: longestRetryPause},
+			MinConnectTimeout: 10 * time.Second,
+		}),
+	}
+	if emulator {
+		log.Info("Using a Pub/Sub emulator, in plaintext; credential settings have no effect", "endpoint", address)
+		options = append(options, grpc.WithTransportCredentials(insecure.NewCredentials()))
+	} else {
+		tokens, err := n.tokens()
+		if err != nil {
+			return nil, err
+		}
+		options = append(options, grpc.WithPerRPCCredentials(tokens),
+			grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12})))
+	}
+	return func(more ...grpc.DialOption) (*grpc.ClientConn, error) {
+		return grpc.NewClient("dns:///"+address, append(more, options...)...)
+	}, nil
+}

@@ -1,0 +1,144 @@
+package pubsub
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"time"
+
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/credentials"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+const (
+	maxCredentialBytes = 1 << 20
+	tokenTimeout       = 10 * time.Second
+)
+
+// login is a pair of keys that give credentials by file or inline.
+type login struct {
+	fileKey, inlineKey string
+	file, inline       string
+	only               credentials.CredType // "" takes any type
+}
+
+// declareLogin puts the new keys ahead of those declared before.
+func (n *connection) declareLogin(c *connect.Config, prefix string, only credentials.CredType) {
+	l := &login{fileKey: prefix + ".file.path", inlineKey: prefix + ".json", only: only}
+	n.logins = append([]*login{l}, n.logins...)
+	what := "Google credentials"
+	if only != "" {
+		what = "a service account's key"
+	}
+	c.String(&l.file, l.fileKey, "Path, on the worker, of a JSON file with "+what+". "+
+		"With no credentials set, Application Default Credentials are used.")
+	c.Password(&l.inline, l.inlineKey, "The JSON text of "+what+", in place of "+l.fileKey+".").Validate(func(text string) error {
+		if text == "" {
+			return nil
+		}
+		_, err := l.kind([]byte(text))
+		return err
+	})
+	c.Check(func() error {
+		if l.file == "" || l.inline == "" {
+			return nil
+		}
+		return connect.Fault(fmt.Errorf("%s and %s are both set: remove one", l.fileKey, l.inlineKey), l.fileKey, l.inlineKey)
+	})
+}
+
+// kind reads the type of credentials. Its errors never quote the text.
+func (l *login) kind(text []byte) (credentials.CredType, error) {
+	var head struct{ Type credentials.CredType }
+	if json.Unmarshal(text, &head) != nil || head.Type == "" {
+		return "", errors.New(`use the JSON that Google Cloud gives out, an object with a "type"`)
+	}
+	if l.only != "" && head.Type != l.only {
+		return "", fmt.Errorf("use credentials of the type %s", l.only)
+	}
+	return head.Type, nil
+}
+
+func (l *login) load(options *credentials.DetectOptions) (found *auth.Credentials, err error) {
+	text, source := []byte(l.inline), l.inlineKey
+	if l.file != "" {
+		source = l.fileKey + " " + l.file
+		if text, err = readBounded(l.file); err != nil {
+			return nil, fmt.Errorf("%s: %w", l.fileKey, err)
+		}
+	}
+	kind, err := l.kind(text)
+	if err == nil {
+		found, err = credentials.NewCredentialsFromJSON(kind, text, options)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", source, err)
+	}
+	return found, nil
+}
+
+func readBounded(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }()
+	return io.ReadAll(io.LimitReader(file, maxCredentialBytes))
+}
+
+func (n *connection) tokens() (tokens, error) {
+	options := &credentials.DetectOptions{Scopes: []string{
+		"https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/pubsub",
+	}}
+	for _, l := range n.logins {
+		if l.file != "" || l.inline != "" {
+			found, err := l.load(options)
+			return tokens{found}, err
+		}
+	}
+	found, err := credentials.DetectDefault(options)
+	if err != nil {
+		err = fmt.Errorf("no usable Google credentials: set gcp.credentials.file.path or gcp.credentials.json, or %s=true for an emulator: %w",
+			n.emulatorKey, err)
+	}
+	return tokens{found}, err
+}
+
+// tokens signs calls. gRPC would report every failure to get a token as
+// Unauthenticated, which fails the task; here only a refusal does.
+type tokens struct{ source *auth.Credentials }
+
+func (t tokens) RequireTransportSecurity() bool { return true }
+
+func (t tokens) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, tokenTimeout)
+	defer cancel()
+	token, err := t.source.Token(ctx)
+	if err != nil {
+		return nil, status.Errorf(tokenFailure(err), "cannot get a Google access token: %v", err)
+	}
+	headers := map[string]string{"authorization": "Bearer " + token.Value}
+	if project, err := t.source.QuotaProjectID(ctx); err == nil && project != "" {
+		headers["x-goog-user-project"] = project
+	}
+	return headers, nil
+}
+
+func tokenFailure(err error) codes.Code {
+	if answer, ok := errors.AsType[*auth.Error](err); ok && answer.Response != nil {
+		if answer.Temporary() || answer.Response.StatusCode >= http.StatusInternalServerError {
+			return codes.Unavailable
+		}
+		return codes.Unauthenticated
+	}
+	// The library flattens most other errors into text, a network's too.
+	return codes.Unavailable
+}

@@ -1,0 +1,156 @@
+package pubsub
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"cloud.google.com/go/auth/credentials"
+	gpubsub "cloud.google.com/go/pubsub/v2"
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
+)
+
+const (
+	orderingKeyName = "orderingKey"
+	bodyField       = "message"
+	cachedSchemas   = 128
+)
+
+// GoogleSource returns the class com.google.pubsub.kafka.source.CloudPubSubSourceConnector,
+// with that connector's settings, records and partitioning.
+func GoogleSource() connect.Plugin {
+	return newPlugin("com.google.pubsub.kafka.source.CloudPubSubSourceConnector", "com.google.pubsub.kafka.source.CloudPubSubSourceTask",
+		func(e engine) connect.Source { return &googleSource{engine: e} })
+}
+
+type googleSource struct {
+	engine
+	keyAttribute, timeAttribute string
+	headers, keepOrderingKey    bool
+	scheme                      string
+	partitions, turn            int
+	schemas                     *simplelru.LRU[string, *connect.Schema]
+}
+
+func (s *googleSource) Declare(c *connect.Config) {
+	s.shape = s.record
+	s.schemas, _ = simplelru.NewLRU[string, *connect.Schema](cachedSchemas, nil) // the size is valid
+	s.declareRoute(c, "cps.project", "cps.subscription", "kafka.topic")
+	s.declareRecord(c)
+	s.connection.variableWins = true
+	s.connection.declare(c, "cps.endpoint", "cps.useEmulator")
+	s.connection.declareLogin(c, "gcp.sa.credentials", credentials.ServiceAccount)
+
+	const streaming = "cps.streamingPull."
+	messages, bytes := s.declareFlow(c, streaming+"flowControlMessages", streaming+"flowControlBytes", streaming+"parallelStreams")
+	messages.Default("1000")
+	bytes.Default(strconv.Itoa(100 << 20))
+	const extensionKey = streaming + "maxAckExtensionMs"
+	c.Millis(&s.deadlines.extension, extensionKey,
+		"Milliseconds from receipt for which a message's lease is renewed. It must be above the producer's delivery timeout, "+
+			"if that is set. 0 means three minutes more than that timeout, and at least five.").Default("0").AtLeast(0)
+	var lease time.Duration
+	c.Millis(&lease, streaming+"maxMsPerAckExtension",
+		"Most milliseconds for which a lease is taken or renewed at a time, kept within 10 s to 600 s. 0 means 30 s.").Default("0").AtLeast(0)
+	c.Check(func() error {
+		if lease > 0 {
+			s.longestLease = min(max(lease, 10*time.Second), 600*time.Second)
+		}
+		return s.deadlines.derive(c, extensionKey)
+	}, extensionKey)
+	s.declareShared(c)
+	c.NoEffect(streaming+"enabled", "messages always come by streaming pull")
+	c.NoEffect("cps.maxBatchSize", "messages always come by streaming pull, bounded by "+streaming+"flowControlMessages")
+}
+
+func (s *googleSource) declareRecord(c *connect.Config) {
+	c.String(&s.keyAttribute, "kafka.key.attribute",
+		"Attribute that becomes the record's key, or orderingKey for the ordering key. A message without it has a null key.")
+	c.String(&s.timeAttribute, "kafka.timestamp.attribute",
+		"Attribute that becomes the record's timestamp, in epoch milliseconds. A message without a readable one gets its publish time.")
+	c.Bool(&s.headers, "kafka.record.headers",
+		"Whether attributes become headers. If not, a message with attributes becomes a struct of them and its data.").Default("false")
+	c.Bool(&s.keepOrderingKey, "cps.makeOrderingKeyAttribute", "Whether the ordering key counts as an attribute named orderingKey.").Default("false")
+	c.Int(&s.partitions, "kafka.partition.count", "Partitions to spread records over. With 1, all go to partition 0.").Default("1").AtLeast(1)
+	c.String(&s.scheme, "kafka.partition.scheme", "How a record's partition is chosen. kafka_partitioner leaves it to the producer.").
+		Default("round_robin").OneOf("round_robin", "hash_key", "hash_value", "kafka_partitioner", "ordering_key").AnyCase()
+}
+
+func (s *googleSource) record(m *gpubsub.Message, r *connect.Record) {
+	key, hasKey := m.Attributes[s.keyAttribute]
+	if s.keyAttribute == orderingKeyName {
+		key, hasKey = m.OrderingKey, true
+	}
+	if r.Key.Schema = connect.OptionalString; hasKey {
+		r.Key = connect.Text(key)
+	}
+	r.Value, r.Time = body(m), epochMillis(m.Attributes[s.timeAttribute], m.PublishTime)
+	r.Partition, r.HasPartition = s.choosePartition(m, key)
+
+	// The timestamp attribute is kept too, but only beside some other.
+	withOrderingKey, others := s.keepOrderingKey && m.OrderingKey != "", false
+	for name := range m.Attributes {
+		others = others || name != s.keyAttribute && name != s.timeAttribute
+	}
+	if !others && !withOrderingKey {
+		return
+	}
+	attributes := attributeHeaders(m.Attributes, s.keyAttribute)
+	if withOrderingKey {
+		attributes = append(attributes, header(orderingKeyName, m.OrderingKey))
+	}
+	if s.headers {
+		r.Headers = attributes
+		return
+	}
+	value := &connect.Struct{Schema: s.structSchema(attributes), Values: append(make([]any, 0, 1+len(attributes)), r.Value.Raw)}
+	for _, attribute := range attributes {
+		value.Values = append(value.Values, attribute.Value.Boxed())
+	}
+	r.Value = connect.Data{Schema: value.Schema, Value: value}
+}
+
+func (s *googleSource) choosePartition(m *gpubsub.Message, key string) (partition int32, chosen bool) {
+	var hash int32
+	switch {
+	case s.scheme == "kafka_partitioner":
+		return 0, false
+	case s.scheme == "hash_key":
+		hash = java.HashCode(key)
+	case s.scheme == "hash_value":
+		hash = 1 // as Arrays.hashCode
+		for _, b := range m.Data {
+			hash = 31*hash + int32(int8(b))
+		}
+	case s.scheme == "ordering_key" && m.OrderingKey != "":
+		hash = java.HashCode(m.OrderingKey)
+	default:
+		hash, s.turn = int32(s.turn), (s.turn+1)%s.partitions
+	}
+	return int32(max(int64(hash), -int64(hash)) % int64(s.partitions)), true
+}
+
+// structSchema returns one pointer for each set of names, which converters cache by.
+func (s *googleSource) structSchema(attributes []connect.Header) *connect.Schema {
+	var names strings.Builder
+	for _, attribute := range attributes {
+		names.WriteString(strconv.Itoa(len(attribute.Name)) + ":" + attribute.Name)
+	}
+	if schema, ok := s.schemas.Get(names.String()); ok {
+		return schema
+	}
+	schema := &connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{{Name: bodyField, Schema: requiredBytes}}}
+	for _, attribute := range attributes {
+		name := attribute.Name
+		for slices.ContainsFunc(schema.Fields, func(f connect.SchemaField) bool { return f.Name == name }) {
+			name += "_"
+		}
+		schema.Fields = append(schema.Fields, connect.SchemaField{Name: name, Schema: requiredString})
+	}
+	s.schemas.Add(names.String(), schema)
+	return schema
+}

@@ -1,0 +1,155 @@
+package pubsub
+
+import (
+	"context"
+	"fmt"
+
+	gpubsub "cloud.google.com/go/pubsub/v2"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+const pollBytes = 1 << 20
+
+// unpacking is a batch message whose entries are being polled.
+type unpacking struct {
+	message *message
+	batch   *avroBatch
+}
+
+// Poll also starts pulling, so a task that is not polled takes no messages.
+func (t *task) Poll(ctx context.Context, dst []connect.Record) (int, error) {
+	fill := t.fill
+	if t.ledger != nil {
+		if len(dst) < leastLedgerPoll {
+			return 0, fmt.Errorf("an exactly-once poll needs room for %d records, not %d", leastLedgerPoll, len(dst))
+		}
+		fill = t.fillWithLedger
+	}
+	for ctx.Err() == nil {
+		sessionDone, err := t.keepPulling()
+		if err != nil {
+			return 0, err
+		}
+		if n := fill(dst); n > 0 {
+			return n, nil
+		}
+		select {
+		case <-ctx.Done():
+		case <-t.wake:
+		case <-sessionDone:
+		}
+	}
+	return 0, ctx.Err()
+}
+
+// keepPulling starts a session if the last one is done.
+func (t *task) keepPulling() (sessionDone <-chan struct{}, err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if err = t.err; err != nil {
+		if connect.IsRetriable(err) {
+			t.err = nil
+		}
+		return nil, err
+	}
+	if t.halted {
+		return nil, nil
+	}
+	if t.session == nil || t.session.isDone() {
+		if t.session, err = startSession(t); err != nil {
+			return nil, err
+		}
+	}
+	return t.session.done, nil
+}
+
+func (t *task) fill(dst []connect.Record) (n int) {
+	u := &t.unpacking
+	for room := pollBytes; n < len(dst) && room > 0; {
+		if u.message != nil {
+			content := u.batch.next()
+			t.record(u.message, content, &dst[n])
+			n, room = n+1, room-len(content.Data)
+			if u.batch.left == 0 {
+				*u = unpacking{}
+			}
+			continue
+		}
+		m := t.take(int64(room), n == 0)
+		switch {
+		case m == nil:
+			return n
+		case t.begin(m, &dst[n]):
+			n, room = n+1, room-int(m.size)
+		case n > 0 && (u.batch.left > len(dst)-n || u.batch.size() > room):
+			// A batch that fits one poll is not split, since a stop would repeat its first part.
+			return n
+		}
+	}
+	return n
+}
+
+// take moves the oldest queued message, if it fits or is the poll's first, to the polled ones.
+func (t *task) take(room int64, first bool) *message {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.queued) == 0 || !first && t.queued[0].size > room {
+		return nil
+	}
+	m := pop(&t.queued)
+	m.unsettled = 1
+	t.polled = append(t.polled, m)
+	return m
+}
+
+// begin turns m into the one record r, or starts unpacking it and reports false.
+func (t *task) begin(m *message, r *connect.Record) bool {
+	t.record(m, m.Message, r)
+	if t.unpack == nil {
+		return true
+	}
+	batch, err := t.unpack(m.Message)
+	switch {
+	case err != nil:
+		r.Fault = err
+	case batch == nil:
+	case batch.left == 0:
+		r.PositionOnly = true
+	default:
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		m.unsettled, t.unpacking = batch.left, unpacking{m, batch}
+		return false
+	}
+	return true
+}
+
+func (t *task) record(m *message, content *gpubsub.Message, r *connect.Record) {
+	*r = connect.Record{
+		Topic:    t.topic,
+		Position: connect.Position{Partition: t.partition, Index: m.PublishTime.UnixMilli(), Label: m.ID},
+		Received: m.received,
+		Deadline: m.received.Add(t.deadlines.expiry),
+		Token:    m,
+	}
+	t.shape(content, r)
+}
+
+// fillWithLedger puts the ledger's entry ahead of its messages, so that it
+// settles before they are acked, and leaves room to delete as many old IDs.
+func (t *task) fillWithLedger(dst []connect.Record) int {
+	n := t.fill(dst[1 : 1+min((len(dst)-1)/2, maxLedgerBatch)])
+	if n == 0 {
+		return 0
+	}
+	ids := make([]identity, n)
+	for i := range ids {
+		ids[i] = dst[1+i].Token.(*message).identity
+	}
+	t.tracker.locked(func() {
+		dst[0] = t.ledger.entry(ids)
+		n += 1 + t.ledger.retire(dst[1+n:])
+	})
+	return n
+}

@@ -1,0 +1,54 @@
+package pubsub
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	gpubsub "cloud.google.com/go/pubsub/v2"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+var (
+	requiredBytes  = &connect.Schema{Type: connect.TypeBytes}
+	requiredString = &connect.Schema{Type: connect.TypeString}
+)
+
+// body is never null: a message of attributes alone must not become a tombstone.
+func body(m *gpubsub.Message) connect.Data {
+	if m.Data == nil {
+		return connect.Data{Schema: requiredBytes, Raw: []byte{}}
+	}
+	return connect.Data{Schema: requiredBytes, Raw: m.Data}
+}
+
+// epochMillis reads a timestamp that Kafka can store.
+func epochMillis(text string, otherwise time.Time) time.Time {
+	if text != "" {
+		if millis, err := strconv.ParseInt(text, 10, 64); err == nil && millis >= 0 {
+			return time.UnixMilli(millis)
+		}
+	}
+	return otherwise
+}
+
+// attributeHeaders sorts by name, since attributes have no order.
+func attributeHeaders(attributes map[string]string, except string) []connect.Header {
+	if len(attributes) == 0 {
+		return nil
+	}
+	headers := make([]connect.Header, 0, len(attributes))
+	for name, value := range attributes {
+		if name != except {
+			headers = append(headers, header(name, value))
+		}
+	}
+	slices.SortFunc(headers, func(a, b connect.Header) int { return strings.Compare(a.Name, b.Name) })
+	return headers
+}
+
+func header(name, value string) connect.Header {
+	return connect.Header{Name: name, Value: connect.Data{Schema: requiredString, Raw: connect.Text(value).Raw}}
+}

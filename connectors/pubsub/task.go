@@ -1,0 +1,312 @@
+package pubsub
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	gpubsub "cloud.google.com/go/pubsub/v2"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+const watchInterval = 500 * time.Millisecond
+
+// message is one delivery, from its receipt until it is settled.
+type message struct {
+	*gpubsub.Message
+	identity identity
+	received time.Time
+	size     int64
+	// settled is made, under the tracker's lock, once another copy waits for this one.
+	settled chan struct{}
+
+	// Guarded by the task's lock.
+	unsettled                 int // records
+	failed, expired, finished bool
+}
+
+// task holds messages from receipt to settlement.
+//
+// Any failure stops the session and gives back every message that was not
+// polled, and the next session starts only once that one is done. So no
+// message overtakes a failed one with the same ordering key.
+type task struct {
+	*engine
+	log       *slog.Logger
+	dial      dialer
+	partition *connect.Partition
+	tracker   *tracker
+	ledger    *ledger // nil unless exactly-once
+	health    health
+	counts    counts
+
+	messageRoom, byteRoom *semaphore.Weighted
+	wake                  chan struct{} // tells Poll of a message or an error
+	release               func()        // stops the watchdog and lets go of the tracker
+	unpacking             unpacking     // belongs to Poll
+
+	mu             sync.Mutex
+	session        *session
+	queued, polled []*message // oldest first
+	held, bytes    int64
+	err            error
+	// halted follows a transaction that failed or whose fate is unknown. Only
+	// reading the ledger again can tell which messages are in Kafka.
+	halted bool
+}
+
+func startTask(e *engine, env connect.Env, dial dialer, shared *tracker, book *ledger, releaseTracker func()) *task {
+	t := &task{
+		engine: e, log: env.Log, dial: dial, partition: e.partition(), tracker: shared, ledger: book,
+		health:      health{report: env.Trouble, streams: map[*stream]error{}},
+		messageRoom: semaphore.NewWeighted(e.maxMessages),
+		byteRoom:    semaphore.NewWeighted(e.maxBytes),
+		wake:        make(chan struct{}, 1),
+	}
+	ctx, stopWatching := context.WithCancel(context.Background())
+	t.release = sync.OnceFunc(func() {
+		stopWatching()
+		releaseTracker()
+	})
+	go t.watch(ctx)
+	return t
+}
+
+// admit is the subscriber's callback. An ordering key's next message waits
+// for it to return, which is as soon as this one is queued.
+func (t *task) admit(s *session, delivery *gpubsub.Message) {
+	m := &message{Message: delivery, received: time.Now(), size: int64(len(delivery.Data))}
+	m.identity = t.identify(m.ID, m.PublishTime, m.Attributes)
+	for name, value := range m.Attributes {
+		m.size += int64(len(name) + len(value))
+	}
+	t.counts.received.Add(1)
+	if t.claim(s, m) && !t.enqueue(s, m) {
+		t.tracker.release(m, false, m.received)
+		t.nack(m)
+	}
+}
+
+// claim reports whether m is to be written; if not, it has acked or nacked it.
+// A copy of a message in flight keeps its lease and waits for the outcome.
+func (t *task) claim(s *session, m *message) bool {
+	for {
+		delivered, settled := t.tracker.claim(m)
+		if delivered {
+			t.counts.suppressed.Add(1)
+			m.Ack()
+		}
+		if settled == nil {
+			return !delivered
+		}
+		select {
+		case <-settled:
+		case <-s.severed.Done():
+			t.nack(m)
+			return false
+		}
+	}
+}
+
+// enqueue waits for room, and reports false if the session stops first.
+func (t *task) enqueue(s *session, m *message) bool {
+	if t.messageRoom.Acquire(s.stopping, 1) != nil {
+		return false
+	}
+	if t.byteRoom.Acquire(s.stopping, min(m.size, t.maxBytes)) != nil {
+		t.messageRoom.Release(1)
+		return false
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if s.stopping.Err() != nil {
+		t.freeRoom(m)
+		return false
+	}
+	t.held, t.bytes = t.held+1, t.bytes+m.size
+	if t.queued = append(t.queued, m); len(t.queued) == 1 {
+		t.wakePoll()
+	}
+	return true
+}
+
+func (t *task) freeRoom(m *message) {
+	t.byteRoom.Release(min(m.size, t.maxBytes))
+	t.messageRoom.Release(1)
+}
+
+func (t *task) wakePoll() {
+	select {
+	case t.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (t *task) nack(m *message) {
+	t.counts.nacks.Add(1)
+	m.Nack()
+}
+
+// Settle acks each message whose records are all done, and nacks the others.
+func (t *task) Settle(outcomes []connect.Outcome) {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, o := range outcomes {
+		done := o.Result.Done()
+		if !done {
+			t.halted = t.ledger != nil
+			t.interrupt(now)
+		}
+		switch token := o.Token.(type) {
+		case *message:
+			t.settle(token, 1, done, now)
+		case *ledgerBatch:
+			if done {
+				t.tracker.locked(func() { t.ledger.committed(token) })
+			}
+		}
+	}
+}
+
+// settle accounts for some of a polled message's records.
+func (t *task) settle(m *message, records int, done bool, now time.Time) {
+	m.failed = m.failed || !done
+	if m.unsettled -= records; m.unsettled > 0 {
+		return
+	}
+	t.finish(m, now)
+	for len(t.polled) > 0 && t.polled[0].finished {
+		pop(&t.polled)
+	}
+}
+
+// finish tells the tracker before Pub/Sub, so that a redelivery finds the outcome.
+func (t *task) finish(m *message, now time.Time) {
+	t.tracker.release(m, !m.failed, now)
+	switch {
+	case m.expired:
+	case m.failed:
+		if t.overdue(m, now) {
+			t.counts.expiries.Add(1)
+		}
+		t.nack(m)
+	default:
+		m.Ack()
+	}
+	m.finished = true
+	t.held, t.bytes = t.held-1, t.bytes-m.size
+	t.freeRoom(m)
+}
+
+// interrupt stops the session and gives back what was not polled.
+func (t *task) interrupt(now time.Time) {
+	if t.session != nil {
+		t.session.stop()
+	}
+	for _, m := range t.queued {
+		m.failed = true
+		t.finish(m, now)
+	}
+	t.queued = nil
+}
+
+func (t *task) fail(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.err == nil {
+		t.err = err
+	}
+	t.interrupt(time.Now())
+	t.wakePoll()
+}
+
+func (t *task) watch(ctx context.Context) {
+	ticker := time.NewTicker(watchInterval)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case now := <-ticker.C:
+			t.expire(now)
+			t.tracker.trim(now)
+			t.health.age(now)
+		}
+	}
+}
+
+func (t *task) overdue(m *message, now time.Time) bool {
+	return now.Sub(m.received) >= t.deadlines.expiry
+}
+
+// expire nacks the messages that have been held for too long. A polled one
+// keeps its room until it settles, and may still turn out to be delivered.
+func (t *task) expire(now time.Time) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before := t.counts.expiries.Load()
+	if len(t.queued) > 0 && t.overdue(t.queued[0], now) {
+		t.interrupt(now)
+	}
+	for _, m := range t.polled {
+		if m.finished || m.expired || !t.overdue(m, now) {
+			continue
+		}
+		t.interrupt(now)
+		m.expired = true
+		// Under exactly-once its transaction may yet commit, so copies must go on waiting.
+		if t.ledger == nil {
+			t.tracker.release(m, false, now)
+		}
+		t.counts.expiries.Add(1)
+		t.nack(m)
+	}
+	if n := t.counts.expiries.Load() - before; n > 0 {
+		t.log.Warn("Nacked messages that Kafka did not confirm in time", "messages", n, "held", t.deadlines.expiry)
+	}
+}
+
+// Pause closes the streams and gives back what was not polled.
+func (t *task) Pause() {
+	now := time.Now()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.interrupt(now)
+	if u := t.unpacking; u.message != nil {
+		t.settle(u.message, u.batch.left, false, now)
+		t.unpacking = unpacking{}
+	}
+}
+
+// Resume leaves it to the next Poll to start a session.
+func (t *task) Resume() {}
+
+// Committed lets a later task tell that the offset was reset.
+func (t *task) Committed(context.Context, []connect.Position) {
+	t.tracker.locked(func() { t.tracker.offsetStored = true })
+}
+
+// Close waits for the last acks and nacks to go out.
+func (t *task) Close(ctx context.Context) error {
+	defer t.release()
+	t.Pause()
+	t.mu.Lock()
+	s := t.session
+	t.mu.Unlock()
+	if s != nil && !s.await(ctx, t.ackWait) {
+		t.log.Warn("Pub/Sub did not take the last acks in time; it will redeliver those messages")
+		s.sever()
+		s.await(ctx, t.closeWait)
+	}
+	return nil
+}
+
+func pop[T any](queue *[]*T) *T {
+	first := (*queue)[0]
+	(*queue)[0], *queue = nil, (*queue)[1:]
+	return first
+}

@@ -1,0 +1,69 @@
+package pubsub
+
+import (
+	"fmt"
+	"strings"
+
+	gpubsub "cloud.google.com/go/pubsub/v2"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+const batchLimitKey = "batch.max.decompressed.bytes"
+
+// VideoplazaSource returns the class com.videoplaza.dataflow.pubsub.PubsubSourceConnector,
+// with that connector's settings, records and Avro batch messages.
+func VideoplazaSource() connect.Plugin {
+	return newPlugin("com.videoplaza.dataflow.pubsub.PubsubSourceConnector", "com.videoplaza.dataflow.pubsub.source.task.PubsubSourceTask",
+		func(e engine) connect.Source { return &videoplazaSource{engine: e} })
+}
+
+type videoplazaSource struct {
+	engine
+	keyAttribute, timeAttribute, batchAttribute string
+	avro                                        avroReader
+}
+
+func (s *videoplazaSource) Declare(c *connect.Config) {
+	s.shape, s.unpack = s.record, s.entries
+	s.declareRoute(c, "project", "subscription", "topic")
+	c.String(&s.keyAttribute, "key.attribute", "Attribute that becomes the record's key. A message without it is keyed by its ID.")
+	c.String(&s.timeAttribute, "timestamp.attribute",
+		"Attribute that becomes the record's timestamp, in epoch milliseconds. A message without a readable one gets its publish time.")
+	s.declareStreaming(c, "10000", "1000000000")
+	c.String(&s.batchAttribute, "batch.type.attribute",
+		"Attribute that marks, with the value avro, a message as an Avro container with one record in each entry.").Default("batch.type")
+	c.Int(&s.avro.limit, batchLimitKey, "Most bytes that one Avro container may hold once decompressed.").Default("33554432").AtLeast(1)
+
+	c.Refuse("payload.verifier", "Penstock cannot run a Java class, and will not skip its check unasked: remove the setting")
+	c.NoEffect("avro.payload.verifier.subject", "payloads are not verified")
+	c.NoEffect("max.conversion.failures.ack", "errors.tolerance decides what becomes of a message that cannot be converted")
+	c.NoEffect("poll.timeout.ms", "a poll returns as soon as there is a message")
+	c.NoEffect("histogram.update.interval.ms", "metrics are current whenever /metrics is read")
+	c.NoEffect("debug.log.sparsity", "single messages are not logged")
+	c.NoEffect("netty.event.loop.count", "Penstock does not use Netty")
+}
+
+func (s *videoplazaSource) record(m *gpubsub.Message, r *connect.Record) {
+	key, ok := m.Attributes[s.keyAttribute]
+	if !ok {
+		key = m.ID
+	}
+	r.Key, r.Value, r.Time = connect.Text(key), body(m), epochMillis(m.Attributes[s.timeAttribute], m.PublishTime)
+}
+
+func (s *videoplazaSource) entries(m *gpubsub.Message) (*avroBatch, error) {
+	kind, isBatch := m.Attributes[s.batchAttribute]
+	if !isBatch {
+		return nil, nil
+	}
+	if !strings.EqualFold(kind, "avro") {
+		return nil, fmt.Errorf("the attribute %s is %q, but the only batch type is avro", s.batchAttribute, kind)
+	}
+	batch, err := s.avro.open(m.Data)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the Avro batch: %w", err)
+	}
+	batch.entry.ID, batch.entry.PublishTime = m.ID, epochMillis(m.Attributes[s.timeAttribute], m.PublishTime)
+	return batch, nil
+}
