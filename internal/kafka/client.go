@@ -27,6 +27,7 @@ const (
 // writers, fetchers and group members start. It is safe for concurrent use.
 type Client struct {
 	settings Settings
+	security *security
 	log      *slog.Logger
 	life     context.Context
 	end      context.CancelFunc
@@ -49,11 +50,14 @@ type idleConn struct {
 	expiry *time.Timer
 }
 
-// NewClient returns a client that connects on first use.
-func NewClient(s *Settings, log *slog.Logger) (*Client, error) {
-	c := &Client{settings: s.filled(), log: log, endpoints: map[string]*endpoint{}}
+// NewClient reads the TLS stores and returns a client that connects on first use.
+func NewClient(s *Settings, log *slog.Logger) (c *Client, err error) {
+	c = &Client{settings: s.filled(), log: log, endpoints: map[string]*endpoint{}}
 	if len(c.settings.Servers) == 0 {
 		return nil, errors.New("bootstrap.servers is empty: give at least one broker as host:port")
+	}
+	if c.security, err = newSecurity(&c.settings); err != nil {
+		return nil, err
 	}
 	if log == nil {
 		c.log = slog.New(slog.DiscardHandler)
@@ -95,7 +99,10 @@ func (c *Client) ask(ctx context.Context, address string, request func(*conn) er
 	if err != nil {
 		return err
 	}
-	return c.askOn(ctx, e, cn, request)
+	if err = c.askOn(ctx, e, cn, request); cn.isCut() && !c.settings.security.usesSASL() {
+		return c.diagnose(ctx, address, err) // a listener that wants a login hangs up only now
+	}
+	return err
 }
 
 func (c *Client) askOn(ctx context.Context, e *endpoint, cn *conn, request func(*conn) error) error {

@@ -22,9 +22,10 @@ const longestPoll = 30 * time.Second
 // conn is a connection to one broker, for one request at a time.
 type conn struct {
 	*sarama.Broker
-	life   context.Context // ends when the connection is cut
-	end    context.CancelFunc
-	socket *countingSocket
+	life     context.Context // ends when the connection is cut
+	end      context.CancelFunc
+	socket   *countingSocket // beneath TLS, so that closing it never waits
+	security *security
 }
 
 // dial opens a dedicated connection, which the caller must cut. It gives up on
@@ -49,7 +50,10 @@ func (c *Client) open(ctx context.Context, address, clientID string, patience ti
 	if err != nil {
 		return nil, err
 	}
-	cn := &conn{Broker: sarama.NewBroker(address), socket: &countingSocket{Conn: socket}}
+	cn := &conn{Broker: sarama.NewBroker(address), socket: &countingSocket{Conn: socket}, security: c.security}
+	if socket, err = c.secure(ctx, cn.socket, address); err != nil {
+		return nil, err
+	}
 	cn.life, cn.end = context.WithCancel(c.life)
 
 	config := sarama.NewConfig()
@@ -57,7 +61,8 @@ func (c *Client) open(ctx context.Context, address, clientID string, patience ti
 	config.ClientID = clientID
 	config.MetricRegistry = noMetrics{}
 	config.Net.ReadTimeout, config.Net.WriteTimeout = patience, patience
-	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, connected{cn.socket}
+	config.Net.Proxy.Enable, config.Net.Proxy.Dialer = true, connected{socket}
+	c.security.configure(cn.life, config)
 	err = cn.Open(config)
 	context.AfterFunc(cn.life, cn.release)
 	if err == nil {
@@ -65,7 +70,7 @@ func (c *Client) open(ctx context.Context, address, clientID string, patience ti
 	}
 	if err != nil {
 		cn.cut()
-		return nil, err
+		return nil, c.diagnose(ctx, address, err)
 	}
 	return cn, nil
 }
@@ -124,12 +129,18 @@ func (c *conn) call(ctx context.Context, request func() error) error {
 	if _, classified := errors.AsType[codeError](err); classified {
 		return err
 	}
-	if code, bare := err.(sarama.KError); bare { //nolint:errorlint // a wrapped code comes from a failed login
+	failure := c.security.failure(c.Addr(), err)
+	if code := codeOf(err); failure == nil && code != sarama.ErrNoError {
 		return fromCode(code, nil)
 	}
 	c.cut()
-	if ctx.Err() != nil {
+	switch {
+	case ctx.Err() != nil && errors.As(err, new(loginError)):
+		return interrupted(ctx, "the token service, for broker "+c.Addr())
+	case ctx.Err() != nil:
 		return interrupted(ctx, "broker "+c.Addr())
+	case failure != nil:
+		return failure
 	}
 	return c.broken(err)
 }

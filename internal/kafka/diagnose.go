@@ -1,0 +1,95 @@
+package kafka
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// Requests for probes: size, API key, version, correlation id and no client id.
+const (
+	probeID          = "\x00\x00\x00\x2a"
+	apiVersionsProbe = "\x00\x00\x00\x0a" + "\x00\x12\x00\x00" + probeID + "\xff\xff"
+	handshakeProbe   = "\x00\x00\x00\x0d" + "\x00\x11\x00\x01" + probeID + "\xff\xff" + "\x00\x01?" // asks for the mechanism "?"
+)
+
+// diagnose looks into a broker that hung up on a new connection. That is all a
+// listener with another security.protocol does, and it looks just like a broker
+// going down, so only a probe that gets an answer makes cause a lasting error.
+// No probe carries a credential.
+func (c *Client) diagnose(ctx context.Context, address string, cause error) error {
+	if !connect.IsRetriable(cause) || ctx.Err() != nil || errors.As(cause, new(loginError)) {
+		return cause
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	s := &c.settings.security
+	mismatch := func(finding, choices string) error {
+		return fmt.Errorf("broker %s %s, and security.protocol is %s: use %s, or another port in bootstrap.servers",
+			address, finding, s.protocol, choices)
+	}
+	switch {
+	case s.usesTLS() && c.probe(ctx, address, speaksPlainKafka):
+		return mismatch("does not speak TLS", "PLAINTEXT or SASL_PLAINTEXT")
+	case !s.usesTLS() && c.probe(ctx, address, speaksTLS):
+		return mismatch("speaks TLS", "SSL or SASL_SSL")
+	case !s.usesSASL() && c.probe(ctx, address, func(socket net.Conn) bool { return c.wantsLogin(socket, address) }):
+		return mismatch("wants a SASL login", "SASL_SSL or SASL_PLAINTEXT")
+	}
+	return cause
+}
+
+func (c *Client) probe(ctx context.Context, address string, test func(net.Conn) bool) bool {
+	socket, err := c.connectSocket(ctx, address)
+	if err != nil {
+		return false
+	}
+	defer socket.Close()
+	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
+	return test(socket)
+}
+
+// speaksTLS trusts nobody, so the handshake ends at the server's certificate.
+func speaksTLS(socket net.Conn) bool {
+	answered := false
+	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
+	_ = tls.Client(socket, &tls.Config{ServerName: host, InsecureSkipVerify: true, VerifyConnection: func(tls.ConnectionState) error {
+		answered = true
+		return errors.ErrUnsupported
+	}}).Handshake()
+	return answered
+}
+
+func speaksPlainKafka(socket net.Conn) bool {
+	_, answered := exchange(socket, apiVersionsProbe)
+	return answered
+}
+
+func (c *Client) wantsLogin(socket net.Conn, address string) bool {
+	if c.settings.security.usesTLS() {
+		socket = tls.Client(socket, c.tlsFor(address))
+	}
+	code, _ := exchange(socket, handshakeProbe)
+	return code == sarama.ErrUnsupportedSASLMechanism // a listener without SASL says "illegal state"
+}
+
+// exchange sends a probe and returns the error code that its answer begins with.
+func exchange(socket net.Conn, request string) (code sarama.KError, answered bool) {
+	var head [10]byte
+	if _, err := io.WriteString(socket, request); err != nil {
+		return 0, false
+	}
+	if _, err := io.ReadFull(socket, head[:]); err != nil || string(head[4:8]) != probeID {
+		return 0, false
+	}
+	return sarama.KError(binary.BigEndian.Uint16(head[8:])), true
+}
