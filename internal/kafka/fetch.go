@@ -79,6 +79,11 @@ type Fetched struct {
 	Preferred int32
 	// Epochs marks the first fetched offset of each leader epoch.
 	Epochs []EpochStart
+	// Size estimates the uncompressed bytes of all the batches, and Largest
+	// those of the largest. Span counts the offsets that they cover.
+	Size, Largest, Span int64
+	// Throttled says that the broker left the partition out of its reply.
+	Throttled bool
 }
 
 // EpochStart says that a leader epoch wrote an offset, and none fetched before it.
@@ -118,7 +123,8 @@ func (f *Fetcher) Fetch(ctx context.Context, request FetchRequest) (FetchReply, 
 		switch block := response.GetBlock(want.Topic, want.Partition); {
 		case response.ErrorCode != 0:
 			part.Err = fetchError(want, sarama.KError(response.ErrorCode))
-		case block == nil: // a throttled reply is empty
+		case block == nil:
+			part.Throttled = true
 		case block.Err != sarama.ErrNoError:
 			part.Err = fetchError(want, block.Err)
 		default:
@@ -153,7 +159,7 @@ func (f *Fetcher) exchange(ctx context.Context, request *sarama.FetchRequest) (r
 		}
 	}
 	link := f.conn
-	var before int64
+	before := link.received()
 	var reply *sarama.FetchResponse
 	var unreadable error
 	err = link.call(ctx, func() (err error) {
@@ -168,7 +174,7 @@ func (f *Fetcher) exchange(ctx context.Context, request *sarama.FetchRequest) (r
 	if err != nil {
 		return nil, 0, cmp.Or(unreadable, err)
 	}
-	return reply, before, nil
+	return reply, link.received() - before, nil
 }
 
 func fetchError(want Want, code sarama.KError) error {

@@ -107,6 +107,7 @@ func countBefore(batch *sarama.RecordBatch, offset int64) int {
 // decoding took beyond the reply's own bytes.
 func (f *Fetched) read(block *sarama.FetchResponseBlock, readCommitted bool) (memory int64) {
 	f.End, f.Preferred = block.HighWaterMarkOffset, block.PreferredReadReplica
+	from := f.Next
 	var aborted abortFilter
 	if readCommitted {
 		f.End, aborted = block.LastStableOffset, newAbortFilter(block.AbortedTransactions)
@@ -124,9 +125,12 @@ func (f *Fetched) read(block *sarama.FetchResponseBlock, readCommitted bool) (me
 			f.Next = max(f.Next, batch.FirstOffset)
 			break
 		}
-		memory += decodedSize(batch)
+		size, decoded := measureFetched(batch)
+		f.Size, f.Largest, memory = f.Size+size, max(f.Largest, size), memory+decoded
+		from = min(from, batch.FirstOffset)
 		f.add(batch, aborted.hides(batch) || batch.Control)
 	}
+	f.Span = f.Next - from
 	return memory
 }
 
@@ -147,20 +151,21 @@ func (f *Fetched) add(batch *sarama.RecordBatch, hidden bool) {
 	f.Next = batch.LastOffset() + 1
 }
 
-func decodedSize(batch *sarama.RecordBatch) int64 {
-	size := decodedBatchSize + decodedRecordSize*int64(len(batch.Records))
-	inflated := 0
+// measureFetched estimates a batch's uncompressed size, and what decoding it allocated.
+func measureFetched(batch *sarama.RecordBatch) (size, decoded int64) {
+	const batchFraming, recordFraming, headerFraming = 61, 10, 2
+	size, decoded = batchFraming, decodedBatchSize+decodedRecordSize*int64(len(batch.Records))
 	for _, r := range batch.Records {
-		inflated += len(r.Key) + len(r.Value)
+		size += int64(recordFraming + len(r.Key) + len(r.Value))
 		for _, h := range r.Headers {
-			size += decodedHeaderSize
-			inflated += len(h.Key) + len(h.Value)
+			size += int64(headerFraming + len(h.Key) + len(h.Value))
+			decoded += decodedHeaderSize
 		}
 	}
 	if batch.Codec != sarama.CompressionNone {
-		size += int64(inflated)
+		decoded += size
 	}
-	return size
+	return size, decoded
 }
 
 // endOfEmptiedBatches returns the offset after a reply's batches, or 0. Sarama

@@ -1,0 +1,289 @@
+package microbatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"iter"
+	"time"
+
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/plan"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// chunkBytes ends a chunk once its records are that large.
+const chunkBytes = 1 << 20
+
+// Range is the offsets [From, Until) of a partition. Compaction and
+// transactions leave offsets that hold no record.
+type Range struct {
+	TopicPartition
+	From, Until int64
+}
+
+// Record is a Kafka record. Its bytes must not be changed, and keep the whole
+// fetch they came in alive: copy those that are kept for long.
+type Record struct {
+	TopicPartition
+	Offset int64
+	// Time is zero for a record with no timestamp.
+	Time time.Time
+	// Key and Value are nil where they are null.
+	Key, Value []byte
+	// Headers is valid until the batch is read further.
+	Headers []Header
+}
+
+// Header is a record header. Names may repeat.
+type Header struct {
+	Name  string
+	Value []byte
+}
+
+// Chunk is a run of one partition's records. One with no record only moves
+// the position: past markers, to a resolved start, or past lost data.
+type Chunk struct {
+	// Range runs up to where the partition resumes after the chunk.
+	Range
+	TopicID string
+	Records []Record
+	// Bytes is the size of the records' keys, values and headers.
+	Bytes int
+}
+
+// Batch is a set of ranges, whose records stream in as they are read.
+type Batch struct {
+	reader *Reader
+	number int64
+	began  time.Time
+	late   time.Duration
+
+	// The reader's lock guards the rest.
+	parts      []part
+	unfinished int
+	offsets    int64 // read so far
+	headers    []Header
+	done       bool
+}
+
+// part is a partition's share of a batch.
+type part struct {
+	partition   *partition
+	from, until int64 // as planned
+	pieces      int
+	read        bool // reached is set
+	reached     Offset
+}
+
+// Ranges returns what was planned, with a split range as its pieces.
+func (b *Batch) Ranges() []Range {
+	var ranges []Range
+	for i := range b.parts {
+		part := &b.parts[i]
+		bounds := plan.Cut(part.from, part.until, part.pieces)
+		for j := range part.pieces {
+			ranges = append(ranges, Range{TopicPartition(part.partition.name), bounds[j], bounds[j+1]})
+		}
+	}
+	return ranges
+}
+
+// Records goes through the rest of the batch. An error is the last item.
+func (b *Batch) Records(ctx context.Context) iter.Seq2[Record, error] {
+	return func(yield func(Record, error) bool) {
+		// One at a time, so that a commit never covers a record not yet seen.
+		var one [1]Record
+		for {
+			switch chunk, err := b.Read(ctx, one[:]); {
+			case err == io.EOF: //nolint:errorlint // a broken connection wraps EOF
+				return
+			case err != nil:
+				yield(Record{}, err)
+				return
+			case len(chunk.Records) > 0 && !yield(one[0], nil):
+				return
+			}
+		}
+	}
+}
+
+// Read blocks until it can fill the start of dst, which must not be empty,
+// with one partition's next records, about 1 MiB of them at most. It returns
+// io.EOF itself at the end of the batch. A cancelled call loses nothing.
+func (b *Batch) Read(ctx context.Context, dst []Record) (Chunk, error) {
+	if len(dst) == 0 {
+		return Chunk{}, errors.New("microbatch: Read needs room for a record")
+	}
+	r := b.reader
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var deadline time.Time
+	for r.err == nil {
+		if r.batch != b || b.unfinished == 0 {
+			return Chunk{}, io.EOF
+		}
+		if chunk, ok := b.take(dst); ok {
+			return chunk, nil
+		}
+		switch now := time.Now(); {
+		case b.unfinished == 0:
+			continue
+		case deadline.IsZero():
+			deadline = now.Add(r.config.PollTimeout)
+		case !now.Before(deadline):
+			return Chunk{}, b.giveUp()
+		}
+		if err := r.awaitData(ctx, deadline); err != nil {
+			return Chunk{}, err
+		}
+	}
+	return Chunk{}, r.err
+}
+
+// ReadReady is [Batch.Read] that never waits: it reports false instead.
+func (b *Batch) ReadReady(dst []Record) (Chunk, bool) {
+	r := b.reader
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.batch != b || len(dst) == 0 {
+		return Chunk{}, false
+	}
+	return b.take(dst)
+}
+
+func (b *Batch) giveUp() error {
+	r := b.reader
+	err := ErrTimeout
+	for i := range b.parts {
+		if p := b.parts[i].partition; p.part != nil {
+			err = fmt.Errorf("%w: waited %v for %v at offset %d", ErrTimeout, r.config.PollTimeout, p.name, p.position)
+			break
+		}
+	}
+	r.troubles.set(stalled, err)
+	r.endBatch()
+	return err
+}
+
+// take hands over from the ready partitions in turn.
+func (b *Batch) take(dst []Record) (chunk Chunk, ok bool) {
+	r := b.reader
+	for !ok && r.ready.first != nil {
+		p := r.ready.pop()
+		chunk = Chunk{Range: Range{TopicPartition(p.name), p.position, p.position}, TopicID: p.topicID}
+		freed := false
+		if head := p.lanes[0]; !p.moved && p.position < p.until && len(head.queue) > 0 {
+			freed = b.drain(p, head, &chunk, dst)
+			r.troubles.set(stalled, nil)
+		}
+		if ok = p.moved || chunk.Until > chunk.From; ok {
+			p.moved, p.part.read, p.part.reached = false, true, Offset{p.position, p.topicID}
+			b.offsets += chunk.Until - chunk.From
+		}
+		if p.position >= p.until {
+			p.part = nil
+			b.unfinished--
+		}
+		if r.review(p) || freed {
+			r.dispatch()
+		}
+	}
+	return chunk, ok
+}
+
+// drain moves records from the lane's first load to the chunk, and reports
+// whether that made room to fetch more.
+func (b *Batch) drain(p *partition, head *lane, chunk *Chunk, dst []Record) (freed bool) {
+	r, first := b.reader, &head.queue[0]
+	b.fill(chunk, dst, &first.records, p.until)
+	n := len(chunk.Records)
+	if n > 0 {
+		p.position = chunk.Records[n-1].Offset + 1
+	} else {
+		p.position = min(first.next, p.until)
+	}
+	chunk.Until = p.position
+	first.route.queued -= n
+	freed = first.route.queued < r.config.Prefetch.Records && first.route.queued+n >= r.config.Prefetch.Records
+	if p.position >= first.next {
+		freed = r.unload(first) || freed
+		head.queue = head.queue[1:]
+	}
+	return freed
+}
+
+func (b *Batch) fill(chunk *Chunk, dst []Record, records *kafka.Records, until int64) {
+	n, size, headers := 0, 0, b.headers[:0]
+	for ; n < len(dst) && size < chunkBytes && records.Len() > 0; n++ {
+		fetched := records.First()
+		if fetched.Offset() >= until {
+			break
+		}
+		record := &dst[n]
+		record.TopicPartition, record.Offset, record.Time = chunk.TopicPartition, fetched.Offset(), fetched.Time()
+		record.Key, record.Value, record.Headers = fetched.Key(), fetched.Value(), nil
+		size += len(record.Key) + len(record.Value)
+		if count := fetched.Headers(); count > 0 {
+			for i := range count {
+				name, value := fetched.Header(i)
+				headers = append(headers, Header{name, value})
+				size += len(name) + len(value)
+			}
+			record.Headers = headers[len(headers)-count : len(headers) : len(headers)]
+		}
+		records.DropFirst()
+	}
+	chunk.Records, chunk.Bytes, b.headers = dst[:n], size, headers
+}
+
+// Done tells backpressure that the batch is dealt with. A commit implies it.
+func (b *Batch) Done() {
+	r := b.reader
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if b.done || r.config.Backpressure == nil {
+		return
+	}
+	b.done = true
+	now := time.Now()
+	if rate, ok := r.pid.Observe(plan.Sample{End: now, Count: b.offsets, Took: now.Sub(b.began), Late: b.late}); ok {
+		r.rate = rate
+	}
+}
+
+// Commit stores how far the batch has been read. If ctx ends first, the commit
+// still goes on.
+func (b *Batch) Commit(ctx context.Context) error {
+	result := make(chan error, 1)
+	b.CommitAsync(func(err error) { result <- err })
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// CommitAsync is [Batch.Commit] in the background. It passes the result to
+// done, which may be nil and must not commit and wait, or close the Reader. A
+// batch never undoes a later one, and a failed commit is made up by the next.
+func (b *Batch) CommitAsync(done func(error)) {
+	b.Done()
+	offsets := map[TopicPartition]Offset{}
+	b.reader.mu.Lock()
+	for i := range b.parts {
+		if part := &b.parts[i]; part.read {
+			offsets[TopicPartition(part.partition.name)] = part.reached
+		}
+	}
+	b.reader.mu.Unlock()
+	if done == nil {
+		done = func(err error) {
+			if err != nil {
+				b.reader.config.Log.Warn("Cannot commit offsets", "cause", err)
+			}
+		}
+	}
+	b.reader.commits.add(b.number, offsets, done)
+}

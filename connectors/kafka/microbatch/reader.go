@@ -1,0 +1,296 @@
+// Package microbatch reads Kafka in planned ranges of offsets, with rate
+// limits, backpressure, prefetch and splitting of skewed ranges.
+//
+// [Open] a [Reader], take each [Batch] with [Reader.Next], go through its
+// records, and commit it. Each partition's records come in order. The reader
+// outlasts passing faults, and never passes over data without saying so.
+package microbatch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/plan"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// Errors of a [Reader], for errors.Is.
+var (
+	// ErrDataLoss says that records were removed before they were read, or that
+	// the log no longer is the one that was being read. It ends the Reader.
+	ErrDataLoss = errors.New("data loss")
+	// ErrTimeout ends a batch whose data did not come within the PollTimeout.
+	// What was read can be committed, and the next batch takes up the rest.
+	ErrTimeout = errors.New("planned records did not arrive in time")
+	// ErrClosed says that the Reader is closed.
+	ErrClosed = errors.New("the reader is closed")
+)
+
+// Reader reads one subscription. One goroutine at a time takes and reads its
+// batches; any may commit them, ask for Stats or call Close.
+type Reader struct {
+	config   Config
+	settings kafka.FetchSettings
+	client   *kafka.Client
+	release  func()
+	commits  committer
+	life     context.Context
+	end      context.CancelFunc
+	workers  sync.WaitGroup // the surveyor and the fetches
+	surveyor surveyor
+	wake     chan struct{} // tells a waiting Next or Read to look again
+
+	mu         sync.Mutex
+	err        error // why the Reader has ended
+	troubles   troubles
+	partitions []*partition
+
+	batch   *Batch     // being read, or nil
+	batches int64      // planned so far
+	planned int64      // offsets in the latest batch
+	ready   readyQueue // those of the batch with something to hand over
+	starved bool       // Next or Read waits for data
+	due     time.Time  // of the next batch
+	pid     plan.PID
+	rate    float64 // offsets per second; 0 is no limit
+
+	pool      pool
+	routes    map[routeKey]*route
+	held      int64   // memory of the replies that queues keep alive
+	reserved  int64   // memory expected of the fetches under way
+	expansion float64 // memory per byte fetched
+	caution   int     // single-batch fetches to make after an unreadable reply
+}
+
+// Open finds the subscription's partitions and where to start in them. The
+// context bounds this call, not the Reader.
+func Open(ctx context.Context, config Config) (*Reader, error) {
+	if err := config.check(); err != nil {
+		return nil, err
+	}
+	config.fillDefaults()
+	r := &Reader{
+		config: config, wake: make(chan struct{}, 1), troubles: troubles{report: config.OnTrouble},
+		routes: map[routeKey]*route{}, expansion: firstExpansion,
+	}
+	err := connect.Parse(r.settings.Declare, config.Client, nil).Err()
+	if err == nil {
+		r.client, r.release, err = origin.Connect(&r.settings.Settings)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("microbatch: Client: %w", err)
+	}
+	r.life, r.end = context.WithCancel(context.Background())
+	r.pool.init(r.client, config.Pool, &r.mu)
+	r.surveyor.init(r)
+	if r.commits.store = config.Store; config.Group != "" {
+		r.commits.store = groupStore{r.client, config.Group}
+	}
+	if b := config.Backpressure; b != nil {
+		r.rate = b.InitialRate
+		r.pid = plan.PID{Proportional: b.Proportional, Integral: b.Integral, Derived: b.Derived, MinRate: b.MinRate, Interval: config.Interval}
+	}
+	if err := r.surveyor.first(ctx); err != nil {
+		return nil, errors.Join(err, r.Close())
+	}
+	r.workers.Go(func() { r.surveyor.run(r.life) })
+	return r, nil
+}
+
+// Close waits for commits under way, and returns the error of the last one.
+func (r *Reader) Close() error {
+	r.mu.Lock()
+	r.fail(ErrClosed)
+	r.mu.Unlock()
+	r.workers.Wait()
+	err := r.commits.close()
+	r.release()
+	return err
+}
+
+// fail ends the Reader, unless it has ended already.
+func (r *Reader) fail(err error) {
+	if r.err == nil {
+		r.err = err
+		r.end()
+		r.pool.close()
+		r.signal()
+	}
+}
+
+func (r *Reader) continuous() bool { return r.config.Interval == 0 }
+
+func (r *Reader) signal() {
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
+}
+
+// wait lets go of the lock until a signal, or until the deadline if there is one.
+func (r *Reader) wait(ctx context.Context, deadline time.Time) error {
+	var expiry <-chan time.Time
+	if !deadline.IsZero() {
+		timer := time.NewTimer(time.Until(deadline))
+		defer timer.Stop()
+		expiry = timer.C
+	}
+	r.mu.Unlock()
+	select {
+	case <-r.wake:
+	case <-expiry:
+	case <-ctx.Done():
+	}
+	r.mu.Lock()
+	if r.err != nil {
+		return r.err
+	}
+	return ctx.Err()
+}
+
+// awaitData is wait for a caller with nothing to hand over, whose needs are
+// fetched whatever the bounds on prefetch.
+func (r *Reader) awaitData(ctx context.Context, deadline time.Time) error {
+	r.starved = true
+	defer func() { r.starved = false }()
+	r.dispatch()
+	return r.wait(ctx, deadline)
+}
+
+// Next blocks until a batch is due and has records or new positions in it.
+// Whatever was not read of the previous batch is planned again. After an error
+// other than the context's, the Reader can only be closed.
+func (r *Reader) Next(ctx context.Context) (*Batch, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.endBatch()
+	for r.err == nil {
+		var began time.Time
+		var late time.Duration
+		var err error
+		if !r.continuous() {
+			if began, late, err = r.awaitTurn(ctx); err != nil {
+				return nil, err
+			}
+		}
+		if r.batch = r.plan(); r.batch != nil {
+			r.batch.began, r.batch.late = began, late
+			r.dispatch()
+			return r.batch, nil
+		}
+		if r.continuous() {
+			if err = r.awaitData(ctx, time.Time{}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return nil, r.err
+}
+
+// awaitTurn waits until a batch is due and the partitions' ends are fresh.
+func (r *Reader) awaitTurn(ctx context.Context) (began time.Time, late time.Duration, err error) {
+	for err == nil && time.Now().Before(r.due) {
+		err = r.wait(ctx, r.due)
+	}
+	began = time.Now()
+	if err == nil && !r.due.IsZero() {
+		late = began.Sub(r.due)
+		r.surveyor.ask(false)
+		for err == nil && r.surveyor.finished.Before(began) {
+			err = r.wait(ctx, time.Time{})
+		}
+	}
+	if err == nil {
+		r.due = began.Add(r.config.Interval)
+	}
+	return began, late, err
+}
+
+// plan returns the next batch, or nil if it would hold nothing.
+func (r *Reader) plan() *Batch {
+	var chosen []*partition
+	var lags []int64
+	for _, p := range r.partitions {
+		lag := p.end - p.position
+		if r.continuous() {
+			lag = p.lanes[0].next - p.position
+		}
+		if lag > 0 && p.leader != noBroker || p.moved {
+			chosen, lags = append(chosen, p), append(lags, lag)
+		}
+	}
+	if chosen == nil {
+		r.troubles.set(stalled, nil)
+		return nil
+	}
+	sizes := plan.Sizes(lags, plan.Limits{
+		Max: r.config.MaxRatePerPartition, Min: r.config.MinRatePerPartition, Rate: r.rate, Interval: r.config.Interval,
+	})
+	pieces := plan.Pieces(sizes, r.config.MaxSizeRatio)
+	r.batches, r.planned = r.batches+1, 0
+	b := &Batch{reader: r, number: r.batches, parts: make([]part, len(chosen)), unfinished: len(chosen)}
+	for i, p := range chosen {
+		p.until, p.part = p.position+sizes[i], &b.parts[i]
+		*p.part = part{partition: p, from: p.position, until: p.until, pieces: pieces[i]}
+		r.planned += sizes[i]
+		r.review(p)
+	}
+	return b
+}
+
+// endBatch gives up what is left of the batch being read.
+func (r *Reader) endBatch() {
+	if r.batch == nil {
+		return
+	}
+	for i := range r.batch.parts {
+		p := r.batch.parts[i].partition
+		p.part, p.until, p.listed = nil, p.position, false
+	}
+	r.batch, r.ready = nil, readyQueue{}
+}
+
+// Stats is a snapshot of a [Reader].
+type Stats struct {
+	Partitions []PartitionStats
+	// Batches counts the batches so far, and BatchSize the offsets of the latest.
+	Batches, BatchSize int64
+	// RateLimit is what backpressure allows, in offsets per second; 0 is no limit.
+	RateLimit float64
+	// Consumers are in the pool now, and ConsumersOpened ever were.
+	Consumers, ConsumersOpened int
+	// PrefetchedRecords wait to be read, and keep PrefetchedBytes of memory alive.
+	PrefetchedRecords int
+	PrefetchedBytes   int64
+}
+
+// PartitionStats is the state of one partition.
+type PartitionStats struct {
+	TopicPartition
+	// Lag counts the offsets from the next to be read to the last known end.
+	Lag int64
+	// Skipped counts offsets lost to retention under SkipLostData.
+	Skipped int64
+}
+
+// Stats returns the Reader's present state, with no I/O.
+func (r *Reader) Stats() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stats := Stats{
+		Batches: r.batches, BatchSize: r.planned, RateLimit: r.rate,
+		Consumers: r.pool.size(), ConsumersOpened: r.pool.opened, PrefetchedBytes: r.held,
+	}
+	for _, route := range r.routes {
+		stats.PrefetchedRecords += route.queued
+	}
+	for _, p := range r.partitions {
+		stats.Partitions = append(stats.Partitions, PartitionStats{TopicPartition(p.name), max(p.end-p.position, 0), p.skipped})
+	}
+	return stats
+}
