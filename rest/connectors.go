@@ -1,0 +1,232 @@
+package rest
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"github.com/penstock-connect/penstock/runtime"
+)
+
+// expansion holds the parts of a connector that were asked for.
+type expansion struct {
+	Status *runtime.ConnectorStatus `json:"status,omitempty"`
+	Info   *runtime.ConnectorInfo   `json:"info,omitempty"`
+}
+
+type topicList struct {
+	Topics []string `json:"topics"`
+}
+
+type offsetList struct {
+	Offsets []runtime.Offset `json:"offsets"`
+}
+
+type message struct {
+	Message string `json:"message"`
+}
+
+func listConnectors(c *call) (reply, error) {
+	expand, ok := c.URL.Query()["expand"]
+	if !ok {
+		names, err := c.worker.Connectors(c.Context())
+		return found(orEmpty(names), err)
+	}
+	overview, err := c.worker.Overview(c.Context())
+	expanded := make(map[string]expansion, len(overview))
+	for name, all := range overview {
+		var e expansion
+		if slices.Contains(expand, "status") {
+			e.Status = new(shownStatus(all.Status))
+		}
+		if slices.Contains(expand, "info") {
+			e.Info = new(c.shownInfo(all.Info))
+		}
+		expanded[name] = e
+	}
+	return found(expanded, err)
+}
+
+func createConnector(c *call) (reply, error) {
+	object, err := c.object()
+	if err != nil {
+		return reply{}, err
+	}
+	for _, member := range slices.Sorted(maps.Keys(object)) {
+		// Clients send tasks and type back from a reply.
+		if !slices.Contains([]string{"name", "config", "initial_state", "tasks", "type"}, member) {
+			return reply{}, badBody(fmt.Errorf(`unknown member %.200q: send {"name": ..., "config": {...}}, with the settings inside config`, member))
+		}
+	}
+	request, err := object.Connector()
+	if err != nil {
+		return reply{}, badBody(err)
+	}
+	if err := c.unmask(request.Name, request.Values); err != nil {
+		return reply{}, err
+	}
+	info, err := c.worker.Create(c.Context(), request.Name, request.Values, request.InitialState)
+	return c.created(info), err
+}
+
+func (c *call) created(info runtime.ConnectorInfo) reply {
+	return reply{code: http.StatusCreated, body: c.shownInfo(info), location: connectorPath(info.Name)}
+}
+
+func connectorPath(name string) string { return "/connectors/" + escapeSegment(name) }
+
+func getConnector(c *call) (reply, error) {
+	info, err := c.worker.Connector(c.Context(), c.name())
+	return found(c.shownInfo(info), err)
+}
+
+func getConfig(c *call) (reply, error) {
+	info, err := c.worker.Connector(c.Context(), c.name())
+	return found(c.shownConfig(info.Config), err)
+}
+
+func (c *call) settings() (map[string]string, error) {
+	object, err := c.object()
+	if err != nil {
+		return nil, err
+	}
+	if _, isWrapped := object["config"].(map[string]any); isWrapped {
+		return nil, refusal(http.StatusBadRequest, `Invalid request body: send the settings alone, with no "config" around them`)
+	}
+	settings, err := object.Settings()
+	return settings, badBody(err)
+}
+
+func putConfig(c *call) (reply, error) {
+	config, err := c.settings()
+	if err != nil {
+		return reply{}, err
+	}
+	if err := c.unmask(c.name(), config); err != nil {
+		return reply{}, err
+	}
+	info, created, err := c.worker.PutConfig(c.Context(), c.name(), config)
+	if created {
+		return c.created(info), err
+	}
+	return found(c.shownInfo(info), err)
+}
+
+func patchConfig(c *call) (reply, error) {
+	object, err := c.object()
+	if err != nil {
+		return reply{}, err
+	}
+	patch, err := object.Patch()
+	if err != nil {
+		return reply{}, badBody(err)
+	}
+	maps.DeleteFunc(patch, func(_ string, value *string) bool { return c.masks() && value != nil && *value == hidden })
+	info, err := c.worker.PatchConfig(c.Context(), c.name(), patch)
+	return found(c.shownInfo(info), err)
+}
+
+// act makes a route of an operation that takes a name and has no reply.
+func act(code int, operation func(*runtime.Worker, context.Context, string) error) func(*call) (reply, error) {
+	return func(c *call) (reply, error) {
+		return reply{code: code}, operation(c.worker, c.Context(), c.name())
+	}
+}
+
+// signed makes a route of an operation that one worker asks of another.
+func signed(operation func(*runtime.Worker, context.Context, string, runtime.SignedCall) error) func(*call) (reply, error) {
+	return func(c *call) (reply, error) {
+		signedCall := runtime.SignedCall{Body: c.body, Signature: c.Header.Get(signatureHeader), Algorithm: c.Header.Get(algorithmHeader)}
+		return reply{code: http.StatusNoContent}, operation(c.worker, c.Context(), c.name(), signedCall)
+	}
+}
+
+func getStatus(c *call) (reply, error) {
+	status, err := c.worker.Status(c.Context(), c.name())
+	return found(shownStatus(status), err)
+}
+
+func shownStatus(status runtime.ConnectorStatus) runtime.ConnectorStatus {
+	status.Tasks = orEmpty(status.Tasks)
+	return status
+}
+
+func restartConnector(c *call) (reply, error) {
+	options := runtime.RestartOptions{IncludeTasks: c.flag("includeTasks", false), OnlyFailed: c.flag("onlyFailed", false)}
+	if options == (runtime.RestartOptions{}) {
+		return reply{code: http.StatusNoContent}, c.worker.RestartConnector(c.Context(), c.name())
+	}
+	status, err := c.worker.Restart(c.Context(), c.name(), options)
+	return reply{code: http.StatusAccepted, body: shownStatus(status)}, err
+}
+
+func listTasks(c *call) (reply, error) {
+	tasks, err := c.worker.Tasks(c.Context(), c.name())
+	if err != nil {
+		return reply{}, err
+	}
+	tasks, err = c.shownTasks(tasks)
+	return found(tasks, err)
+}
+
+func getTaskStatus(c *call) (reply, error) {
+	task, err := c.task()
+	if err != nil {
+		return reply{}, err
+	}
+	return found(c.worker.TaskStatus(c.Context(), c.name(), task))
+}
+
+func restartTask(c *call) (reply, error) {
+	task, err := c.task()
+	if err != nil {
+		return reply{}, err
+	}
+	return reply{code: http.StatusNoContent}, c.worker.RestartTask(c.Context(), c.name(), task)
+}
+
+func listTopics(c *call) (reply, error) {
+	topics, err := c.worker.Topics(c.Context(), c.name())
+	return found(map[string]topicList{c.name(): {orEmpty(topics)}}, err)
+}
+
+func getOffsets(c *call) (reply, error) {
+	offsets, err := c.worker.Offsets(c.Context(), c.name())
+	return found(offsetList{orEmpty(offsets)}, err)
+}
+
+func alterOffsets(c *call) (reply, error) {
+	offsets, err := c.offsets()
+	if err != nil {
+		return reply{}, err
+	}
+	text, err := c.worker.AlterOffsets(c.Context(), c.name(), offsets)
+	return found(message{text}, err)
+}
+
+// offsets refuses unknown members, since a misspelt "offset" would delete one.
+func (c *call) offsets() ([]runtime.Offset, error) {
+	var body struct {
+		Offsets []map[string]map[string]any `json:"offsets"`
+	}
+	if err := c.decode(&body); err != nil {
+		return nil, err
+	}
+	offsets := make([]runtime.Offset, len(body.Offsets))
+	for i, entry := range body.Offsets {
+		for member := range entry {
+			if member != "partition" && member != "offset" {
+				return nil, badBody(fmt.Errorf(`unknown member %.200q: each of offsets has "partition" and "offset"`, member))
+			}
+		}
+		offsets[i] = runtime.Offset{Partition: entry["partition"], Offset: entry["offset"]}
+	}
+	return offsets, nil
+}
+
+func resetOffsets(c *call) (reply, error) {
+	text, err := c.worker.ResetOffsets(c.Context(), c.name())
+	return found(message{text}, err)
+}
