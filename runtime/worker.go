@@ -23,6 +23,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 	"github.com/penstock-connect/penstock/runtime/internal/logging"
+	"github.com/penstock-connect/penstock/runtime/internal/metrics"
 	"github.com/penstock-connect/penstock/runtime/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
@@ -61,6 +62,8 @@ type Worker struct {
 	loggers  *logging.Registry
 	log      *slog.Logger
 	catalog  *spec.Catalog
+	metrics  *metrics.Set
+	scrapes  http.Handler
 
 	// Run sets cluster and then closes loaded; it closes ready once in the group.
 	cluster       *cluster
@@ -94,11 +97,15 @@ func New(settings *Settings, opts Options) (*Worker, error) {
 		return nil, err
 	}
 	loggers := logging.NewRegistry(cmp.Or(opts.Log, slog.Default()).Handler(), opts.Level)
-	return &Worker{
+	w := &Worker{
 		settings: settings, opts: opts, id: advertised.Host, catalog: catalog,
 		loggers: loggers, log: loggers.Logger("penstock.worker"),
 		loaded: make(chan struct{}), ready: make(chan struct{}),
-	}, nil
+	}
+	if err := w.prepareMetrics(); err != nil {
+		return nil, err
+	}
+	return w, nil
 }
 
 // Ready is closed once the worker has read its topics and joined its group.
