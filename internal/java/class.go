@@ -37,6 +37,7 @@ func (t *translator) class() runeSet {
 			t.fail("&& needs a class on each side")
 		}
 		set = set.negate().union(t.classOperand(false).negate()).negate()
+		t.spend(len(set))
 	}
 	if !t.accept(']') {
 		t.fail("a [ is not closed")
@@ -64,6 +65,7 @@ func (t *translator) classOperand(first bool) runeSet {
 		} else {
 			set = set.union(t.classRange())
 		}
+		t.spend(len(set))
 	}
 	return set
 }
@@ -217,7 +219,9 @@ func (t *translator) property() runeSet {
 // fold adds the other cases of a set's letters, as the flags ask.
 func (t *translator) fold(set runeSet) runeSet {
 	if t.flags.ignoreCase && t.flags.unicodeCase {
-		return set.foldUnicode()
+		others := set.otherCases()
+		t.spend(len(others))
+		return set.union(others)
 	}
 	return set.foldASCII(t.flags.ignoreCase)
 }

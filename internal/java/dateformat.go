@@ -106,6 +106,9 @@ func (f *DateFormat) Append(dst []byte, millis int64) []byte {
 		if p.count == 2 && p.letter|0x20 == 'y' {
 			n %= 100
 		}
+		if n < 0 {
+			dst, n = append(dst, '-'), -n
+		}
 		var space [20]byte
 		digits := strconv.AppendInt(space[:0], n, 10)
 		for range p.count - len(digits) {

@@ -28,7 +28,7 @@ func (f *DateFormat) Parse(text string) (millis int64, ok bool) {
 		case p.letter == 0:
 			text, ok = strings.CutPrefix(text, p.text)
 		case !p.isNumber():
-			text, ok = fields.readText(p, strings.TrimLeft(text, " \t"))
+			text, ok = fields.readText(p, text)
 		case i+1 < len(f.parts) && f.parts[i+1].isNumber():
 			// Only its width tells where a number ends if another follows at once.
 			text, ok = fields.readNumber(p, text, p.count)
@@ -104,7 +104,7 @@ func (d *dateFields) readText(p datePart, text string) (rest string, ok bool) {
 		n, rest, ok = cutName(text, monthNames)
 		p.letter, n = 'M', n+1
 	default:
-		n, rest, ok = cutZone(p, text)
+		n, rest, ok = cutZone(p, strings.TrimLeft(text, " \t"))
 		p.letter = 'Z'
 	}
 	d.set(p.letter, n)
@@ -238,7 +238,7 @@ func (d *dateFields) decidingField() byte {
 		}
 	}
 	consider('D', d.order['D'])
-	for _, letter := range []byte("WFw") {
+	for _, letter := range []byte("wWF") {
 		consider(letter, d.orderOfPair(letter, 'E'))
 	}
 	if latest == 0 {

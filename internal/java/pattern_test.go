@@ -46,6 +46,7 @@ func TestPatternRefusals(t *testing.T) {
 		`[z-a]`: "range", `\X`: "not supported", `(?U)a`: "not supported", `\p{InGreek}`: "not supported",
 		`(?P<n>a)`: "unknown flag", `(?<a_b>x)`: "group name", `\2(a)`: "no group 2", `a\`: "backslash",
 		`a{100001}`: "above 100000", strings.Repeat("(", 101): "nests", strings.Repeat(`\pL`, 1000): "too long",
+		"[" + strings.Repeat(`\pL`, 100_000) + "]": "too large", `ab)`: "at character 2",
 	} {
 		if err := CheckPattern(expr); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30s: got %v, want %q", expr, err, want)

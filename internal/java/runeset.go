@@ -91,7 +91,8 @@ func (s runeSet) foldASCII(wanted bool) runeSet {
 	return s.union(others)
 }
 
-func (s runeSet) foldUnicode() runeSet {
+// otherCases returns, unsorted, the other cases of every letter in s.
+func (s runeSet) otherCases() runeSet {
 	var others runeSet
 	for _, cased := range unicode.CaseRanges {
 		for _, each := range s {
@@ -102,7 +103,7 @@ func (s runeSet) foldUnicode() runeSet {
 			}
 		}
 	}
-	return s.union(others)
+	return others
 }
 
 // String writes the set in regexp2's syntax.

@@ -11,6 +11,7 @@ const (
 	maxNesting    = 100
 	maxRepeat     = 100_000
 	maxTranslated = 1 << 20
+	maxClassWork  = 1 << 20
 	end           = rune(-1)
 )
 
@@ -20,12 +21,14 @@ const (
 type translator struct {
 	in      []rune
 	at      int
+	quotes  bool // in is longer than the expression, so at is no place in it
 	out     []byte
 	flags   flags
 	depth   int
 	groups  int
 	names   map[string]int
 	lastRef int
+	work    int
 	err     error
 }
 
@@ -35,6 +38,7 @@ type flags struct {
 
 func (t *translator) translate(expr string) (string, error) {
 	t.in = expandQuotes([]rune(expr))
+	t.quotes = strings.Contains(expr, `\Q`)
 	t.alternatives()
 	if t.peek() != end {
 		t.fail("a ) has no (")
@@ -70,7 +74,10 @@ func expandQuotes(in []rune) []rune {
 // fail keeps the first error, and skips the rest of the input so that every loop ends.
 func (t *translator) fail(format string, args ...any) {
 	if t.err == nil {
-		t.err = fmt.Errorf("%s, near %q", fmt.Sprintf(format, args...), string(t.in[max(t.at-12, 0):t.at]))
+		// A place, not an excerpt: part of a resolved secret would escape redaction.
+		if t.err = fmt.Errorf(format, args...); !t.quotes {
+			t.err = fmt.Errorf("%w, at character %d", t.err, t.at)
+		}
 	}
 	t.at = len(t.in)
 }
@@ -111,6 +118,13 @@ func (t *translator) accept(r rune) bool {
 func (t *translator) emit(text string) {
 	if t.out = append(t.out, text...); len(t.out) > maxTranslated {
 		t.fail("it is too long")
+	}
+}
+
+// spend bounds the time that building classes takes, counted in ranges handled.
+func (t *translator) spend(ranges int) {
+	if t.work += ranges; t.work > maxClassWork {
+		t.fail("its classes are too large")
 	}
 }
 

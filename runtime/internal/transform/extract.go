@@ -122,7 +122,7 @@ func (t *extractField) rewrite(_ *connect.Record, d connect.Data) (connect.Data,
 		return connect.Data{Value: value}, err
 	}
 	if d.Schema.Type != connect.TypeStruct {
-		return d, needsFields(model.Box(d))
+		return d, schemaNeedsFields(d.Schema)
 	}
 	r, err := t.routes.Get(d.Schema, t.path.resolve)
 	if err != nil {

@@ -76,6 +76,9 @@ func (t *headerFrom) rewrite(r *connect.Record, d connect.Data) (connect.Data, e
 			return d, unknownField(name)
 		}
 		value := connect.Data{Schema: d.Schema.Fields[i].Schema, Value: fieldValue(in, i, t.useDefaults)}
+		if value.IsNull() && !value.Schema.Optional {
+			return d, nullInRequired(name)
+		}
 		r.Headers = append(r.Headers, connect.Header{Name: t.headers[n], Value: value})
 	}
 	if t.operation == "copy" {

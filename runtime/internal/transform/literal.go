@@ -134,28 +134,30 @@ func (p *literalParser) object(depth int) (connect.Data, bool) {
 	if schema.Keys != nil {
 		schema.Values = commonSchema(items)
 	}
+	keys, items = dropRepeats(keys, items)
 	names, namesFit := align(keys, schema.Keys)
 	values, valuesFit := align(items, schema.Values)
-	if !namesFit || !valuesFit {
-		return connect.Data{}, false
+	m := &connect.Map{}
+	for i := range min(len(names), len(values)) {
+		m.Entries = append(m.Entries, connect.MapEntry{Key: names[i], Value: values[i]})
 	}
-	return connect.Data{Schema: schema, Value: literalMap(names, values)}, true
+	return connect.Data{Schema: schema, Value: m}, namesFit && valuesFit
 }
 
-// literalMap keeps the first place and the last value of a repeated key.
-func literalMap(keys, values []any) *connect.Map {
-	m, places := &connect.Map{}, map[any]int{}
+// dropRepeats keeps the first place and the last value of a repeated key.
+func dropRepeats(keys, items []connect.Data) (keptKeys, keptItems []connect.Data) {
+	places := map[any]int{}
 	for i, key := range keys {
-		if kind := model.TypeOf(key); kind != connect.TypeArray {
-			if place, repeated := places[key]; repeated {
-				m.Entries[place].Value = values[i]
+		if key.Schema.Type != connect.TypeArray { // A slice cannot be looked up.
+			if place, repeated := places[key.Value]; repeated {
+				keptItems[place] = items[i]
 				continue
 			}
-			places[key] = len(m.Entries)
+			places[key.Value] = len(keptKeys)
 		}
-		m.Entries = append(m.Entries, connect.MapEntry{Key: key, Value: values[i]})
+		keptKeys, keptItems = append(keptKeys, key), append(keptItems, items[i])
 	}
-	return m
+	return keptKeys, keptItems
 }
 
 // commonSchema is the widest of the items' schemas, or nil if they are of different kinds.
@@ -186,6 +188,9 @@ func align(items []connect.Data, to *connect.Schema) ([]any, bool) {
 		if n, ok := model.Integer(item.Value); ok && model.IsTemporal(to.Name) {
 			if to.Name == connect.LogicalDate {
 				n *= java.MillisPerDay
+			}
+			if _, err := model.TemporalNumber(to.Name, time.UnixMilli(n)); err != nil {
+				return nil, false
 			}
 			values[i] = time.UnixMilli(n)
 		} else if isNumeric(to.Type) && to.Name == "" {

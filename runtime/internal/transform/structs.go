@@ -10,14 +10,20 @@ import (
 
 // needsFields is the error for a value that has no fields to work on.
 func needsFields(value any) error {
-	fix := "use it on data that has fields"
-	switch value.(type) {
-	case nil:
-		fix = "skip nulls with a negated RecordIsTombstone predicate"
-	case string, []byte:
-		fix = "text and bytes are not parsed, so wrap them with HoistField first"
+	if value == nil {
+		return noFields("null", "skip nulls with a negated RecordIsTombstone predicate")
 	}
-	return fmt.Errorf("it needs a struct, or a map with no schema, and got %s: %s", model.Describe(value), fix)
+	return noFields(model.Describe(value), wrapFirst)
+}
+
+func schemaNeedsFields(schema *connect.Schema) error {
+	return noFields(model.DescribeType(schema.Type), wrapFirst)
+}
+
+const wrapFirst = "wrap it with HoistField first (text and bytes are never parsed)"
+
+func noFields(got, fix string) error {
+	return fmt.Errorf("it needs a struct, or a map with no schema, and got %s: %s", got, fix)
 }
 
 func fieldError(name string, err error) error { return fmt.Errorf("field %.100q: %w", name, err) }
@@ -43,17 +49,17 @@ func structData(s *connect.Struct) connect.Data { return connect.Data{Schema: s.
 
 // newStruct makes a struct of nulls, in one allocation if it is small.
 func newStruct(schema *connect.Schema) *connect.Struct {
-	switch n := len(schema.Fields); {
-	case n <= 4:
-		both := new(struct {
-			connect.Struct
-			space [4]any
-		})
-		both.Struct = connect.Struct{Schema: schema, Values: both.space[:n:n]}
-		return &both.Struct
-	default:
+	const small = 4
+	n := len(schema.Fields)
+	if n > small {
 		return &connect.Struct{Schema: schema, Values: make([]any, n)}
 	}
+	both := new(struct {
+		connect.Struct
+		space [small]any
+	})
+	both.Struct = connect.Struct{Schema: schema, Values: both.space[:n:n]}
+	return &both.Struct
 }
 
 func fieldIndex(schema *connect.Schema, name string) int {

@@ -51,43 +51,48 @@ func (t *timestampConverter) rewrite(_ *connect.Record, d connect.Data) (connect
 		return connect.Data{Value: value}, err
 	case d.Schema == nil:
 		return updateMap(d, []string{t.field}, func(_ string, value any) (any, error) { return t.convert(value) })
-	case t.field != "" && !d.IsNull():
-		return t.update(d, t.plan, func(_ connect.SchemaField, value any) (any, error) { return t.convert(value) })
 	}
 	to, err := t.Get(d.Schema, t.plan)
-	if err != nil {
+	switch {
+	case err != nil:
 		return d, err
+	case d.IsNull():
+		return connect.Data{Schema: to.schema}, nil
+	case t.field == "":
+		value, err := t.convert(model.Box(d))
+		return connect.Data{Schema: to.schema, Value: value}, err
 	}
-	out := connect.Data{Schema: to.schema}
-	if !d.IsNull() {
-		out.Value, err = t.convert(model.Box(d))
+	for _, i := range to.targets {
+		if err := checkHoldsTime(d.Schema.Fields[i].Schema); err != nil {
+			return d, fieldError(t.field, err)
+		}
 	}
-	return out, err
+	return t.update(d, t.plan, func(_ connect.SchemaField, value any) (any, error) { return t.convert(value) })
 }
 
 func (t *timestampConverter) plan(source *connect.Schema) (*layout, error) {
 	if t.field == "" {
-		schema, err := t.targetSchema(source)
-		return &layout{schema: schema}, err
+		return &layout{schema: t.targetSchema(source)}, checkHoldsTime(source)
 	}
 	if source.Type != connect.TypeStruct {
-		return nil, needsFields(nil)
+		return nil, schemaNeedsFields(source)
 	}
 	l := sameFields(source, t.field)
 	l.schema.Optional = source.Optional
 	for _, i := range l.targets {
-		var err error
-		if l.schema.Fields[i].Schema, err = t.targetSchema(source.Fields[i].Schema); err != nil {
-			return nil, fieldError(t.field, err)
-		}
+		l.schema.Fields[i].Schema = t.targetSchema(source.Fields[i].Schema)
 	}
 	return l, nil
 }
 
-func (t *timestampConverter) targetSchema(source *connect.Schema) (*connect.Schema, error) {
-	if !model.IsTemporal(source.Name) && source.Type != connect.TypeString && source.Type != connect.TypeInt64 {
-		return nil, notATime(model.DescribeType(source.Type))
+func checkHoldsTime(source *connect.Schema) error {
+	if source.Type == connect.TypeString || source.Type == connect.TypeInt64 || model.IsTemporal(source.Name) {
+		return nil
 	}
+	return notATime(model.DescribeType(source.Type))
+}
+
+func (t *timestampConverter) targetSchema(source *connect.Schema) *connect.Schema {
 	schema := &connect.Schema{Type: connect.TypeString}
 	switch t.target {
 	case "unix":
@@ -100,7 +105,7 @@ func (t *timestampConverter) targetSchema(source *connect.Schema) (*connect.Sche
 		schema = temporalSchema(connect.LogicalTimestamp)
 	}
 	schema.Optional = source.Optional
-	return schema, nil
+	return schema
 }
 
 func temporalSchema(name string) *connect.Schema {

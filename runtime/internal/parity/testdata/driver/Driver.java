@@ -1,0 +1,178 @@
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import com.fasterxml.jackson.databind.node.ArrayNode;
+import com.fasterxml.jackson.databind.node.ObjectNode;
+import java.io.PrintStream;
+import java.math.BigDecimal;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.util.*;
+import org.apache.kafka.connect.data.*;
+import org.apache.kafka.connect.header.Header;
+import org.apache.kafka.connect.source.SourceRecord;
+import org.apache.kafka.connect.storage.Converter;
+import org.apache.kafka.connect.storage.HeaderConverter;
+import org.apache.kafka.connect.transforms.Transformation;
+import org.apache.kafka.connect.transforms.predicates.Predicate;
+
+/** Reads a file of cases, one a line, and prints what Kafka's own classes make of each. */
+public class Driver {
+    static final ObjectMapper JSON = new ObjectMapper();
+
+    public static void main(String[] args) throws Exception {
+        TimeZone.setDefault(TimeZone.getTimeZone("UTC"));
+        Locale.setDefault(Locale.US);
+        PrintStream out = new PrintStream(System.out, false, StandardCharsets.UTF_8);
+        for (String line : Files.readAllLines(Path.of(args[0]))) {
+            JsonNode c = JSON.readTree(line);
+            // A case that cannot be built is the test's mistake, and ends the run.
+            SourceRecord record = record(c);
+            ObjectNode outcome;
+            try {
+                outcome = run(c.get("config"), record);
+            } catch (RuntimeException e) {
+                outcome = JSON.createObjectNode().put("failed", e.getClass().getSimpleName());
+            }
+            out.println(JSON.writeValueAsString(outcome));
+        }
+        out.flush();
+    }
+
+    static ObjectNode run(JsonNode config, SourceRecord record) throws Exception {
+        List<java.util.function.UnaryOperator<SourceRecord>> stages = new ArrayList<>();
+        for (String alias : config.path("transforms").asText().split(",")) {
+            if (!alias.isEmpty()) stages.add(stage(config, "transforms." + alias + "."));
+        }
+        for (var stage : stages) {
+            record = stage.apply(record);
+            if (record == null) return JSON.createObjectNode().put("dropped", true);
+        }
+        ObjectNode outcome = JSON.createObjectNode().put("topic", record.topic());
+        ArrayNode parts = outcome.putArray("parts");
+        parts.add(text(convert(config, "key", record.keySchema(), record.key())));
+        parts.add(text(convert(config, "value", record.valueSchema(), record.value())));
+        for (Header header : record.headers()) {
+            HeaderConverter converter = plugin(config, "header.converter", "SimpleHeaderConverter");
+            Map<String, String> settings = under(config, "header.converter.");
+            settings.put("converter.type", "header");
+            converter.configure(settings);
+            parts.add(header.key());
+            parts.add(text(converter.fromConnectHeader("t", header.key(), header.schema(), header.value())));
+        }
+        return outcome;
+    }
+
+    static java.util.function.UnaryOperator<SourceRecord> stage(JsonNode config, String prefix) throws Exception {
+        Transformation<SourceRecord> transform = plugin(config, prefix + "type", null);
+        transform.configure(under(config, prefix));
+        if (!config.has(prefix + "predicate")) return transform::apply;
+        String predicatePrefix = "predicates." + config.get(prefix + "predicate").asText() + ".";
+        Predicate<SourceRecord> predicate = plugin(config, predicatePrefix + "type", null);
+        predicate.configure(under(config, predicatePrefix));
+        boolean negate = config.path(prefix + "negate").asBoolean();
+        return r -> predicate.test(r) != negate ? transform.apply(r) : r;
+    }
+
+    static byte[] convert(JsonNode config, String role, Schema schema, Object value) throws Exception {
+        Converter converter = plugin(config, role + ".converter", "JsonConverter");
+        converter.configure(under(config, role + ".converter."), role.equals("key"));
+        return converter.fromConnectData("t", schema, value);
+    }
+
+    /** One character for each byte. */
+    static String text(byte[] bytes) {
+        return bytes == null ? null : new String(bytes, StandardCharsets.ISO_8859_1);
+    }
+
+    static final Map<String, Class<?>> CLASSES = new HashMap<>();
+
+    @SuppressWarnings("unchecked")
+    static <T> T plugin(JsonNode config, String key, String fallback) throws Exception {
+        String name = config.has(key) ? config.get(key).asText() : fallback;
+        for (String in : List.of("transforms", "transforms.predicates", "json", "storage", "converters")) {
+            if (CLASSES.containsKey(name)) break;
+            try {
+                CLASSES.put(name, Class.forName("org.apache.kafka.connect." + in + "." + name));
+            } catch (ClassNotFoundException elsewhere) {
+                continue;
+            }
+        }
+        if (!CLASSES.containsKey(name)) throw new ClassNotFoundException(name);
+        return (T) CLASSES.get(name).getConstructor().newInstance();
+    }
+
+    static Map<String, String> under(JsonNode config, String prefix) {
+        Map<String, String> found = new HashMap<>();
+        for (var e : config.properties()) {
+            if (e.getKey().startsWith(prefix)) found.put(e.getKey().substring(prefix.length()), e.getValue().asText());
+        }
+        return found;
+    }
+
+    static SourceRecord record(JsonNode c) {
+        SchemaAndValue key = data(c.path("key")), value = data(c.path("value"));
+        SourceRecord record = new SourceRecord(null, null, c.path("topic").asText(),
+            c.has("partition") ? c.get("partition").asInt() : null, key.schema(), key.value(), value.schema(), value.value(),
+            c.has("time") ? c.get("time").asLong() : null);
+        for (JsonNode header : c.path("headers")) record.headers().add(header.get("name").asText(), data(header));
+        return record;
+    }
+
+    static SchemaAndValue data(JsonNode d) {
+        Schema schema = d.has("schema") ? schema(d.get("schema")) : null;
+        return new SchemaAndValue(schema, value(schema, d.path("is")));
+    }
+
+    static Schema schema(JsonNode s) {
+        Schema.Type type = Schema.Type.valueOf(s.get("type").asText());
+        SchemaBuilder b = switch (type) {
+            case ARRAY -> SchemaBuilder.array(schema(s.get("values")));
+            case MAP -> SchemaBuilder.map(schema(s.get("keys")), schema(s.get("values")));
+            default -> SchemaBuilder.type(type);
+        };
+        for (JsonNode field : s.path("fields")) b.field(field.get("field").asText(), schema(field));
+        if (s.has("optional")) b.optional();
+        if (s.has("name")) b.name(s.get("name").asText());
+        if (s.has("version")) b.version(s.get("version").asInt());
+        if (s.has("doc")) b.doc(s.get("doc").asText());
+        if (s.has("scale")) b.parameter("scale", s.get("scale").asText());
+        if (s.has("default")) b.defaultValue(value(b, s.get("default")));
+        return b.build();
+    }
+
+    static Object value(Schema schema, JsonNode v) {
+        if (v.isMissingNode() || v.isNull()) return null;
+        String text = v.path(1).asText();
+        Schema values = schema != null && Set.of("list", "map").contains(v.get(0).asText()) ? schema.valueSchema() : null;
+        switch (v.get(0).asText()) {
+            case "int8": return Byte.valueOf(text);
+            case "int16": return Short.valueOf(text);
+            case "int32": return Integer.valueOf(text);
+            case "int64": return Long.valueOf(text);
+            case "float32": return Float.valueOf(text);
+            case "float64": return Double.valueOf(text);
+            case "boolean": return Boolean.valueOf(text);
+            case "string": return text;
+            case "bytes": return HexFormat.of().parseHex(text);
+            case "decimal": return new BigDecimal(text);
+            case "time": return new java.util.Date(Long.parseLong(text));
+            case "list":
+                List<Object> list = new ArrayList<>();
+                for (int i = 1; i < v.size(); i++) list.add(value(values, v.get(i)));
+                return list;
+            case "map":
+                Map<Object, Object> map = new LinkedHashMap<>();
+                for (int i = 1; i < v.size(); i += 2) map.put(value(null, v.get(i)), value(values, v.get(i + 1)));
+                return map;
+            case "struct":
+                Struct struct = new Struct(schema);
+                for (Field field : schema.fields()) {
+                    Object member = value(field.schema(), v.get(field.index() + 1));
+                    if (member != null) struct.put(field, member);
+                }
+                return struct;
+            default: throw new IllegalArgumentException("unknown tag in " + v);
+        }
+    }
+}
