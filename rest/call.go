@@ -93,6 +93,15 @@ func (c *call) object() (conffile.Object, error) {
 	return object, nil
 }
 
+// flatObject is object for a body of settings, which people often wrap as for a POST.
+func (c *call) flatObject() (conffile.Object, error) {
+	object, err := c.object()
+	if _, isWrapped := object["config"].(map[string]any); isWrapped {
+		return nil, badBody(errors.New(`send the settings alone, with no "config" around them`))
+	}
+	return object, err
+}
+
 func badBody(err error) error {
 	if err == nil {
 		return nil

@@ -87,22 +87,14 @@ func getConfig(c *call) (reply, error) {
 	return found(c.shownConfig(info.Config), err)
 }
 
-func (c *call) settings() (map[string]string, error) {
-	object, err := c.object()
-	if err != nil {
-		return nil, err
-	}
-	if _, isWrapped := object["config"].(map[string]any); isWrapped {
-		return nil, refusal(http.StatusBadRequest, `Invalid request body: send the settings alone, with no "config" around them`)
-	}
-	settings, err := object.Settings()
-	return settings, badBody(err)
-}
-
 func putConfig(c *call) (reply, error) {
-	config, err := c.settings()
+	object, err := c.flatObject()
 	if err != nil {
 		return reply{}, err
+	}
+	config, err := object.Settings()
+	if err != nil {
+		return reply{}, badBody(err)
 	}
 	if err := c.unmask(c.name(), config); err != nil {
 		return reply{}, err
@@ -115,7 +107,7 @@ func putConfig(c *call) (reply, error) {
 }
 
 func patchConfig(c *call) (reply, error) {
-	object, err := c.object()
+	object, err := c.flatObject()
 	if err != nil {
 		return reply{}, err
 	}

@@ -99,6 +99,9 @@ func TestWhatKcctlAndKafkaUIParse(t *testing.T) {
 		}
 	}
 
+	n.expect("PUT /connector-plugins/OneRecord/config/validate", `{"connector.class":"OneRecord","name":"a","phrase":null,"x":null}`, 200,
+		`"error_count":2`, `\"phrase\" is null`, `"definition":{"name":"x"`)
+
 	n.expect("GET /admin/loggers", "", 200, `"root":{"level":"WARN","last_modified":null}`)
 	n.expect("PUT /admin/loggers/some", `{"level":"debug"}`, 200, `["some"]`)
 	n.expect("GET /admin/loggers/some", "", 200, `"level":"DEBUG"`)

@@ -2,12 +2,21 @@ package rest
 
 import (
 	"context"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
+
+	"github.com/penstock-connect/penstock/internal/conffile"
+	"github.com/penstock-connect/penstock/runtime"
 )
 
-const healthTimeout = 10 * time.Second
+const (
+	healthTimeout = 10 * time.Second
+	// maxStrayNulls keeps a validation's reply in proportion to its request.
+	maxStrayNulls = 1000
+)
 
 type healthReport struct {
 	Status  string `json:"status"`
@@ -45,12 +54,47 @@ func getPluginConfig(c *call) (reply, error) {
 	return found(orEmpty(definitions), err)
 }
 
+// validateConfig reports a null as a fault of its key, as Java does, since
+// forms send them.
 func validateConfig(c *call) (reply, error) {
-	config, err := c.settings()
+	object, err := c.flatObject()
 	if err != nil {
 		return reply{}, err
 	}
-	return found(c.worker.Validate(c.param("plugin"), config))
+	var nulls []string
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		if object[key] == nil {
+			nulls = append(nulls, key)
+			delete(object, key)
+		}
+	}
+	config, err := object.Settings()
+	if err != nil {
+		return reply{}, badBody(err)
+	}
+	v, err := c.worker.Validate(c.param("plugin"), config)
+	declared := len(v.Configs)
+	for _, key := range nulls {
+		_, fault := conffile.Object{key: nil}.Settings()
+		at := slices.IndexFunc(v.Configs[:declared], func(entry runtime.ValidatedConfig) bool { return entry.Value.Name == key })
+		if at < 0 {
+			if len(v.Configs)-declared == maxStrayNulls {
+				return reply{}, badBody(fault)
+			}
+			at, v.Configs = len(v.Configs), append(v.Configs, undeclared(key))
+		}
+		v.Configs[at].Value.Errors = append(v.Configs[at].Value.Errors, fault.Error())
+		v.ErrorCount++
+	}
+	return found(v, err)
+}
+
+// undeclared makes up a definition, since kcctl needs one beside each error.
+func undeclared(key string) runtime.ValidatedConfig {
+	return runtime.ValidatedConfig{
+		Definition: runtime.ConfigDefinition{Name: key, Type: "STRING", Importance: "LOW", Width: "NONE", DisplayName: key, Dependents: []string{}, Order: -1},
+		Value:      runtime.ConfigValue{Name: key, RecommendedValues: []string{}, Visible: true},
+	}
 }
 
 func listLoggers(c *call) (reply, error) { return found(c.worker.Loggers(), nil) }

@@ -121,6 +121,13 @@ func TestRepeatedKeyWinsWithAWarning(t *testing.T) {
 	}
 }
 
+func TestQuotesAreKeptWithAWarning(t *testing.T) {
+	got, err := parseProperties("a=\"x\"\nb=\"x\" or \"y\"")
+	if err != nil || got.Values["a"] != `"x"` || len(got.Warnings) != 1 || !strings.HasPrefix(got.Warnings[0], "line 1: the quotes") {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestFaultsNameFileLineAndCause(t *testing.T) {
 	for _, c := range []struct{ content, want string }{
 		{"a=1\npath=C:\\users\\s3cret", `line 2: \u must be followed`},

@@ -14,7 +14,10 @@ import (
 // leave behind.
 const blanks = " \t\f\u00a0\u200b" + byteOrderMark
 
-var startsSetting = regexp.MustCompile(`^[\w.-]+\s*[=:]`)
+var (
+	startsSetting = regexp.MustCompile(`^[\w.-]+\s*[=:]`)
+	inQuotes      = regexp.MustCompile(`^("[^",]*"|'[^',]*')$`) // with a comma, it may be an item of a list
+)
 
 // parseProperties reads Java's properties format. Unlike Java it drops the
 // blanks that end a line.
@@ -39,6 +42,9 @@ func parseProperties(text string) (File, error) {
 		if old, ok := file.Values[key]; ok && old != value {
 			file.Warnings = append(file.Warnings,
 				fmt.Sprintf("line %d: %q replaces the value it was given on line %d", number, key, setOn[key]))
+		}
+		if inQuotes.MatchString(value) {
+			file.Warnings = append(file.Warnings, fmt.Sprintf("line %d: the quotes around the value of %q are part of it", number, key))
 		}
 		file.Values[key], setOn[key] = value, number
 	}
