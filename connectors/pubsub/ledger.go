@@ -10,7 +10,7 @@ import (
 const (
 	ledgerVersion = 1
 	// maxLedgerBatch keeps an entry well under Kafka's default record size.
-	maxLedgerBatch = 1000
+	maxLedgerBatch = 1024
 	// leastLedgerPoll is an entry, a message and a tombstone.
 	leastLedgerPoll = 3
 )

@@ -137,19 +137,24 @@ func (t *task) record(m *message, content *gpubsub.Message, r *connect.Record) {
 }
 
 // fillWithLedger puts the ledger's entry ahead of its messages, so that it
-// settles before they are acked, and leaves room to delete as many old IDs.
-func (t *task) fillWithLedger(dst []connect.Record) int {
-	n := t.fill(dst[1 : 1+min((len(dst)-1)/2, maxLedgerBatch)])
-	if n == 0 {
+// settles before they are acked. Tombstones get up to half of the room, which
+// lets them delete IDs as fast as they come.
+func (t *task) fillWithLedger(dst []connect.Record) (n int) {
+	t.mu.Lock()
+	idle := len(t.queued) == 0
+	t.mu.Unlock()
+	if idle {
 		return 0
 	}
-	ids := make([]identity, n)
-	for i := range ids {
-		ids[i] = dst[1+i].Token.(*message).identity
+	t.tracker.locked(func() { n = t.ledger.retire(dst[:len(dst)/2]) })
+	entry, records := &dst[n], dst[n+1:]
+	ids := make([]identity, t.fill(records[:min(len(records), maxLedgerBatch)]))
+	if len(ids) == 0 {
+		return n
 	}
-	t.tracker.locked(func() {
-		dst[0] = t.ledger.entry(ids)
-		n += 1 + t.ledger.retire(dst[1+n:])
-	})
-	return n
+	for i := range ids {
+		ids[i] = records[i].Token.(*message).identity
+	}
+	t.tracker.locked(func() { *entry = t.ledger.entry(ids) })
+	return n + 1 + len(ids)
 }

@@ -1,0 +1,238 @@
+package pubsub
+
+import (
+	"fmt"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"google.golang.org/grpc/codes"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/standin"
+	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
+)
+
+// ledgerFixture adds a Kafka stand-in, to which it commits the ledger's records.
+type ledgerFixture struct {
+	*fixture
+	producer *kgo.Client
+	written  []string
+}
+
+func newLedgerFixture(t *testing.T, options pubsubfake.SubscriptionOptions, more ...settings) *ledgerFixture {
+	broker, err := standin.StartKafka(standin.KafkaOptions{})
+	must(t, err)
+	t.Cleanup(broker.Close)
+	producer, err := kgo.NewClient(kgo.SeedBrokers(broker.Addr()), kgo.AllowAutoTopicCreation(), kgo.ProducerLinger(0))
+	must(t, err)
+	t.Cleanup(producer.Close)
+	f := newFixture(t, options, append(more, settings{"exactly.once.support": "required"})...)
+	f.env.ExactlyOnce, f.env.Destination = true, settings{"bootstrap.servers": broker.Addr()}
+	return &ledgerFixture{fixture: f, producer: producer}
+}
+
+func (f *ledgerFixture) commit(records []connect.Record) {
+	for _, r := range records {
+		if r.Bookkeeping {
+			must(f.t, f.producer.ProduceSync(f.t.Context(), &kgo.Record{Topic: r.Topic, Key: r.Key.Raw, Value: r.Value.Raw}).FirstErr())
+		}
+	}
+	f.written = append(f.written, values(records)...)
+	f.hasOffset.Store(true)
+}
+
+func (f *ledgerFixture) runUntil(r *running, what string, holds func() bool) {
+	f.t.Helper()
+	r.pollUntil(what, holds, func(records []connect.Record) {
+		f.commit(records)
+		r.settleAs(connect.Written, records)
+	})
+}
+
+func (f *ledgerFixture) drain(r *running) {
+	f.t.Helper()
+	f.runUntil(r, "an empty subscription", func() bool { return isEmpty(f.stats()) })
+}
+
+func TestLedgerCoversAcksLostInACrash(t *testing.T) {
+	t.Parallel()
+	f := newLedgerFixture(t, plain, settings{"delivered.window.max.ids": "10"})
+	f.SetFaults(pubsubfake.Faults{RefuseAcks: codes.PermissionDenied})
+	sent := f.sendNumbered(50, "")
+	r := f.open()
+	f.runUntil(r, "all records", func() bool { return len(f.written) == 50 })
+	r.crash()
+
+	// The window turns over many times, and through another crash, before the old leases end.
+	f.SetFaults(pubsubfake.Faults{})
+	for range 2 {
+		f.await("the dead stream's end", func(s pubsubfake.Stats) bool { return s.Streams == 0 })
+		r = f.open()
+		for range 4 {
+			sent = append(sent, f.sendNumbered(20, "")...)
+			f.runUntil(r, "the new messages' acks", func() bool { return f.stats().Backlog <= 50 && len(f.written) >= len(sent) })
+		}
+		r.crash()
+	}
+	f.await("the dead stream's end", func(s pubsubfake.Stats) bool { return s.Streams == 0 })
+	f.Redeliver("p", "s")
+	f.drain(f.open())
+	equal(t, "records", sorted(f.written), sorted(sent))
+}
+
+func TestCommitOfUnknownFate(t *testing.T) {
+	t.Parallel()
+	for _, landed := range []bool{true, false} {
+		f := newLedgerFixture(t, plain)
+		sent := f.sendNumbered(1, "")
+		r := f.open()
+		records, err := r.pollFor(patience, 8)
+		must(t, err)
+		if landed {
+			f.commit(records)
+		}
+		r.settleAs(connect.Unknown, records)
+		r.pollNothingUntil("the session's end", r.session.isDone)
+		_, _ = r.pollFor(time.Millisecond, 8)
+		equal(t, "a new session before the ledger is read", r.session.isDone(), true)
+		r.close()
+		f.drain(f.open())
+		equal(t, fmt.Sprint("records, landed ", landed), f.written, sent)
+	}
+}
+
+func TestExpiredMessageWhoseTransactionCommits(t *testing.T) {
+	t.Parallel()
+	f := newLedgerFixture(t, plain, oneSecond)
+	f.sendNumbered(1, "")
+	r := f.open()
+	records, err := r.pollFor(patience, 8)
+	must(t, err)
+	r.pollNothingUntil("the redelivery", r.reaches(receivedMetric, 2))
+	r.settleAs(connect.Written, records)
+	r.pollNothingUntil("its ack", func() bool { return isEmpty(f.stats()) })
+}
+
+func TestResetVoidsTheLedger(t *testing.T) {
+	t.Parallel()
+	f := newLedgerFixture(t, replayable)
+	f.sendNumbered(1, "")
+	for _, reset := range []bool{false, false, true, false} {
+		if reset {
+			f.hasOffset.Store(false)
+		}
+		r := f.open()
+		f.drain(r)
+		r.close()
+		must(t, f.Replay("p", "s"))
+	}
+	equal(t, "records", f.written, []string{"m0", "m0"})
+}
+
+func TestUnsafeLedgerTopics(t *testing.T) {
+	t.Parallel()
+	f := newLedgerFixture(t, plain, settings{ledgerTopicKey: "taken"})
+	f.commit([]connect.Record{{Topic: "taken", Bookkeeping: true}})
+	_, err := f.tryOpen()
+	mentions(t, err, "taken", "cleanup.policy=compact")
+	f.env.InternalTopics = []string{"taken"}
+	_, err = f.tryOpen()
+	mentions(t, err, "worker's own", ledgerTopicKey)
+}
+
+// book drives a ledger with a slice for its topic.
+type book struct {
+	*ledger
+	limits windowLimits
+	topic  []connect.Record
+	ids    int
+}
+
+func (b *book) reopen(hasOffset bool) error {
+	b.ledger = newLedger("ledger", owner{"c", "s"}, b.limits, 1)
+	reader := newLedgerReader(b.ledger, slog.New(slog.DiscardHandler))
+	for i, r := range b.topic {
+		reader.apply(kafka.LogRecord{Offset: int64(i), Key: r.Key.Raw, Value: r.Value.Raw})
+	}
+	return reader.finish(hasOffset)
+}
+
+func (b *book) write(n int, acked bool) (ids []identity) {
+	for range n {
+		b.ids++
+		ids = append(ids, identity{fmt.Sprint(b.ids), 7})
+	}
+	tombstones := make([]connect.Record, n)
+	b.topic = append(b.topic, tombstones[:b.retire(tombstones)]...)
+	entry := b.entry(ids)
+	b.topic = append(b.topic, entry)
+	b.committed(entry.Token.(*ledgerBatch))
+	for _, id := range ids {
+		b.acked(id, acked)
+	}
+	return ids
+}
+
+func TestLedgerFormat(t *testing.T) {
+	b := &book{limits: windowLimits{age: time.Millisecond, ids: 100}}
+	must(t, b.reopen(false))
+	b.write(1, true)
+	b.write(2, true)
+	equal(t, "key", string(b.topic[1].Key.Raw), `{"connector":"c","subscription":"s","batch":1}`)
+	equal(t, "value", string(b.topic[1].Value.Raw), `{"version":1,"first":0,"clock":0,"ids":["2","3"],"published":[7,7],"acked":[0]}`)
+	equal(t, "topic", defaultLedgerTopic("a/b c"), "penstock-ledger-a_b_c")
+}
+
+func TestLedgerStaysBounded(t *testing.T) {
+	for _, acked := range []bool{true, false} {
+		b := &book{limits: windowLimits{age: time.Hour, ids: 100}}
+		must(t, b.reopen(false))
+		for _, n := range slices.Concat(slices.Repeat([]int{1}, 300), slices.Repeat([]int{30}, 50)) {
+			b.write(n, acked)
+			if len(b.slots) > 2*(100+30)+30 {
+				t.Fatalf("the ledger holds %d IDs", len(b.slots))
+			}
+		}
+		before := len(b.slots)
+		must(t, b.reopen(true))
+		equal(t, "IDs in the topic", len(b.slots), before)
+	}
+}
+
+func TestLedgerAgesWithWritesNotWithTheClock(t *testing.T) {
+	b := &book{limits: windowLimits{age: time.Minute, ids: 100}}
+	must(t, b.reopen(false))
+	first := b.write(1, false)[0]
+	afterADay := func() {
+		must(t, b.reopen(true))
+		b.lastWrite = b.lastWrite.Add(-24 * time.Hour)
+		b.write(1, true)
+	}
+	afterADay()
+	afterADay()
+	equal(t, "kept over long stops", b.has(first, time.Now()), true)
+	for range 22 {
+		afterADay()
+	}
+	equal(t, "kept for ever", b.has(first, time.Now()), false)
+}
+
+func TestDamagedLedgerEntry(t *testing.T) {
+	for _, value := range []string{`{"version":2}`, `junk`, `{"version":1,"ids":["a"]}`} {
+		b := &book{limits: windowLimits{age: time.Minute, ids: 100}}
+		must(t, b.reopen(false))
+		old := b.write(1, true)[0]
+		b.topic = append(b.topic, b.record(1, []byte(value)), connect.Record{Key: connect.Text("foreign")})
+		mentions(t, b.reopen(true), "offset 1", "reset its offsets")
+
+		// One write after a reset deletes only one entry, but voids both.
+		must(t, b.reopen(false))
+		b.write(1, true)
+		must(t, b.reopen(true))
+		equal(t, "an ID from before the reset", b.has(old, time.Now()), false)
+	}
+}
