@@ -2,6 +2,7 @@ package rest
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -61,6 +62,9 @@ func (c *call) complete(handle func(*call) (reply, error)) (reply, error) {
 // forward relays the call. With mayRetry, it changed nothing and may fare
 // better once leadership has moved.
 func (c *call) forward(peer string, isFirstHop bool) (answer reply, mayRetry bool, err error) {
+	if err := c.probe(peer); err != nil {
+		return reply{}, true, unreachable(peer, err)
+	}
 	var connected atomic.Bool
 	ctx := httptrace.WithClientTrace(c.Context(), &httptrace.ClientTrace{
 		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
@@ -94,6 +98,25 @@ func (c *call) forward(peer string, isFirstHop bool) (answer reply, mayRetry boo
 	return reply{}, false, refusal(http.StatusInternalServerError,
 		"The request was forwarded to the worker at %s, which gave no usable answer: %v. The outcome is unknown: check before trying again.",
 		peer, withoutURL(err))
+}
+
+// probe asks a peer for any answer at all. A frozen worker still accepts
+// connections, and a change sent to it would hang with its outcome unknown.
+func (c *call) probe(peer string) error {
+	ctx, cancel := context.WithTimeout(c.Context(), dialTimeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodHead, peer, nil)
+	if err != nil {
+		return err
+	}
+	response, err := c.peers.Do(request)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no answer in %v", dialTimeout)
+	}
+	if err != nil {
+		return err
+	}
+	return response.Body.Close()
 }
 
 // exchange sends a request to a worker. Its refusal is a *runtime.Error.

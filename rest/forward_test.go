@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 )
@@ -35,14 +36,23 @@ func TestAnyNameWorksThroughAFollower(t *testing.T) {
 
 func TestUnreachableLeaderIsNamed(t *testing.T) {
 	t.Parallel()
-	broker := startKafka(t)
-	// A connection's own port refuses others, and nobody else can take it.
-	listener, _ := listenLoopback(t)
-	held := dial(t, listener.Addr().String()).LocalAddr().String()
-	startNode(t, broker, props{"rest.advertised.port": held[strings.LastIndex(held, ":")+1:]})
-	follower := startNode(t, broker, nil)
-	follower.expect("PUT /connectors/a/config", oneConfig, 503, "http://"+held, "Nothing was changed", "rest.advertised.host.name")
-	follower.expect("GET /connectors", "", 200, "[]")
+	// A listener that never accepts is like a frozen worker. A connection's own
+	// port refuses others, and nobody else can take it.
+	frozen, _ := listenLoopback(t)
+	var attempts sync.WaitGroup
+	for _, addr := range []string{frozen.Addr().String(), dial(t, frozen.Addr().String()).LocalAddr().String()} {
+		broker := startKafka(t)
+		startNode(t, broker, props{"rest.advertised.port": addr[strings.LastIndex(addr, ":")+1:]})
+		// The wait outlasts the client time-out, which must not cost the answer.
+		follower := startNode(t, broker, props{"rest.client.timeout.ms": "3000"})
+		attempts.Go(func() {
+			got, err := follower.try("PUT /connectors/a/config", oneConfig)
+			if err != nil || got.code != 503 || !holdsAll(got.body, []string{"http://" + addr, "Nothing was changed", "rest.advertised.host.name"}) {
+				t.Errorf("got %v, %v", got, err)
+			}
+		})
+	}
+	attempts.Wait()
 }
 
 func TestOnlyARequestThatChangedNothingIsSentAgain(t *testing.T) {
@@ -50,6 +60,9 @@ func TestOnlyARequestThatChangedNothingIsSentAgain(t *testing.T) {
 	var calls atomic.Int32
 	listener, port := listenLoopback(t)
 	leader := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodHead {
+			return
+		}
 		if calls.Add(1) > 1 {
 			panic(http.ErrAbortHandler)
 		}

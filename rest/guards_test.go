@@ -114,34 +114,38 @@ func TestBodySizeLimit(t *testing.T) {
 		head + "Content-Length: 1000000000000\r\n\r\n",
 		head + "Transfer-Encoding: chunked\r\n\r\n" + fmt.Sprintf("%x\r\n%s \r\n0\r\n\r\n", len(full)+1, full),
 	} {
-		if got := rawExchange(n, request); !strings.Contains(got, `"error_code":413`) {
-			t.Errorf("got %s", got)
-		}
+		expectThenHangUp(t, n.sendRaw(request), `"error_code":413`)
 	}
 }
 
 func TestSlowAndIdleClientsAreCutOff(t *testing.T) {
 	t.Parallel()
-	n := startNode(t, startKafka(t), props{"rest.client.timeout.ms": "1000"})
+	n := startNode(t, startKafka(t), props{"rest.client.timeout.ms": "2000"})
+	wants := map[net.Conn]string{}
 	for request, want := range map[string]string{
 		"":                            "",
 		"GET / HTTP/1.1\r\nHost: loc": "",
 		"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n":                                  "200 OK",
 		"POST /connectors HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{": `"error_code":408`,
 	} {
-		if got := rawExchange(n, request); !strings.Contains(got, want) {
-			t.Errorf("%q: got %s", request, got)
-		}
+		wants[n.sendRaw(request)] = want
+	}
+	for conn, want := range wants {
+		expectThenHangUp(t, conn, want)
 	}
 }
 
-// rawExchange returns all that the worker sends before it hangs up.
-func rawExchange(n node, request string) string {
+func (n node) sendRaw(request string) net.Conn {
 	n.t.Helper()
 	conn := dial(n.t, n.server.bound[0].hostPort())
 	_, err := io.WriteString(conn, request)
 	check(n.t, err)
-	got, err := io.ReadAll(conn)
-	check(n.t, err)
-	return string(got)
+	return conn
+}
+
+func expectThenHangUp(t *testing.T, conn net.Conn, want string) {
+	t.Helper()
+	if got, err := io.ReadAll(conn); err != nil || !strings.Contains(string(got), want) {
+		t.Errorf("got %q, %v; want %s", got, err, want)
+	}
 }
