@@ -72,6 +72,9 @@ func (l *loader) parse() {
 			c.Source = c.Plugin.New()
 			parse(c.Source.Declare)
 		})
+		if err != nil {
+			hideSecrets(&c.secrets, l.values, l.catalog.declaredBy(c.Plugin, l.values))
+		}
 	}
 	if err == nil {
 		return

@@ -23,8 +23,7 @@ var (
 func (c *Catalog) Mask(config map[string]string) map[string]string {
 	var declared []connect.Definition
 	if plugin, err := c.Find(config[classKey]); err == nil {
-		// After a panic, the names alone decide.
-		_ = survive(plugin, func() { declared = connect.Parse(plugin.New().Declare, config, c.values).Definitions })
+		declared = c.declaredBy(plugin, config)
 	}
 	masked := maps.Clone(config)
 	for key, value := range config {
@@ -34,6 +33,17 @@ func (c *Catalog) Mask(config map[string]string) map[string]string {
 		}
 	}
 	return masked
+}
+
+// declaredBy returns a plugin's own settings. If config makes it panic, those
+// that it declares for no config still tell most of its secrets.
+func (c *Catalog) declaredBy(plugin connect.Plugin, config map[string]string) (declared []connect.Definition) {
+	for _, values := range []map[string]string{config, nil} {
+		if survive(plugin, func() { declared = connect.Parse(plugin.New().Declare, values, c.values).Definitions }) == nil {
+			break
+		}
+	}
+	return declared
 }
 
 func isSecret(key string, declared []connect.Definition) bool {

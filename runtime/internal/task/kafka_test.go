@@ -248,7 +248,7 @@ func TestTopicsAreCreatedByTheirGroupAndPreparedOnce(t *testing.T) {
 		"transforms":                       "r", "transforms.r.type": "RegexRouter",
 		"transforms.r.regex": "(.*)", "transforms.r.replacement": "$1_copy",
 	})
-	unsure := r.refuse(kmsg.CreateTopics, "", kerr.NotController)
+	unsure := r.refuse(kmsg.CreateTopics, "", kerr.ThrottlingQuotaExceeded)
 	for _, topic := range []string{"t", "w", "t", "w"} {
 		r.source.feed("a", connect.Record{Topic: topic})
 	}

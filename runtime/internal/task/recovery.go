@@ -101,7 +101,7 @@ func (s *session) fence(delayed bool) error {
 	if checkOwner == nil {
 		checkOwner = func(context.Context) error { return nil }
 	}
-	err := s.retry(s.serving, opening, patiently(s.serving, func(ctx context.Context) error {
+	err := s.retry(s.serving, preparing, patiently(s.serving, func(ctx context.Context) error {
 		if delayed {
 			if err := checkOwner(ctx); err != nil {
 				return err
@@ -114,7 +114,7 @@ func (s *session) fence(delayed bool) error {
 		return nil
 	}))
 	if err == nil {
-		err = s.retry(s.serving, opening, patiently(s.serving, checkOwner))
+		err = s.retry(s.serving, preparing, patiently(s.serving, checkOwner))
 	}
 	if last := s.outage.last; err != nil && last != nil && errors.Is(last.cause, kafka.ErrFenced) {
 		return fmt.Errorf("%w: %w", kafka.ErrFenced, err)

@@ -33,6 +33,21 @@ const (
 	concerns
 )
 
+// blames names who has to act on each concern.
+var blames = [concerns]string{
+	opening: "source", polling: "source", sourceSays: "source", unanswered: "source",
+	preparing: "kafka", writing: "kafka", recovering: "kafka", unconfirmed: "kafka",
+	storing: "offsets",
+}
+
+// HeldUpBy returns "source", "kafka" or "offsets" for the oldest trouble that
+// the status shows, or "" if it shows none.
+func (t *Task) HeldUpBy() string {
+	t.board.mu.Lock()
+	defer t.board.mu.Unlock()
+	return t.board.blame
+}
+
 // Trouble shows once it has lasted for a blip, a silence once it is a stall.
 const (
 	defaultBlip  = 2 * time.Second
@@ -56,6 +71,7 @@ type board struct {
 	pauseWanted, pumping bool
 	running, opened      bool
 	last                 *Status
+	blame                string // for last
 	lastAt               time.Time
 	timer                *time.Timer
 	wakeAt               time.Time // zero unless timer is set
@@ -83,7 +99,7 @@ func (b *board) stopPumping() { b.change(func() { b.pumping, b.opened = false, t
 
 func (b *board) stop() {
 	b.change(func() {
-		if b.running = false; b.timer != nil {
+		if b.running, b.blame = false, ""; b.timer != nil {
 			b.timer.Stop()
 		}
 	})
@@ -150,7 +166,7 @@ func (b *board) refresh() {
 		return
 	}
 	now := time.Now()
-	next := b.current(now)
+	next, blame := b.current(now)
 	if !b.opened && !next.Paused && next.Trouble == nil {
 		return // nothing true can be said yet
 	}
@@ -168,14 +184,14 @@ func (b *board) refresh() {
 	if wasTroubled != (next.Trouble != nil) {
 		b.logTrouble(next.Trouble)
 	}
-	b.last, b.lastAt = new(next), now
+	b.last, b.blame, b.lastAt = new(next), blame, now
 	b.publish(next)
 }
 
 // current returns the status as of now, and sets the timer for trouble that is
 // too young to show.
-func (b *board) current(now time.Time) Status {
-	status := Status{Paused: b.pauseWanted && !b.pumping}
+func (b *board) current(now time.Time) (status Status, blame string) {
+	status.Paused = b.pauseWanted && !b.pumping
 	for c, t := range &b.troubles {
 		silence := concern(c) >= unconfirmed
 		if t.cause == nil || silence && status.Trouble != nil {
@@ -189,14 +205,14 @@ func (b *board) current(now time.Time) Status {
 		case now.Before(shows):
 			b.wakeBy(shows)
 		case status.Trouble == nil:
-			status.Trouble, status.Since = t.cause, t.since
+			status.Trouble, status.Since, blame = t.cause, t.since, blames[c]
 		default:
 			if status.Trouble = errors.Join(status.Trouble, t.cause); t.since.Before(status.Since) {
-				status.Since = t.since
+				status.Since, blame = t.since, blames[c]
 			}
 		}
 	}
-	return status
+	return status, blame
 }
 
 func (b *board) wakeBy(at time.Time) {

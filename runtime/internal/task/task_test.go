@@ -166,12 +166,15 @@ func TestOneTroubleClearingLeavesTheOther(t *testing.T) {
 	if both := r.untilTrouble("storing offsets"); !both.Since.Equal(first.Since) {
 		t.Errorf("the start moved from %v to %v", first.Since, both.Since)
 	}
+	blamed := []string{r.HeldUpBy()}
 	r.source.env.Trouble(nil)
 	r.until("the first has cleared", func() bool { return !strings.Contains(fmt.Sprint(r.status().Trouble), "acks") })
 	if left := r.untilTrouble("storing offsets"); !left.Since.After(first.Since) {
 		t.Errorf("the second trouble dates from %v", left.Since)
 	}
+	blamed = append(blamed, r.HeldUpBy())
 	r.stop()
+	wantEqual(t, "held up by", append(blamed, r.HeldUpBy()), "source", "offsets", "")
 	wantText(t, r.logText(), "the last offsets were not stored")
 }
 

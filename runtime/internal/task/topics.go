@@ -141,7 +141,7 @@ func (s *session) ensureDeadLetterTopic() error {
 	if err := s.refuseInternal(topic); err != nil {
 		return err
 	}
-	return s.retry(s.serving, opening, patiently(s.serving, s.createDeadLetterTopic))
+	return s.retry(s.serving, preparing, patiently(s.serving, s.createDeadLetterTopic))
 }
 
 func (s *session) createDeadLetterTopic(ctx context.Context) error {
