@@ -19,4 +19,4 @@ lint:
 integration:
 	go build -o bin/integration/penstock ./cmd/penstock
 	PENSTOCK_RIG_BINARY="$(CURDIR)/bin/integration/penstock" \
-		go test -tags integration -count=1 -p 2 -parallel 4 -timeout 20m $(FLAGS) ./test/...
+		go test -tags integration -count=1 -p 2 -parallel 4 -timeout 20m $(FLAGS) ./test/... ./runtime/internal/parity

@@ -209,7 +209,7 @@ func (k *Kafka) properties(b *Broker, options KafkaOptions) map[string]string {
 
 		"group.initial.rebalance.delay.ms": "0",
 		"group.min.session.timeout.ms":     "500",
-		"broker.heartbeat.interval.ms":     "500",
+		"broker.heartbeat.interval.ms":     "1000",
 		"broker.session.timeout.ms":        "6000",
 		"num.network.threads":              "2",
 		"num.io.threads":                   "4",
