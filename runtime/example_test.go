@@ -1,0 +1,34 @@
+package runtime_test
+
+import (
+	"fmt"
+	"log"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime"
+	"github.com/penstock-connect/penstock/test/counter"
+)
+
+// A worker validates configs without Kafka; Run makes it host them.
+func ExampleWorker_Validate() {
+	settings, err := runtime.LoadSettings(map[string]string{"group.id": "shop"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	worker, err := runtime.New(settings, runtime.Options{Plugins: []connect.Plugin{counter.Plugin()}})
+	if err != nil {
+		log.Fatal(err)
+	}
+	verdict, err := worker.Validate("CounterSource", map[string]string{
+		"name": "numbers", "connector.class": "CounterSourceConnector", "topic": "numbers", "tasks.max": "none",
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	for _, setting := range verdict.Configs {
+		for _, problem := range setting.Value.Errors {
+			fmt.Println(problem)
+		}
+	}
+	// Output: Invalid value "none" for configuration tasks.max: use a whole number, with no unit or separator
+}

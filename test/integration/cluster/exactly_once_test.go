@@ -1,0 +1,73 @@
+//go:build integration
+
+package cluster
+
+import (
+	"net/http"
+	"slices"
+	"testing"
+
+	"github.com/penstock-connect/penstock/test/rig"
+)
+
+func TestExactlyOnceUnderKillsAndFreezes(t *testing.T) {
+	t.Parallel()
+	const rounds, streams = 20, 6
+	for _, fault := range []string{"kill", "freeze"} {
+		t.Run(fault, func(t *testing.T) {
+			t.Parallel()
+			workers := startWorkers(t, 3, map[string]string{
+				"exactly.once.source.support": "enabled", "session.timeout.ms": "1500", "heartbeat.interval.ms": "150",
+			})
+			polled := counting(t, workers[0], streams, "exactly.once.support", "required", "interval.ms", "100")
+			// These tasks nearly always have a transaction open when the fault strikes.
+			timed := counting(t, workers[0], streams, "interval.ms", "100",
+				"transaction.boundary", "interval", "transaction.boundary.interval.ms", "300")
+			for round := range rounds {
+				victim := workers[round%3]
+				others := slices.Delete(slices.Clone(workers), round%3, round%3+1)
+				waitRunningOn(t, workers, polled, timed)
+				if fault == "kill" {
+					victim.Kill()
+				} else {
+					victim.Freeze()
+				}
+				if round%5 == 4 {
+					// New tasks must also fence a worker that never saw them.
+					rig.Eventually(t, rig.Patience, func() error {
+						waitRunningOn(t, others, polled, timed)
+						return others[0].Expect(http.StatusOK, http.MethodPatch, "/connectors/"+timed+"/config", map[string]int{"batch": round})
+					})
+				}
+				waitRunningOn(t, others, polled, timed)
+				if fault == "kill" {
+					rig.Check(t, victim.Restart())
+				} else {
+					victim.Thaw()
+				}
+			}
+			waitRunningOn(t, workers, polled, timed)
+			wantEachOnce(t, polled, streams)
+			wantEachOnce(t, timed, streams)
+		})
+	}
+}
+
+// waitRunningOn waits until all tasks of the connectors run on workers, and each
+// of those has some.
+func waitRunningOn(t *testing.T, workers []*rig.Worker, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		_, err := workers[0].WaitStatus(name, func(s rig.Status) bool {
+			busy := map[string]bool{}
+			for _, task := range s.Tasks {
+				if task.State != "RUNNING" || !slices.ContainsFunc(workers, func(w *rig.Worker) bool { return w.Addr == task.WorkerID }) {
+					return false
+				}
+				busy[task.WorkerID] = true
+			}
+			return len(busy) == len(workers)
+		})
+		rig.Check(t, err)
+	}
+}
