@@ -71,7 +71,7 @@ func (j *jsonConverter) node(schema *connect.Schema) *jsonNode {
 	}
 	n := &jsonNode{
 		schema: schema, kind: schema.Type, required: !schema.Optional,
-		logical: schema.Name == connect.LogicalDecimal || model.IsTemporal(schema.Name),
+		logical: model.IsLogical(schema.Name),
 		keys:    j.node(schema.Keys), values: j.node(schema.Values),
 	}
 	if j.useDefaults {

@@ -111,6 +111,9 @@ func IsTemporal(name string) bool {
 	return name == connect.LogicalTimestamp || name == connect.LogicalDate || name == connect.LogicalTime
 }
 
+// IsLogical reports whether name is that of any logical type.
+func IsLogical(name string) bool { return name == connect.LogicalDecimal || IsTemporal(name) }
+
 // TemporalNumber returns the integer that stands for t under a logical name.
 func TemporalNumber(name string, t time.Time) (int64, error) {
 	millis := t.UnixMilli()

@@ -73,9 +73,15 @@ func (t *cast) castWhole(d connect.Data) (connect.Data, error) {
 	}
 	to, err := t.Get(d.Schema, func(source *connect.Schema) (*layout, error) {
 		schema := derivedSchema(source, t.whole)
+		if source.Default != nil && model.IsLogical(source.Name) {
+			return nil, fmt.Errorf("the schema stays a %s, which its cast default would not fit: cast it as a field, after HoistField", source.Name)
+		}
 		return &layout{schema: schema}, castOptions(source, schema)
 	})
-	return connect.Data{Schema: to.schema, Value: value}, err
+	if err != nil {
+		return d, err
+	}
+	return connect.Data{Schema: to.schema, Value: value}, nil
 }
 
 func (t *cast) plan(source *connect.Schema) (*layout, error) {
