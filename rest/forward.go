@@ -3,6 +3,7 @@ package rest
 import (
 	"bytes"
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -63,7 +64,8 @@ func (c *call) complete(handle func(*call) (reply, error)) (reply, error) {
 // better once leadership has moved.
 func (c *call) forward(peer string, isFirstHop bool) (answer reply, mayRetry bool, err error) {
 	if err := c.probe(peer); err != nil {
-		return reply{}, true, unreachable(peer, err)
+		_, needsPerson := errors.AsType[*tls.CertificateVerificationError](err)
+		return reply{}, !needsPerson, unreachable(peer, err)
 	}
 	var connected atomic.Bool
 	ctx := httptrace.WithClientTrace(c.Context(), &httptrace.ClientTrace{

@@ -160,6 +160,7 @@ func (p playground) publishSamples(ctx context.Context) error {
 const devGuide = `Penstock is running. Ctrl-C stops it, and nothing is kept.
 
   REST API          $API
+  Status page       $API/ui
   Kafka stand-in    $KAFKA
   Pub/Sub stand-in  $PUBSUB
 

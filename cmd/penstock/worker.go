@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka"
 	"github.com/penstock-connect/penstock/connectors/pubsub"
 	"github.com/penstock-connect/penstock/internal/conffile"
 	"github.com/penstock-connect/penstock/rest"
@@ -14,7 +15,7 @@ import (
 )
 
 func plugins() []connect.Plugin {
-	return []connect.Plugin{pubsub.PullSource(), pubsub.VideoplazaSource(), pubsub.GoogleSource()}
+	return []connect.Plugin{pubsub.PullSource(), pubsub.VideoplazaSource(), pubsub.GoogleSource(), kafka.Source(), kafka.MirrorSource()}
 }
 
 // settings are a worker's and its API's.
