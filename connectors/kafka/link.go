@@ -1,0 +1,163 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// link holds clients of the two clusters, for one goroutine.
+type link struct {
+	*engine
+	env                 connect.Env
+	source, destination *kafka.Client
+	releases            []func()
+
+	compared, same bool
+}
+
+func (e *engine) link(env connect.Env) (*link, error) {
+	l := &link{engine: e, env: env}
+	destination, err := kafka.ParseSettings(env.Destination)
+	if err == nil {
+		l.destination, err = l.connect(destination)
+	}
+	if err == nil {
+		l.source, err = l.connect(&e.client.Settings)
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *link) connect(settings *kafka.Settings) (*kafka.Client, error) {
+	client, release, err := origin.Connect(settings)
+	if err == nil {
+		l.releases = append(l.releases, release)
+	}
+	return client, err
+}
+
+func (l *link) close() {
+	for _, release := range l.releases {
+		release()
+	}
+}
+
+// local returns the Env if the source is the worker's own cluster, whatever
+// address it is reached by, and otherwise nil.
+func (l *link) local(ctx context.Context) (*connect.Env, error) {
+	if !l.compared {
+		destination, err := l.destination.Cluster(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("asking the worker's cluster for its id: %w", err)
+		}
+		source, err := l.source.Cluster(ctx)
+		if err != nil {
+			return nil, fmt.Errorf("asking the source cluster for its id: %w", err)
+		}
+		if err := l.adoptAdmin(ctx, destination.ID); err != nil {
+			return nil, fmt.Errorf("asking the target cluster for its id: %w", err)
+		}
+		l.compared, l.same = true, source.ID == destination.ID
+	}
+	if l.same {
+		return &l.env, nil
+	}
+	return nil, nil
+}
+
+// adoptAdmin switches to the connector's own admin client, if that leads to
+// the cluster where records go.
+func (l *link) adoptAdmin(ctx context.Context, destinationID string) error {
+	if l.admin == nil {
+		return nil
+	}
+	admin, release, err := origin.Connect(l.admin)
+	if err != nil {
+		return err
+	}
+	target, err := admin.Cluster(ctx)
+	if err == nil && target.ID == destinationID {
+		l.destination, l.releases = admin, append(l.releases, release)
+		return nil
+	}
+	if release(); err == nil {
+		l.env.Log.Warn("target.cluster.* has no effect: it names another cluster than the one that the worker's producer writes to")
+	}
+	return err
+}
+
+// provide sees to it that a destination topic has as many partitions as its source.
+func (l *link) provide(ctx context.Context, source kafka.Topic, name string) error {
+	partitions := int32(len(source.Partitions))
+	topic, err := l.destination.Topic(ctx, name)
+	if errors.Is(err, kafka.ErrUnknownTopic) {
+		spec := kafka.TopicSpec{Name: name, Partitions: partitions, Replication: int16(l.replication)}
+		if l.topicConfig != nil {
+			if spec.Config, err = l.topicConfig(ctx, l.source, source.Name); err != nil {
+				return err
+			}
+		}
+		if _, err = l.destination.CreateTopic(ctx, spec); err == nil {
+			topic, err = l.destination.Topic(ctx, name)
+		}
+	}
+	switch {
+	case err != nil || len(topic.Partitions) >= int(partitions):
+		return err
+	case l.grow:
+		return l.destination.GrowTopic(ctx, name, partitions)
+	}
+	return &tooSmallError{source.Name, name, len(topic.Partitions)}
+}
+
+// tooSmallError is about a destination topic that may not be grown.
+type tooSmallError struct {
+	source, destination string
+	partitions          int
+}
+
+func (e *tooSmallError) Error() string {
+	return fmt.Sprintf("records keep their partition number, but topic %q has %d partitions, fewer than its source %q: "+
+		"add partitions, or set topic.grow.enabled=true", e.destination, e.partitions, e.source)
+}
+
+// PrepareTopic refuses a loop, and creates or grows the destination.
+func (t *task) PrepareTopic(ctx context.Context, polled, final string) error {
+	local, err := t.link.local(ctx)
+	if err != nil {
+		return err
+	}
+	if err := t.refuseLoop(final, local); err != nil {
+		return err
+	}
+	var names []string
+	needed := 0
+	for _, s := range t.streams {
+		if s.destination == polled {
+			names, needed = append(names, s.name.Topic), max(needed, int(s.name.Partition)+1)
+		}
+	}
+	topics, err := t.link.source.TopicsNamed(ctx, slices.Compact(slices.Sorted(slices.Values(names))))
+	for _, topic := range topics {
+		err = t.link.provide(ctx, topic, final)
+		if small, ok := errors.AsType[*tooSmallError](err); ok && small.partitions >= needed {
+			err = nil
+		} else if errors.Is(err, kafka.ErrDenied) {
+			// The producer may have rights that the admin client lacks.
+			t.link.env.Log.Warn("Cannot check, create or grow a destination topic", "topic", final, "cause", err)
+			err = nil
+		} else if err != nil {
+			break
+		}
+	}
+	return err
+}
