@@ -37,6 +37,9 @@ func routes() []route {
 		{get, "/", "Show the version and the Kafka cluster", users, noBody, serverInfo},
 		{get, "/health", "Check that the worker is ready", users, noBody, health},
 		{get, "/metrics", "Read metrics, in Prometheus' format", users, noBody, metrics},
+		{get, "/openapi.json", "Read this API's description", users, noBody, describeAPI},
+		{get, "/ui", "Show the status page", users, noBody, statusPage},
+		{get, "/ui/{file}", "Read one of the status page's files", users, noBody, statusPageFile},
 
 		{get, "/connectors", "List connectors", users, noBody, listConnectors},
 		{post, "/connectors", "Create a connector", users, body, createConnector},

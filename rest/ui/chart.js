@@ -1,0 +1,50 @@
+// Small live charts of a connector's throughput and lag.
+
+import { h } from './dom.js';
+import { amount, duration } from './format.js';
+
+const WIDTH = 300;
+const HEIGHT = 60;
+const SHORTEST_SPAN_MS = 10_000;
+
+const FIGURES = {
+  rate: { title: 'Throughput', unit: 'records/s', show: amount, floor: 1 },
+  lag: { title: 'Lag', unit: 'records behind', show: amount, floor: 1 },
+  age: { title: 'Lag', unit: 'oldest unacked', show: duration, floor: 1 },
+};
+
+// gauges returns a connector's two charts. Pub/Sub does not tell a subscriber
+// its backlog, so there lag is the age of the oldest message that a task holds.
+export function gauges(history, name, large) {
+  const lag = history.points('age', name).some((p) => p.value !== undefined) ? 'age' : 'lag';
+  return ['rate', lag].map((figure) => gauge(figure, history.points(figure, name), large));
+}
+
+function gauge(figure, points, large) {
+  const { title, unit, show, floor } = FIGURES[figure];
+  const known = points.filter((p) => p.value !== undefined);
+  const now = points.at(-1)?.value;
+  const peak = Math.max(0, ...known.map((p) => p.value));
+  const span = Math.max(SHORTEST_SPAN_MS, known.length ? points.at(-1).at - known[0].at : 0);
+  const summary = known.length ? `peak ${show(peak)} in the last ${duration(Math.round(span / 1000))}` : 'no figures';
+  return h('figure', { class: `gauge ${figure === 'rate' ? 'flow' : 'behind'} ${large ? 'panel large' : ''}` },
+    large && h('h2', null, title),
+    h('figcaption', null, h('b', null, now === undefined ? '–' : show(now)), ' ', now === undefined ? title.toLowerCase() : unit),
+    h('svg', { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: 'none', role: 'img', 'aria-label': `${title}: ${summary}` },
+      h('line', { class: 'floor', x1: 0, x2: WIDTH, y1: HEIGHT - 1, y2: HEIGHT - 1 }),
+      shapes(points, span, Math.max(peak, floor))),
+    large && h('p', { class: 'hint' }, summary));
+}
+
+// shapes draws each unbroken run of points, so that a gap stays a gap.
+function shapes(points, span, top) {
+  const runs = [[]];
+  for (const { at, value } of points) {
+    if (value === undefined) runs.push([]);
+    else runs.at(-1).push([WIDTH * (1 - (points.at(-1).at - at) / span), HEIGHT - 1 - ((HEIGHT - 6) * value) / top].map((n) => n.toFixed(1)));
+  }
+  return runs.filter((run) => run.length > 1).map((run) => [
+    h('path', { class: 'area', d: `M${run[0][0]},${HEIGHT} L${run.join(' ')} V${HEIGHT}Z` }),
+    h('path', { class: 'line', d: `M${run.join(' ')}` }),
+  ]);
+}
