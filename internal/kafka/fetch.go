@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/rcrowley/go-metrics"
 )
 
 // MaxBatchBytes is the most that one fetched record batch may decompress to.
@@ -33,6 +35,7 @@ type Fetcher struct {
 	client *Client
 	broker int32
 	conn   *conn
+	topics map[string]bool // fetched since the last Close
 }
 
 // FetchRequest asks one broker for records of many partitions.
@@ -95,7 +98,7 @@ type EpochStart struct {
 // NewFetcher returns a Fetcher for a broker that the Client's metadata names.
 func (c *Client) NewFetcher(broker int32) *Fetcher {
 	limitDecompression()
-	return &Fetcher{client: c, broker: broker}
+	return &Fetcher{client: c, broker: broker, topics: map[string]bool{}}
 }
 
 // Close drops the connection. A later Fetch opens another.
@@ -104,6 +107,11 @@ func (f *Fetcher) Close() {
 		f.conn.cut()
 		f.conn = nil
 	}
+	// Encoding a fetch leaves a meter for each topic in the global registry.
+	for topic := range f.topics {
+		metrics.Unregister("consumer-fetch-rate-for-topic-" + strings.ReplaceAll(topic, ".", "_"))
+	}
+	clear(f.topics)
 }
 
 // Fetch sends one request. Its error concerns every partition.
@@ -111,6 +119,9 @@ func (f *Fetcher) Fetch(ctx context.Context, request FetchRequest) (FetchReply, 
 	request.MaxWait = min(request.MaxWait, longestPoll)
 	ctx, cancel := context.WithTimeout(ctx, request.MaxWait+f.client.settings.RequestTimeout)
 	defer cancel()
+	for _, want := range request.Wants {
+		f.topics[want.Topic] = true
+	}
 	response, wire, err := f.exchange(ctx, request.encode())
 	if err != nil {
 		f.Close()

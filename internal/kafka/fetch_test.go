@@ -6,10 +6,12 @@ import (
 	"errors"
 	"hash/crc32"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/IBM/sarama"
+	"github.com/rcrowley/go-metrics"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -175,6 +177,19 @@ func TestFetchRefusesDamagedAndHugeBatches(t *testing.T) {
 	if reply.Parts[0].Records.Len() != 1 || reply.Memory < MaxBatchBytes-100 || reply.Wire == 0 || reply.Wire > 1<<20 {
 		t.Errorf("a batch under the limit gave %d records, memory %d, wire %d", reply.Parts[0].Records.Len(), reply.Memory, reply.Wire)
 	}
+}
+
+func TestFetchLeavesNoMeter(t *testing.T) {
+	r := newReadRig(t, 1, 1)
+	fetcher := r.client.NewFetcher(0)
+	_, err := fetcher.Fetch(t.Context(), FetchRequest{Wants: []Want{{TopicPartition: TopicPartition{"un.metered", 0}}}})
+	r.must(err)
+	fetcher.Close()
+	metrics.Each(func(name string, _ any) {
+		if strings.HasSuffix(name, "metered") {
+			t.Errorf("%s is still registered", name)
+		}
+	})
 }
 
 func TestOldMessageFormats(t *testing.T) {

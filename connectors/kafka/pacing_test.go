@@ -1,0 +1,239 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+const onlyOneBatch = "3600000"
+
+// firstBatch copies a connector's first batch, and checks that no other follows.
+func (w *world) firstBatch() (*running, []connect.Record) {
+	w.t.Helper()
+	w.set(settings{"batch.interval.ms": onlyOneBatch})
+	r := w.run()
+	records := r.copy(1)
+	records = append(records, r.copy(int(r.metric(batchSizeMetric))-len(records))...)
+	if entries, err := r.poll(100 * time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
+		w.t.Fatalf("before the interval was over: %d entries, %v", len(entries), err)
+	}
+	return r, records
+}
+
+func TestRateLimits(t *testing.T) {
+	t.Parallel()
+	// The interval is an hour, so this rate is 360 a batch.
+	const rate = "0.1"
+	for want, limits := range map[string]settings{
+		"0-899 0-99": {"backpressure.initialRate": rate},
+		"0-149 0-99": {"maxRatePerPartition": "150"},
+		"0-323 0-35": {"backpressure.enabled": "true", "backpressure.initialRate": rate},
+		"0-323 0-49": {"backpressure.enabled": "true", "backpressure.initialRate": rate, "minRatePerPartition": "50"},
+	} {
+		t.Run(want, func(t *testing.T) {
+			w := newWorld(t, 1, 2, limits)
+			w.put("in", 0, 0, 900)
+			w.put("in", 1, 0, 100)
+			r, records := w.firstBatch()
+			wantEqual(t, "keys", keys(records, "in", 0)+" "+keys(records, "in", 1), want)
+			wantEqual(t, "lag", r.metric(lagMetric), float64(1000-len(records)))
+		})
+	}
+}
+
+func TestBackpressureFollowsTheWrites(t *testing.T) {
+	w := newWorld(t, 1, 1, settings{"backpressure.enabled": "true", "backpressure.initialRate": "1000", "backpressure.pid.minRate": "400"})
+	w.put("in", 0, 0, 1000)
+	r := w.run()
+	// Ten records that take 50 ms to be written are at most 200 a second, which is below the floor.
+	for range 4 {
+		entries, err := r.poll(patience)
+		must(t, err)
+		time.Sleep(50 * time.Millisecond)
+		r.write(entries)
+	}
+	wantEqual(t, "rate", r.metric(rateLimitMetric), 400)
+	wantEqual(t, "batch size", r.metric(batchSizeMetric), 4)
+}
+
+func TestLagCountsWhatIsNotYetWritten(t *testing.T) {
+	w := newWorld(t, 1, 1, settings{"source.cluster.max.poll.records": "7"})
+	w.put("in", 0, 0, 20)
+	w.store(ownKey("in", 0), connect.Fields{{Name: "next_offset", Value: int64(0)}})
+	r := w.run()
+	var entries []connect.Record
+	for len(entries) < 20 {
+		more, err := r.poll(patience)
+		must(t, err)
+		if entries = append(entries, more...); len(more) > 7 {
+			t.Fatalf("polled %d records", len(more))
+		}
+	}
+	wantEqual(t, "lag", r.metric(lagMetric), 20)
+	r.write(entries)
+	wantEqual(t, "lag", r.metric(lagMetric), 0)
+	w.put("in", 0, 20, 5)
+	eventually(t, "the lag grows with no poll", func() bool { return r.metric(lagMetric) == 5 })
+}
+
+func TestPrefetchIsBounded(t *testing.T) {
+	t.Parallel()
+	// A fetch brings at most 150 records here, and the one that crosses a bound is kept.
+	for name, c := range map[string]struct {
+		extra       settings
+		least, most float64
+	}{
+		"default":          {nil, 1500, 1650},
+		"queueCapacity":    {settings{"consumer.prefetch.queueCapacity": "300"}, 300, 450},
+		"max.poll.records": {settings{"source.cluster.max.poll.records": "200"}, 600, 750},
+		"maxBytes":         {settings{"consumer.prefetch.maxBytes": "100000"}, 100, 500},
+		"off":              {settings{"consumer.prefetch.queueCapacity": "0"}, 0, 0},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 1, 1, settings{"maxRatePerPartition": "10", "source.cluster.max.partition.fetch.bytes": "16000"})
+			w.set(c.extra)
+			w.put("in", 0, 0, 4000)
+			r, _ := w.firstBatch()
+			eventually(t, "the queue fills", func() bool { return r.metric(prefetchedMetric) >= c.least })
+			time.Sleep(50 * time.Millisecond)
+			if queued := r.metric(prefetchedMetric); queued > c.most {
+				t.Errorf("%v records are queued", queued)
+			}
+		})
+	}
+}
+
+func TestPrefetchedRecordsOutlastTheirBatch(t *testing.T) {
+	w := newWorld(t, 1, 1, settings{"maxRatePerPartition": "100"})
+	w.put("in", 0, 0, 3000)
+	w.watchFetches()
+	wantEqual(t, "keys", keys(w.run().copy(3000), "in", 0), "0-2999")
+	var offsets []int64
+	for _, fetch := range w.seenFetches() {
+		offsets = append(offsets, fetch.Topics[0].Partitions[0].FetchOffset)
+	}
+	if len(offsets) >= 30 || len(slices.Compact(slices.Clone(offsets))) != len(offsets) || !slices.IsSorted(offsets) {
+		t.Errorf("30 batches were fetched from %v", offsets)
+	}
+}
+
+func TestSplitRangesAreFetchedInParallelAndKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		extra     settings
+		consumers float64
+	}{
+		"off":         {nil, 1},
+		"pieces":      {settings{"offsetRange.maxSizeRatio": "1.5"}, 3},
+		"stripes":     {settings{"offsetRange.maxSizeRatio": "1.5", "consumer.prefetch.maxBytes": "400000"}, 3},
+		"no prefetch": {settings{"offsetRange.maxSizeRatio": "1.5", "consumer.prefetch.queueCapacity": "0"}, 3},
+		"small pool":  {settings{"offsetRange.maxSizeRatio": "1.5", "consumer.cache.maxSize": "2"}, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t, 1, 4, c.extra)
+			w.put("in", 0, 0, 9000)
+			for p := int32(1); p < 4; p++ {
+				w.put("in", p, 0, 10)
+			}
+			r, records := w.firstBatch()
+			wantEqual(t, "keys", keys(records, "in", 0)+" "+keys(records, "in", 3), "0-8999 0-9")
+			wantEqual(t, "consumers", r.metric(consumersMetric), c.consumers)
+			wantEqual(t, "memory held", r.metric(prefetchedBytesMetric), 0)
+		})
+	}
+}
+
+func TestAPoolSmallerThanTheCluster(t *testing.T) {
+	bothModes(t, func(t *testing.T, interval string) {
+		w := newWorld(t, 3, 3, settings{"batch.interval.ms": interval, "consumer.cache.maxSize": "1"})
+		for p := range int32(3) {
+			must(t, w.source.MoveTopicPartition("in", p, p))
+		}
+		r := w.run()
+		for p := range int32(3) {
+			w.put("in", p, 0, 200)
+			wantEqual(t, "keys", keys(r.copy(200), "in", p), "0-199")
+			wantEqual(t, "consumers", r.metric(consumersMetric), 1)
+		}
+	})
+}
+
+func TestIdleConsumersExpire(t *testing.T) {
+	w := newWorld(t, 1, 1, settings{"consumer.cache.expireAfterAccessSec": "1"})
+	w.put("in", 0, 0, 1)
+	r := w.run()
+	r.copy(1)
+	wantEqual(t, "consumers opened", r.metric(openedMetric), 1)
+	eventually(t, "the consumer expires", func() bool { return r.metric(consumersMetric) == 0 })
+	w.put("in", 0, 1, 1)
+	wantEqual(t, "keys", keys(r.copy(1), "in", 0), "1-1")
+}
+
+func TestOneConsumerServesAThousandPartitions(t *testing.T) {
+	w := newWorld(t, 1, 1000, settings{"maxRatePerPartition": "1"})
+	var records []*kgo.Record
+	for p := range int32(1000) {
+		records = append(records, numbered("in", p, 0, 3)...)
+	}
+	w.send(w.producer(), records...)
+	w.watchFetches()
+	r := w.run()
+	copied := r.copy(3000)
+	wantEqual(t, "keys", keys(copied, "in", 0)+" "+keys(copied, "in", 999), "0-2 0-2")
+	wantEqual(t, "consumers opened", r.metric(openedMetric), 1)
+	if fetches := len(w.seenFetches()); fetches > 30 {
+		t.Errorf("%d fetches", fetches)
+	}
+}
+
+func TestAnIdleTaskMakesNoBusyLoop(t *testing.T) {
+	bothModes(t, func(t *testing.T, interval string) {
+		w := newWorld(t, 1, 2, settings{"batch.interval.ms": interval})
+		w.watchFetches()
+		r := w.run()
+		r.copyTo(0)
+		if _, err := r.poll(300 * time.Millisecond); !errors.Is(err, context.DeadlineExceeded) || len(w.seenFetches()) > 1 {
+			t.Errorf("%d fetches, and %v", len(w.seenFetches()), err)
+		}
+		w.put("in", 1, 0, 1)
+		r.copy(1)
+	})
+}
+
+func TestFetchSettingsAreSent(t *testing.T) {
+	w := newWorld(t, 1, 1, settings{
+		"batch.interval.ms": "0", "source.cluster.fetch.min.bytes": "11", "source.cluster.fetch.max.wait.ms": "222",
+		"source.cluster.fetch.max.bytes": "3333", "source.cluster.max.partition.fetch.bytes": "444",
+	})
+	w.watchFetches()
+	w.run().copyTo(0)
+	eventually(t, "a fetch", func() bool { return len(w.seenFetches()) > 0 })
+	f := w.seenFetches()[0]
+	wantEqual(t, "request", fmt.Sprint(f.MinBytes, f.MaxWaitMillis, f.MaxBytes, f.Topics[0].Partitions[0].PartitionMaxBytes), "11 222 3333 444")
+}
+
+func TestPollAllocatesByFetchNotByRecord(t *testing.T) {
+	const records = 20000
+	w := startWorld(t, 1, 1, settings{"consumer.prefetch.queueCapacity": "100000"})
+	w.send(w.producer(kgo.ProducerBatchMaxBytes(1<<20)), numbered("in", 0, 0, records)...)
+	r := w.run()
+	r.copyTo(0)
+	eventually(t, "all is fetched", func() bool { return r.metric(prefetchedMetric) >= records-600 })
+	dst, outcomes := make([]connect.Record, 500), slices.Repeat([]connect.Outcome{{Result: connect.Written}}, 500)
+	perPoll := testing.AllocsPerRun(30, func() {
+		n, err := r.Poll(t.Context(), dst)
+		must(t, err)
+		r.Settle(outcomes[:n])
+	})
+	if perPoll > 20 {
+		t.Errorf("%v allocations for 500 records", perPoll)
+	}
+}
