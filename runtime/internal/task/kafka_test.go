@@ -248,14 +248,10 @@ func TestTopicsAreCreatedByTheirGroupAndPreparedOnce(t *testing.T) {
 		"transforms":                       "r", "transforms.r.type": "RegexRouter",
 		"transforms.r.regex": "(.*)", "transforms.r.replacement": "$1_copy",
 	})
-	unsure := r.refuse(kmsg.CreateTopics, "", kerr.ThrottlingQuotaExceeded)
 	for _, topic := range []string{"t", "w", "t", "w"} {
 		r.source.feed("a", connect.Record{Topic: topic})
 	}
-	r.start().untilTrouble(`creating topic "t_copy"`)
-	unsure.Remove()
-	r.untilDone(4)
-	r.untilWell(false)
+	r.start().untilDone(4)
 	r.stop()
 	wantEqual(t, "partitions", []int{len(r.broker.PartitionInfos("t_copy")), len(r.broker.PartitionInfos("w_copy"))}, 2, 3)
 	if retention := r.broker.TopicInfo("w_copy").Configs["retention.ms"]; retention == nil || *retention != "60000" {

@@ -81,8 +81,11 @@ func (k *memoryKafka) writable(context.Context, string) error {
 	return nil
 }
 
-func (*memoryKafka) ensureTopic(context.Context, kafka.TopicSpec) error { return nil }
-func (*memoryKafka) close()                                             {}
+func (k *memoryKafka) ensureTopic(ctx context.Context, topic kafka.TopicSpec) error {
+	return k.writable(ctx, topic.Name)
+}
+
+func (*memoryKafka) close() {}
 
 func (w *memoryWriter) attempt() (result connect.Result, lands bool) {
 	switch {

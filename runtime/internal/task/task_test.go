@@ -66,6 +66,22 @@ func TestLeasedSourceIsHeldUntilKafkaIsBack(t *testing.T) {
 	wantEqual(t, "topic", slices.Sorted(slices.Values(k.values("t"))), "0", "1", "2")
 }
 
+func TestTopicCreationGivesRecordsBackAtTheirDeadline(t *testing.T) {
+	r, k := inMemory(t, settings{
+		"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1",
+		"producer.override.delivery.timeout.ms": "100",
+	})
+	k.down.Store(true)
+	r.source.feed("a", numbered(0, 2)...)
+	r.start().untilTrouble(`creating topic "t"`)
+	r.until("the records are given back", func() bool { return r.Stats().Undelivered >= 2 })
+	k.down.Store(false)
+	r.untilStored("a", 2)
+	r.untilWell(false)
+	r.stop()
+	wantEqual(t, "topic", k.values("t"), "0", "1")
+}
+
 func TestFirstPositionIsStoredAtOnce(t *testing.T) {
 	r, k := inMemory(t, settings{"worker.offset.flush.interval.ms": hour})
 	r.source.feed("a", connect.Record{PositionOnly: true})
@@ -351,12 +367,13 @@ func TestRandomFaults(t *testing.T) {
 				return random.IntN(sides)
 			}
 			r.source.leased, r.source.perPoll = seed%3 == 1, 1+roll(20)
+			mishaps := rand.New(rand.NewPCG(seed, 1)) // their own, so that timing cannot shift them
 			k.mishap = func() (connect.Result, bool) {
-				if faults == 0 || roll(40) > 0 {
+				if faults == 0 || mishaps.IntN(40) > 0 {
 					return connect.Written, true
 				}
 				faults--
-				kind := roll(3)
+				kind := mishaps.IntN(3)
 				return []connect.Result{connect.Unsent, connect.Unknown, connect.Unknown}[kind], kind == 2
 			}
 			r.offsets.vet = func(partition string, next int64) error {
