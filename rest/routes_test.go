@@ -93,6 +93,9 @@ func TestWhatKcctlAndKafkaUIParse(t *testing.T) {
 	}
 	for _, config := range validation.Configs {
 		d := config.Definition
+		if d.Group == nil || !slices.Contains(validation.Groups, *d.Group) || d.Order < 1 {
+			t.Errorf("a form that goes by groups would leave out %s", d.Name)
+		}
 		if !slices.Contains([]string{"BOOLEAN", "CLASS", "DOUBLE", "INT", "LIST", "LONG", "PASSWORD", "SHORT", "STRING"}, d.Type) ||
 			!slices.Contains([]string{"LOW", "MEDIUM", "HIGH"}, d.Importance) || !slices.Contains([]string{"NONE", "SHORT", "MEDIUM", "LONG"}, d.Width) {
 			t.Errorf("outside Kafka UI's enums: %+v", d)

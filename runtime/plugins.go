@@ -24,10 +24,7 @@ func (w *Worker) PluginConfig(plugin string) ([]ConfigDefinition, error) {
 	if !found {
 		return nil, failure(http.StatusNotFound, "Unknown plugin %.200s: GET /connector-plugins?connectorsOnly=false lists them", plugin)
 	}
-	definitions := []ConfigDefinition{}
-	for _, d := range declared {
-		definitions = append(definitions, define(d))
-	}
+	definitions, _ := defineAll(declared)
 	return definitions, nil
 }
 
@@ -54,10 +51,11 @@ func (w *Worker) Validate(plugin string, config map[string]string) (Validation, 
 	for _, p := range report.Problems {
 		faults[p.Key] = append(faults[p.Key], p.Message)
 	}
-	v := Validation{Name: class, ErrorCount: len(report.Problems), Groups: []string{}, Warnings: report.Warnings}
+	definitions, groups := defineAll(report.Definitions)
+	v := Validation{Name: class, ErrorCount: len(report.Problems), Groups: groups, Warnings: report.Warnings}
 	shown := w.Mask(config)
-	for _, d := range report.Definitions {
-		definition := define(d)
+	for i, d := range report.Definitions {
+		definition := definitions[i]
 		value := ConfigValue{
 			Name: d.Name, Value: definition.DefaultValue, Visible: true,
 			RecommendedValues: append([]string{}, d.Choices...), Errors: append([]string{}, faults[d.Name]...),
@@ -75,10 +73,38 @@ func (w *Worker) Validate(plugin string, config map[string]string) (Validation, 
 // Mask returns a copy of a connector or task config with its secrets hidden.
 func (w *Worker) Mask(config map[string]string) map[string]string { return w.catalog.Mask(config) }
 
+// defineAll describes settings, and lists the groups that forms put them in.
+func defineAll(declared []connect.Definition) (definitions []ConfigDefinition, groups []string) {
+	definitions, groups = []ConfigDefinition{}, []string{}
+	sizes := map[string]int{}
+	for _, d := range declared {
+		definition, group := define(d), groupOf(d.Name)
+		if sizes[group]++; sizes[group] == 1 {
+			groups = append(groups, group)
+		}
+		definition.Group, definition.Order = &group, sizes[group]
+		definitions = append(definitions, definition)
+	}
+	return definitions, groups
+}
+
+// groupOf uses Java's names for its groups.
+func groupOf(key string) string {
+	for _, g := range []struct{ prefix, group string }{
+		{"transforms", "Transforms"}, {"predicates", "Predicates"}, {"errors.", "Error Handling"}, {"topic.creation.", "Topic Creation"},
+		{"exactly.once.", "Exactly Once Support"}, {"transaction.boundary", "Exactly Once Support"},
+	} {
+		if strings.HasPrefix(key, g.prefix) {
+			return g.group
+		}
+	}
+	return "Common"
+}
+
 func define(d connect.Definition) ConfigDefinition {
 	definition := ConfigDefinition{
 		Name: d.Name, Type: d.Type, Required: d.IsRequired, Importance: "MEDIUM", Documentation: d.Doc,
-		Width: "NONE", DisplayName: d.Name, Dependents: []string{}, Order: -1,
+		Width: "NONE", DisplayName: d.Name, Dependents: []string{},
 	}
 	if d.HasDefault {
 		definition.DefaultValue = &d.DefaultValue
