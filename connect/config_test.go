@@ -20,7 +20,7 @@ type everything struct {
 	Flag                      bool
 	Small                     int
 	Large                     int64
-	Millis, Seconds           time.Duration
+	Short, Long               time.Duration
 	Ratio                     float64
 	List                      []string
 }
@@ -33,8 +33,8 @@ func (e *everything) declare(c *connect.Config) {
 	c.Bool(&e.Flag, "flag", "")
 	c.Int(&e.Small, "small", "").AtLeast(-1).AtMost(10)
 	c.Int64(&e.Large, "large", "")
-	c.Millis(&e.Millis, "wait.ms", "")
-	c.Seconds(&e.Seconds, "wait.sec", "")
+	c.Millis(&e.Short, "wait.ms", "")
+	c.Seconds(&e.Long, "wait.sec", "")
 	c.Float(&e.Ratio, "ratio", "")
 	c.List(&e.List, "list", "")
 	c.NoEffect("legacy", "it is gone")
@@ -52,8 +52,8 @@ func TestValuesParseByType(t *testing.T) {
 		{values{"mode": "SAFE", "flag": "TRUE"}, everything{Mode: "Safe", Flag: true}},
 		{values{"small": "+10", "large": "-9223372036854775808"}, everything{Small: 10, Large: math.MinInt64}},
 		{values{"small": "-1", "ratio": "1e3"}, everything{Small: -1, Ratio: 1000}},
-		{values{"wait.ms": "1500", "wait.sec": "2"}, everything{Millis: 1500 * time.Millisecond, Seconds: 2 * time.Second}},
-		{values{"wait.sec": "9223372036854775807"}, everything{Seconds: math.MaxInt64 / time.Second * time.Second}},
+		{values{"wait.ms": "1500", "wait.sec": "2"}, everything{Short: 1500 * time.Millisecond, Long: 2 * time.Second}},
+		{values{"wait.sec": "9223372036854775807"}, everything{Long: math.MaxInt64 / time.Second * time.Second}},
 		{values{"list": "a , b,,c"}, everything{List: []string{"a", "b", "", "c"}}},
 		{values{"list": " ", "kerberos": ""}, everything{}},
 	} {
@@ -190,7 +190,7 @@ func FuzzParse(f *testing.F) {
 				t.Errorf("%q does not name %q", p.Message, key)
 			}
 		}
-		if report.Err() == nil && (got.Small < -1 || got.Small > 10 || got.Seconds < 0 && !strings.Contains(value, "-")) {
+		if report.Err() == nil && (got.Small < -1 || got.Small > 10 || got.Long < 0 && !strings.Contains(value, "-")) {
 			t.Errorf("accepted %+v", got)
 		}
 	})

@@ -169,7 +169,7 @@ func (s *session) openSource(ctx context.Context) error {
 			return errors.New("the connector returned neither a task nor an error")
 		}
 		if claimed.Swap(true) {
-			s.closeSource(source, time.Now())
+			return s.closeSource(source, time.Now())
 		}
 		return nil
 	})
