@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -183,6 +184,9 @@ func (s *countingSocket) Read(p []byte) (int, error) {
 type connected struct{ socket net.Conn }
 
 func (c connected) Dial(string, string) (net.Conn, error) { return c.socket, nil }
+
+// silenceMeters covers the few meters that sarama makes outside its registry.
+var silenceMeters = sync.OnceFunc(func() { metrics.UseNilMetrics = true })
 
 // noMetrics keeps sarama from making meters, which tick for ever. Sarama calls
 // only these two methods.

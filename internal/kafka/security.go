@@ -182,15 +182,15 @@ func (sec *security) failure(address string, err error) error {
 	if sec.login == nil {
 		return tlsRefusal(address, err)
 	}
-	switch codeOf(err) {
-	case sarama.ErrSASLAuthenticationFailed:
+	switch { // sarama's wrapping answers to errors.Is only
+	case errors.Is(err, sarama.ErrSASLAuthenticationFailed):
 		if sec.login.Tokens != nil {
 			sec.login.Tokens.Forget()
 		}
 		return fmt.Errorf("broker %s refused the %s login; check sasl.jaas.config: %s", address, sec.login.Mechanism, brokersWords(err))
-	case sarama.ErrUnsupportedSASLMechanism:
+	case errors.Is(err, sarama.ErrUnsupportedSASLMechanism):
 		return fmt.Errorf("broker %s does not offer %s: set sasl.mechanism to one that it does", address, sec.login.Mechanism)
-	case sarama.ErrIllegalSASLState:
+	case errors.Is(err, sarama.ErrIllegalSASLState):
 		return fmt.Errorf("broker %s expects no SASL login on this port: check security.protocol and the port in bootstrap.servers", address)
 	default:
 		return tlsRefusal(address, err)

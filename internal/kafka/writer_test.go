@@ -1,0 +1,284 @@
+package kafka
+
+import (
+	"bytes"
+	"errors"
+	"math"
+	"math/rand/v2"
+	"reflect"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/standin"
+)
+
+func TestWriterKeepsEveryByte(t *testing.T) {
+	for i, codec := range []string{"none", "gzip", "snappy", "lz4", "zstd"} {
+		t.Run(codec, func(t *testing.T) {
+			r := newWriteRig(t, standin.KafkaOptions{})
+			msgs := []Message{
+				{Topic: "t", Key: []byte("k"), Value: []byte("v"), Time: time.UnixMilli(1700000000123),
+					Headers: []Header{{"", []byte{}}, {"null", nil}, {"a", []byte("1")}, {"a", []byte("2")}}},
+				{Topic: "t", Key: []byte{}, Time: time.UnixMilli(0)},
+				{Topic: "t", Value: []byte{}, Time: time.UnixMilli(1700000000000), Headers: []Header{{strings.Repeat("n", 300), []byte("x")}}},
+			}
+			r.ok(r.writer(WriterOptions{}, "compression.type="+codec).Send(r.ctx, msgs...))
+			var got []Message
+			for _, g := range r.read() {
+				m := Message{Topic: "t", Key: g.Key, Value: g.Value, Time: time.UnixMilli(g.Timestamp.UnixMilli()), Result: connect.Written, Deadline: msgs[0].Deadline}
+				for _, h := range g.Headers {
+					m.Headers = append(m.Headers, Header{h.Key, h.Value})
+				}
+				if got = append(got, m); int(g.Attrs.CompressionType()) != i || g.ProducerID < 0 {
+					t.Errorf("codec %d, producer %d", g.Attrs.CompressionType(), g.ProducerID)
+				}
+			}
+			if !reflect.DeepEqual(got, msgs) {
+				t.Errorf("got %+v\nwant %+v", got, msgs)
+			}
+		})
+	}
+}
+
+func TestWriterPlacesKeysLikeJava(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{Brokers: 3, Partitions: 7})
+	random := rand.NewChaCha8([32]byte{})
+	msgs := make([]Message, 2000)
+	for i := range msgs {
+		msgs[i] = Message{Topic: "t", Partition: -1, Key: make([]byte, i%23)}
+		_, _ = random.Read(msgs[i].Key)
+	}
+	r.ok(r.writer(WriterOptions{}).Send(r.ctx, msgs...))
+	records, reference := r.read(), kgo.StickyKeyPartitioner(nil).ForTopic("t")
+	if len(records) != len(msgs) {
+		t.Fatalf("%d records", len(records))
+	}
+	for _, record := range records {
+		if want := reference.Partition(record, 7); int(record.Partition) != want {
+			t.Fatalf("key %x went to %d, want %d", record.Key, record.Partition, want)
+		}
+	}
+}
+
+func TestWriterSpreadsUnkeyedRecordsInRuns(t *testing.T) {
+	for property, key := range map[string][]byte{"partitioner.ignore.keys=false": nil, "partitioner.ignore.keys=true": []byte("k")} {
+		r := newWriteRig(t, standin.KafkaOptions{Partitions: 4})
+		w := r.writer(WriterOptions{}, property)
+		for range 8 {
+			r.ok(w.Send(r.ctx, slices.Repeat([]Message{{Topic: "t", Partition: -1, Key: key, Value: make([]byte, 1024)}}, 20)...))
+		}
+		for _, p := range r.kafka.PartitionInfos("t") {
+			if p.HighWatermark != 40 {
+				t.Errorf("%s: partition %d has %d records, want 40", property, p.Partition, p.HighWatermark)
+			}
+		}
+	}
+}
+
+func TestWriterGrowsBatchesAndSharesRequests(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{Partitions: 3})
+	w := r.writer(WriterOptions{})
+	arrived, release := r.stall(kmsg.Produce)
+	requests := r.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Observe: true, Count: -1})
+	waits := []func(){r.start(w, numbered(0, 1))}
+	<-arrived
+	for i := range 300 {
+		waits = append(waits, r.start(w, []Message{{Topic: "t", Partition: int32(i % 3)}}))
+	}
+	release()
+	for _, wait := range waits {
+		wait()
+	}
+	if n := requests.Hits(); n != 2 {
+		t.Errorf("%d requests, want 2", n)
+	}
+}
+
+func TestWriterLingersUntilFull(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{})
+	w := r.writer(WriterOptions{}, "linger.ms=3600000", "batch.size=1000")
+	small := numbered(0, 1)
+	small[0].Deadline = time.Now().Add(300 * time.Millisecond)
+	small[0].Topic = "other"
+	r.start(w, small)()
+	r.results(small, "U")
+
+	wait := r.start(w, numbered(0, 1))
+	r.start(w, []Message{{Topic: "t", Value: make([]byte, 1000)}})()
+	wait()
+	r.ok(r.writer(WriterOptions{}, "linger.ms=20").Send(r.ctx, numbered(0, 1)...))
+}
+
+func TestWriterFindsRejectedRecords(t *testing.T) {
+	poison := func(r *writeRig, code *kerr.Error) {
+		r.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: code, Count: -1, When: func(request kmsg.Request) bool {
+			produce, _ := request.(*kmsg.ProduceRequest)
+			return bytes.Contains(produce.Topics[0].Partitions[0].Records, []byte("poison"))
+		}})
+	}
+	for name, c := range map[string]struct {
+		spoil func(*writeRig, *Message)
+		words []string
+	}{
+		"over max.request.size": {func(_ *writeRig, m *Message) { m.Value = make([]byte, 2<<20) }, []string{"2097240 bytes", "1048576", "producer.override.max.request.size", "t-0"}},
+		"over the topic's limit": {func(r *writeRig, m *Message) {
+			m.Value = make([]byte, 6000)
+			r.ok(r.client.SetTopicConfig(r.ctx, "t", map[string]string{"max.message.bytes": "5000"}))
+		}, []string{"max.message.bytes", `"t"`}},
+		"before 1970":   {func(_ *writeRig, m *Message) { m.Time = time.UnixMilli(-5) }, []string{"timestamp -5"}},
+		"microseconds":  {func(_ *writeRig, m *Message) { m.Time = time.UnixMilli(17e14) }, []string{"timestamp"}},
+		"invalid":       {func(r *writeRig, m *Message) { m.Value = []byte("poison"); poison(r, kerr.InvalidRecord) }, []string{"t-0"}},
+		"bad timestamp": {func(r *writeRig, m *Message) { m.Value = []byte("poison"); poison(r, kerr.InvalidTimestamp) }, []string{"t-0"}},
+	} {
+		for _, skip := range []bool{false, true} {
+			t.Run(name+"/skip="+strconv.FormatBool(skip), func(t *testing.T) {
+				r := newWriteRig(t, standin.KafkaOptions{})
+				r.ok(r.kafka.CreateTopic("t", 1, nil))
+				w, msgs := r.writer(WriterOptions{SkipRejected: skip}), numbered(0, 10)
+				c.spoil(r, &msgs[5])
+				r.start(w, msgs[:9])()
+				r.start(w, msgs[9:])()
+				mentions(t, msgs[5].Err, c.words...)
+				if skip {
+					r.results(msgs, "WWWWWRWWWW")
+					r.holds(slices.Delete(msgs, 5, 6)...)
+				} else {
+					r.results(msgs, "WWWWWRUUUU")
+					r.holds(msgs[:5]...)
+				}
+			})
+		}
+	}
+}
+
+func TestWriterLearnsATopicsLimit(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{})
+	r.ok(r.kafka.CreateTopic("t", 1, map[string]string{"max.message.bytes": "20000"}))
+	w, msgs := r.writer(WriterOptions{}), numbered(0, 40000)
+	r.ok(w.Send(r.ctx, msgs[:20000]...))
+	limit := w.topics["t"].batchLimit
+	r.ok(w.Send(r.ctx, msgs[20000:]...))
+	if limit < 10000 || limit > 100000 || w.topics["t"].batchLimit < 10000 {
+		t.Errorf("the limit went to %d, then %d", limit, w.topics["t"].batchLimit)
+	}
+	r.holds(msgs...)
+}
+
+func TestWriterFollowsAGrowingTopic(t *testing.T) {
+	t.Parallel()
+	r := newWriteRig(t, standin.KafkaOptions{})
+	w := r.writer(WriterOptions{}, "metadata.max.age.ms=10")
+	r.ok(w.Send(r.ctx, numbered(0, 1)...))
+	r.ok(r.client.GrowTopic(r.ctx, "t", 2))
+	r.until("a keyed record in the new partition", func() bool {
+		r.ok(w.Send(r.ctx, Message{Topic: "t", Partition: -1, Key: []byte(time.Now().String())}))
+		return r.kafka.PartitionInfo("t", 1).HighWatermark > 0
+	})
+
+	w = r.writer(WriterOptions{SkipRejected: true})
+	r.ok(w.Send(r.ctx, numbered(0, 1)...))
+	r.ok(r.client.GrowTopic(r.ctx, "t", 3))
+	msgs := []Message{{Topic: "t", Partition: 2}, {Topic: "t", Partition: 9}, {Topic: "t"}, {Topic: "t", Partition: 9}}
+	r.start(w, msgs)()
+	r.results(msgs, "WUWU")
+	if mentions(t, msgs[1].Err, "partition 9", "3 partitions"); connect.IsRetriable(msgs[1].Err) {
+		t.Error("a missing partition needs a person")
+	}
+}
+
+func TestWriterWaitsForAMissingTopic(t *testing.T) {
+	t.Parallel()
+	r := newWriteRig(t, standin.KafkaOptions{NoAutoCreate: true})
+	r.ok(r.kafka.CreateTopic("other", 1, nil))
+	w, msgs := r.writer(WriterOptions{}), numbered(0, 3)
+	wait := r.start(w, msgs)
+	r.awaitTrouble(`topic "t"`)
+	mentions(t, *r.trouble.Load(), "topic.creation.default.partitions")
+	r.ok(w.Send(r.ctx, Message{Topic: "other"}))
+	if err := r.client.Writable(r.ctx, "t"); !errors.Is(err, ErrUnknownTopic) || *r.trouble.Load() == nil {
+		t.Errorf("Writable: %v; trouble: %v", err, *r.trouble.Load())
+	}
+	r.ok(r.kafka.CreateTopic("t", 1, nil))
+	wait()
+	r.awaitTrouble("")
+	r.holds(msgs...)
+	r.ok(r.client.Writable(r.ctx, "t"))
+}
+
+func TestSequencesWrap(t *testing.T) {
+	w, p := new(Writer), &outPartition{topic: new(outTopic), sequence: math.MaxInt32 - 1, batch: 3}
+	for range 3 {
+		p.push(entry{msg: new(Message), call: new(write)})
+	}
+	if w.confirm(p, time.Now()); p.sequence != 1 {
+		t.Errorf("the sequence is %d, want 1", p.sequence)
+	}
+}
+
+func TestWriterAllocatesPerRequestNotPerRecord(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{Partitions: 4, Extra: []kfake.Opt{kfake.BlackholeProduce()}})
+	w, msgs := r.writer(WriterOptions{}), numbered(0, 20000)
+	for i := range msgs {
+		msgs[i].Partition, msgs[i].Key, msgs[i].Headers = -1, msgs[i].Value, []Header{{"h", msgs[i].Value}}
+	}
+	// The count includes the stand-in's own.
+	if each := testing.AllocsPerRun(5, func() { r.start(w, msgs)() }) / float64(len(msgs)); each > 0.05 {
+		t.Errorf("%.3f allocations per record", each)
+	}
+	r.results(msgs, strings.Repeat("W", len(msgs)))
+}
+
+func TestIdleWriterAndClientHoldNoGoroutine(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{Brokers: 3, Partitions: 6})
+	r.client.settings.maxIdle = 20 * time.Millisecond
+	w := r.writer(WriterOptions{}, "connections.max.idle.ms=20")
+	running := func() int {
+		stacks := make([]byte, 4<<20)
+		stacks = stacks[:runtime.Stack(stacks, true)]
+		return bytes.Count(stacks, []byte(").responseReceiver(")) + bytes.Count(stacks, []byte("(*Writer).run")) + bytes.Count(stacks, []byte("go-metrics"))
+	}
+	for range 2 {
+		r.ok(w.Send(r.ctx, Message{Topic: "t", Partition: 1}, Message{Topic: "t", Partition: 2}))
+		r.until("all goroutines to end", func() bool { return running() == 0 })
+	}
+}
+
+func BenchmarkWriter(b *testing.B) {
+	for _, size := range []int{100, 1024} {
+		b.Run(strconv.Itoa(size), func(b *testing.B) {
+			kafka, err := standin.StartKafka(standin.KafkaOptions{Partitions: 8, Extra: []kfake.Opt{kfake.BlackholeProduce()}})
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer kafka.Close()
+			client, err := NewClient(&Settings{Servers: []string{kafka.Addr()}}, nil)
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer client.Close()
+			w := client.NewWriter(new(ProducerSettings), WriterOptions{})
+			defer w.Close()
+			msgs := make([]Message, 8192)
+			for i := range msgs {
+				msgs[i] = Message{Topic: "t", Partition: -1, Key: []byte(strconv.Itoa(i)), Value: make([]byte, size)}
+			}
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := w.Send(b.Context(), msgs...); err != nil {
+					b.Fatal(err)
+				}
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(msgs)), "ns/record")
+		})
+	}
+}
