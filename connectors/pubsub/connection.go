@@ -72,8 +72,11 @@ func (n *connection) dialer(log *slog.Logger) (dialer, error) {
 	}
 	options := []grpc.DialOption{
 		grpc.WithDisableServiceConfig(),
+		// Enough for a stream's 10 MB/s at 200 ms. Left to grow, it buffers up to 16 MiB that nobody renews.
+		grpc.WithStaticStreamWindowSize(2 << 20),
+		grpc.WithStaticConnWindowSize(16 << 20),
 		// A silent network must show in the task's status within half a minute.
-		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 20 * time.Second, Timeout: 8 * time.Second}),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 15 * time.Second, Timeout: 8 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{
 			Backoff:           backoff.Config{BaseDelay: firstRetryPause, Multiplier: 1.6, Jitter: 0.2, MaxDelay: longestRetryPause},
 			MinConnectTimeout: 10 * time.Second,

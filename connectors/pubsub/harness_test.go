@@ -18,6 +18,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
+	"github.com/penstock-connect/penstock/test/rig/proxy"
 )
 
 const patience = 60 * time.Second
@@ -71,6 +72,15 @@ func (f *fixture) Read(context.Context, ...connect.Fields) ([]connect.Fields, er
 		return []connect.Fields{{{Name: "message_id", Value: "1"}}}, nil
 	}
 	return []connect.Fields{nil}, nil
+}
+
+// throughProxy routes the connector over a network that takes faults.
+func (f *fixture) throughProxy() *proxy.Proxy {
+	network, err := proxy.Start(f.Addr())
+	must(f.t, err)
+	f.t.Cleanup(network.Stop)
+	f.settings["pubsub.endpoint"] = network.Addr()
+	return network
 }
 
 func (f *fixture) stats() pubsubfake.Stats { return f.Stats("p", "s") }

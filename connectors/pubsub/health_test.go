@@ -8,7 +8,6 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
-	"github.com/penstock-connect/penstock/test/rig/proxy"
 )
 
 func TestPassingFaultsShowAndHeal(t *testing.T) {
@@ -31,14 +30,11 @@ func TestPassingFaultsShowAndHeal(t *testing.T) {
 	}
 }
 
-func TestTroubleClearsOnAnIdleSubscription(t *testing.T) {
+func TestSilentNetworkShowsAndClearsWithNoMessage(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, plain)
-	network, err := proxy.Start(f.Addr())
-	must(t, err)
-	t.Cleanup(network.Stop)
-	f.settings["pubsub.endpoint"] = network.Addr()
-	network.Refuse()
+	network := f.throughProxy()
+	network.Stall()
 	r := f.open()
 	r.pollNothingUntil("the cause", func() bool { return strings.Contains(r.troubleText(), "projects/p/subscriptions/s") })
 	network.Heal()
@@ -105,10 +101,7 @@ func TestRefusedAcksAreSeenAndTheBacklogDrains(t *testing.T) {
 func TestCloseEndsWithPubSubStalled(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, plain, settings{"shutdown.inflight.ack.timeout.ms": "100"})
-	network, err := proxy.Start(f.Addr())
-	must(t, err)
-	t.Cleanup(network.Stop)
-	f.settings["pubsub.endpoint"] = network.Addr()
+	network := f.throughProxy()
 	f.sendNumbered(3, "")
 	r := f.open()
 	records := r.poll(3)

@@ -107,6 +107,7 @@ func (t *task) take(room int64, first bool) *message {
 func (t *task) begin(m *message, r *connect.Record) bool {
 	t.record(m, m.Message, r)
 	if t.unpack == nil {
+		m.Attributes = nil // the record has what it needs, and the map weighs more than many a message
 		return true
 	}
 	batch, err := t.unpack(m.Message)

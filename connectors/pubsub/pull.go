@@ -46,7 +46,7 @@ func (s *pullSource) Declare(c *connect.Config) {
 	c.String(&s.idAttribute, "id.attribute",
 		"Attribute that identifies a message in place of its ID, so that a publisher's retry writes no second record. "+
 			"Messages with the same value count as one, whatever their data.")
-	s.declareStreaming(c, "20000", strconv.Itoa(32<<20))
+	s.declareStreaming(c, strconv.Itoa(8<<20))
 	c.Seconds(&s.longestLease, "max.ack.deadline.sec",
 		"Most seconds for which a lease is taken or renewed at a time, and so how long messages wait after a crash.").
 		Default(strconv.Itoa(int(defaultLongestLease.Seconds()))).AtLeast(10).AtMost(600)
@@ -54,12 +54,12 @@ func (s *pullSource) Declare(c *connect.Config) {
 }
 
 // declareStreaming declares the keys that Penstock's class took from videoplaza's.
-func (e *engine) declareStreaming(c *connect.Config, defaultMessages, defaultBytes string) {
+func (e *engine) declareStreaming(c *connect.Config, defaultBytes string) {
 	e.connection.declare(c, "pubsub.endpoint", "pubsub.emulator")
 	e.deadlines.declare(c)
 	messages, bytes := e.declareFlow(c,
 		"flow.control.max.outstanding.elements", "flow.control.max.outstanding.bytes", "parallel.pull.count")
-	messages.Default(defaultMessages)
+	messages.Default("10000")
 	bytes.Default(defaultBytes)
 	e.declareShared(c)
 	c.NoEffect("nack.messages.during.shutdown", "a stopping task always gives back the messages it has not sent")

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	// The client holds this much in callbacks that wait for room or for a first copy.
-	maxWaitingMessages = 1000
+	// The client holds this much in callbacks that wait for room or for a
+	// first copy. Each one costs two goroutines.
+	maxWaitingMessages = 256
 	maxWaitingBytes    = 16 << 20
 	// streamEndWait is how long a half-closed stream may take to end.
 	streamEndWait = time.Second

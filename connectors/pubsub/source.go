@@ -90,7 +90,7 @@ func (e *engine) declareShared(c *connect.Config) {
 		"Seconds for which a delivered message is remembered, so that a redelivery writes no second record. "+
 			"Resetting the connector's offsets forgets them all.").Default("900").AtLeast(1)
 	c.Int(&e.window.ids, "delivered.window.max.ids",
-		"Most delivered messages to remember. As many again are kept if their acks failed.").Default("100000").AtLeast(1)
+		"Most delivered messages to remember. As many again are kept if their acks failed.").Default("50000").AtLeast(1)
 	c.Millis(&e.ackWait, "shutdown.inflight.ack.timeout.ms",
 		"Milliseconds that a stopping task waits for Pub/Sub to take its last acks.").Default("3000").AtLeast(0)
 	c.Millis(&e.closeWait, "shutdown.terminate.subscriber.timeout.ms",

@@ -15,8 +15,12 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// quietStreamAge is how long a stream must last to count as working with no message.
-const quietStreamAge = 2 * time.Second
+const (
+	// quietStreamAge is how long a stream must last to count as working with no message.
+	quietStreamAge = 2 * time.Second
+	// slowConnection is how long opening a stream may take before it is trouble.
+	slowConnection = 3 * time.Second
+)
 
 // stream is the one stream that Google's subscriber sees, over a series of
 // real ones. Left to itself the subscriber hides some failures for ever, and
@@ -26,11 +30,12 @@ type stream struct {
 	ctx     context.Context
 	open    func(context.Context) (grpc.ClientStream, error)
 
-	mu       sync.Mutex // serialises sends
-	first    *pb.StreamingPullRequest
-	live     *attempt
-	failures int
-	ended    sync.Once
+	mu         sync.Mutex // serialises sends
+	first      *pb.StreamingPullRequest
+	live       *attempt
+	connecting bool
+	failures   int
+	ended      sync.Once
 }
 
 // attempt is one real stream.
@@ -123,23 +128,46 @@ func (s *stream) read(response *pb.StreamingPullResponse) error {
 	if live := s.current(); live != nil {
 		return live.RecvMsg(response)
 	}
-	ctx, cut := context.WithCancel(s.ctx)
-	abandon := context.AfterFunc(s.session.stopping, cut)
-	opened, err := s.open(ctx)
-	abandon()
+	live, err := s.connect()
 	if err != nil {
-		cut()
 		return err
 	}
-	live := &attempt{opened, cut}
-	s.mu.Lock()
-	if s.live = live; s.session.stopping.Err() != nil {
-		cut()
-	}
-	_ = live.SendMsg(s.first) // RecvMsg gets the error
-	s.mu.Unlock()
 	defer time.AfterFunc(quietStreamAge, func() { s.working(live) }).Stop()
 	return live.RecvMsg(response)
+}
+
+func (s *stream) connect() (*attempt, error) {
+	ctx, cut := context.WithCancel(s.ctx)
+	abandon := context.AfterFunc(s.session.stopping, cut)
+	s.mu.Lock()
+	s.connecting = s.failures < 2 // after that, the last failure says more
+	s.mu.Unlock()
+	slow := time.AfterFunc(slowConnection, s.reportSilence)
+	opened, err := s.open(ctx)
+	slow.Stop()
+	abandon()
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.connecting = false
+	if err != nil {
+		cut()
+		return nil, err
+	}
+	if s.live = (&attempt{opened, cut}); s.session.stopping.Err() != nil {
+		cut()
+	}
+	_ = s.live.SendMsg(s.first) // RecvMsg gets the error
+	return s.live, nil
+}
+
+func (s *stream) reportSilence() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.session.task; s.connecting {
+		s.failures++
+		t.health.setStream(s, pullError(t.path(), errors.New("the endpoint does not answer")))
+	}
 }
 
 func (s *stream) working(live *attempt) {

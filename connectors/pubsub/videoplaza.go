@@ -30,7 +30,7 @@ func (s *videoplazaSource) Declare(c *connect.Config) {
 	c.String(&s.keyAttribute, "key.attribute", "Attribute that becomes the record's key. A message without it is keyed by its ID.")
 	c.String(&s.timeAttribute, "timestamp.attribute",
 		"Attribute that becomes the record's timestamp, in epoch milliseconds. A message without a readable one gets its publish time.")
-	s.declareStreaming(c, "10000", "1000000000")
+	s.declareStreaming(c, "1000000000")
 	c.String(&s.batchAttribute, "batch.type.attribute",
 		"Attribute that marks, with the value avro, a message as an Avro container with one record in each entry.").Default("batch.type")
 	c.Int(&s.avro.limit, batchLimitKey, "Most bytes that one Avro container may hold once decompressed.").Default("33554432").AtLeast(1)
