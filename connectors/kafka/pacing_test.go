@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"testing"
 	"time"
@@ -218,6 +219,28 @@ func TestFetchSettingsAreSent(t *testing.T) {
 	eventually(t, "a fetch", func() bool { return len(w.seenFetches()) > 0 })
 	f := w.seenFetches()[0]
 	wantEqual(t, "request", fmt.Sprint(f.MinBytes, f.MaxWaitMillis, f.MaxBytes, f.Topics[0].Partitions[0].PartitionMaxBytes), "11 222 3333 444")
+}
+
+func TestAFewRecordsDoNotKeepTheirFetchAlive(t *testing.T) {
+	w := startWorld(t, 1, 1, settings{"batch.interval.ms": "1", "maxRatePerPartition": "1", "consumer.prefetch.queueCapacity": "0"})
+	producer, records := w.producer(kgo.ProducerBatchMaxBytes(2<<20), kgo.ManualFlushing()), numbered("in", 0, 0, 50)
+	for _, record := range records {
+		record.Value, record.Headers = make([]byte, 20_000), []kgo.RecordHeader{{Key: "h", Value: record.Key}}
+		producer.Produce(t.Context(), record, nil)
+	}
+	must(t, producer.Flush(t.Context()))
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	before := heap()
+	copied := w.run().copy(50) // each from a fetch of the same megabyte
+	if held := heap() - before; held > 15<<20 {
+		t.Errorf("1 MB of records holds %d MiB", held>>20)
+	}
+	wantEqual(t, "keys and last header", keys(copied, "in", 0)+" "+string(copied[49].Headers[0].Value.Raw), "0-49 49")
 }
 
 func TestPollAllocatesByFetchNotByRecord(t *testing.T) {

@@ -83,8 +83,8 @@ type Fetched struct {
 	// Epochs marks the first fetched offset of each leader epoch.
 	Epochs []EpochStart
 	// Size estimates the uncompressed bytes of all the batches, and Largest
-	// those of the largest. Span counts the offsets that they cover.
-	Size, Largest, Span int64
+	// those of the largest. They cover Span offsets with Count records.
+	Size, Largest, Span, Count int64
 	// Throttled says that the broker left the partition out of its reply.
 	Throttled bool
 }

@@ -63,6 +63,33 @@ func (r *Records) DropFrom(offset int64) {
 	}
 }
 
+// Detach copies the records' bytes, so that holding them no longer keeps the
+// rest of their reply alive.
+func (r *Records) Detach() {
+	var size int64
+	for _, batch := range r.batches {
+		batchSize, _ := measureFetched(batch)
+		size += batchSize
+	}
+	own := make([]byte, 0, size)
+	move := func(field *[]byte) {
+		if *field != nil {
+			own = append(own, *field...)
+			*field = own[len(own)-len(*field) : len(own) : len(own)]
+		}
+	}
+	for _, batch := range r.batches {
+		for _, record := range batch.Records {
+			move(&record.Key)
+			move(&record.Value)
+			for _, h := range record.Headers {
+				move(&h.Key)
+				move(&h.Value)
+			}
+		}
+	}
+}
+
 // Offset returns the record's offset.
 func (r FetchedRecord) Offset() int64 { return r.batch.FirstOffset + r.record.OffsetDelta }
 
@@ -127,7 +154,7 @@ func (f *Fetched) read(block *sarama.FetchResponseBlock, readCommitted bool) (me
 		}
 		size, decoded := measureFetched(batch)
 		f.Size, f.Largest, memory = f.Size+size, max(f.Largest, size), memory+decoded
-		from = min(from, batch.FirstOffset)
+		from, f.Count = min(from, batch.FirstOffset), f.Count+int64(len(batch.Records))
 		f.add(batch, aborted.hides(batch) || batch.Control)
 	}
 	f.Span = f.Next - from

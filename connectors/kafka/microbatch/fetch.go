@@ -146,6 +146,8 @@ func (r *Reader) receive(f *fetch, answer kafka.FetchReply) {
 	shared := &reply{memory: answer.Memory}
 	keepSurplus := r.continuous() || r.config.Prefetch.Records > 0 && r.held < r.config.Prefetch.Bytes
 	var retry time.Duration
+	var kept []kafka.Records
+	var keptSize int64
 	for i, l := range f.lanes {
 		p, part := l.partition, &answer.Parts[i]
 		if l.discarded || part.Throttled {
@@ -175,7 +177,15 @@ func (r *Reader) receive(f *fetch, answer kafka.FetchReply) {
 			l.next, l.queue = stop, append(l.queue, load{part.Records, stop, f.route, shared})
 			f.route.queued += part.Records.Len()
 			shared.loads++
+			kept, keptSize = append(kept, part.Records), keptSize+part.Size*int64(part.Records.Len())/max(part.Count, 1)
 			r.review(p)
+		}
+	}
+	// Whoever holds records counts only their size, so a few must not keep a
+	// large reply alive.
+	if 3*keptSize < max(size, answer.Wire) {
+		for i := range kept {
+			kept[i].Detach()
 		}
 	}
 	if shared.loads > 0 {
