@@ -42,9 +42,20 @@ func (c *Client) diagnose(ctx context.Context, address string, cause error) erro
 		return mismatch("does not speak TLS", "PLAINTEXT or SASL_PLAINTEXT")
 	case !s.usesTLS() && c.probe(ctx, address, speaksTLS):
 		return mismatch("speaks TLS", "SSL or SASL_SSL")
-	case !s.usesSASL() && c.probe(ctx, address, func(socket net.Conn) bool { return c.wantsLogin(socket, address) }):
-		return mismatch("wants a SASL login", "SASL_SSL or SASL_PLAINTEXT")
 	}
+	c.probe(ctx, address, func(socket net.Conn) bool {
+		if s.usesTLS() {
+			socket = tls.Client(socket, c.tlsFor(address))
+		}
+		// A listener without SASL answers "illegal state".
+		code, err := exchange(socket, handshakeProbe)
+		if code == sarama.ErrUnsupportedSASLMechanism && !s.usesSASL() {
+			cause = mismatch("wants a SASL login", "SASL_SSL or SASL_PLAINTEXT")
+		} else if refusal := tlsRefusal(address, err); refusal != nil {
+			cause = refusal
+		}
+		return err == nil
+	})
 	return cause
 }
 
@@ -61,8 +72,7 @@ func (c *Client) probe(ctx context.Context, address string, test func(net.Conn) 
 // speaksTLS trusts nobody, so the handshake ends at the server's certificate.
 func speaksTLS(socket net.Conn) bool {
 	answered := false
-	host, _, _ := net.SplitHostPort(socket.RemoteAddr().String())
-	_ = tls.Client(socket, &tls.Config{ServerName: host, InsecureSkipVerify: true, VerifyConnection: func(tls.ConnectionState) error {
+	_ = tls.Client(socket, &tls.Config{InsecureSkipVerify: true, VerifyConnection: func(tls.ConnectionState) error {
 		answered = true
 		return errors.ErrUnsupported
 	}}).Handshake()
@@ -70,26 +80,21 @@ func speaksTLS(socket net.Conn) bool {
 }
 
 func speaksPlainKafka(socket net.Conn) bool {
-	_, answered := exchange(socket, apiVersionsProbe)
-	return answered
-}
-
-func (c *Client) wantsLogin(socket net.Conn, address string) bool {
-	if c.settings.security.usesTLS() {
-		socket = tls.Client(socket, c.tlsFor(address))
-	}
-	code, _ := exchange(socket, handshakeProbe)
-	return code == sarama.ErrUnsupportedSASLMechanism // a listener without SASL says "illegal state"
+	_, err := exchange(socket, apiVersionsProbe)
+	return err == nil
 }
 
 // exchange sends a probe and returns the error code that its answer begins with.
-func exchange(socket net.Conn, request string) (code sarama.KError, answered bool) {
+func exchange(socket net.Conn, request string) (sarama.KError, error) {
+	// TLS 1.3 refuses a client certificate after the handshake. The write may
+	// then fail, while the alert that says why is still there to read.
+	_, _ = io.WriteString(socket, request)
 	var head [10]byte
-	if _, err := io.WriteString(socket, request); err != nil {
-		return 0, false
+	if _, err := io.ReadFull(socket, head[:]); err != nil {
+		return 0, err
 	}
-	if _, err := io.ReadFull(socket, head[:]); err != nil || string(head[4:8]) != probeID {
-		return 0, false
+	if string(head[4:8]) != probeID {
+		return 0, errors.New("the answer is not Kafka's")
 	}
-	return sarama.KError(binary.BigEndian.Uint16(head[8:])), true
+	return sarama.KError(binary.BigEndian.Uint16(head[8:])), nil
 }
