@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"slices"
@@ -84,5 +85,5 @@ func stallCause(job herder.LocalJob, connected bool) string {
 	case job.Task == nil:
 		return "setup"
 	}
-	return "source"
+	return cmp.Or(job.Task.HeldUpBy(), "setup")
 }

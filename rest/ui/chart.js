@@ -8,9 +8,9 @@ const HEIGHT = 60;
 const SHORTEST_SPAN_MS = 10_000;
 
 const FIGURES = {
-  rate: { title: 'Throughput', unit: 'records/s', show: amount, floor: 1 },
-  lag: { title: 'Lag', unit: 'records behind', show: amount, floor: 1 },
-  age: { title: 'Lag', unit: 'oldest unacked', show: duration, floor: 1 },
+  rate: { title: 'Throughput', unit: 'records/s', show: amount },
+  lag: { title: 'Lag', unit: 'records behind', show: amount },
+  age: { title: 'Lag', unit: 'oldest unacked', show: duration, note: '; the backlog in Pub/Sub is not included' },
 };
 
 // gauges returns a connector's two charts. Pub/Sub does not tell a subscriber
@@ -21,7 +21,7 @@ export function gauges(history, name, large) {
 }
 
 function gauge(figure, points, large) {
-  const { title, unit, show, floor } = FIGURES[figure];
+  const { title, unit, show, note } = FIGURES[figure];
   const known = points.filter((p) => p.value !== undefined);
   const now = points.at(-1)?.value;
   const peak = Math.max(0, ...known.map((p) => p.value));
@@ -32,8 +32,8 @@ function gauge(figure, points, large) {
     h('figcaption', null, h('b', null, now === undefined ? '–' : show(now)), ' ', now === undefined ? title.toLowerCase() : unit),
     h('svg', { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, preserveAspectRatio: 'none', role: 'img', 'aria-label': `${title}: ${summary}` },
       h('line', { class: 'floor', x1: 0, x2: WIDTH, y1: HEIGHT - 1, y2: HEIGHT - 1 }),
-      shapes(points, span, Math.max(peak, floor))),
-    large && h('p', { class: 'hint' }, summary));
+      shapes(points, span, Math.max(peak, 1))),
+    large && h('p', { class: 'hint' }, summary, note));
 }
 
 // shapes draws each unbroken run of points, so that a gap stays a gap.

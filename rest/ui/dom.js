@@ -40,7 +40,8 @@ export function render(parent, ...children) {
   old.filter((node) => !next.has(node)).forEach((node) => node.remove());
   let place = parent.firstChild;
   for (const node of next) {
-    if (node === place) place = place.nextSibling;
+    // Moving a node would drop its focus, so the others move around it.
+    if (node === place || node.contains(document.activeElement)) place = node.nextSibling;
     else parent.insertBefore(node, place);
   }
 }

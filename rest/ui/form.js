@@ -11,6 +11,10 @@ import { linkTo } from './status.js';
 
 const SET_BY_WORKER = 'task.class';
 
+// The classes that stand in for other products' come last.
+const isOwn = (plugin) => plugin.class.startsWith('io.penstock.');
+const ownFirst = (a, b) => isOwn(b) - isOwn(a);
+
 // formView edits the named connector, or with no name creates one.
 export const formView = (app, name) => new Form(app, name);
 
@@ -27,7 +31,7 @@ class Form {
     this.#app = app;
     this.#name = name;
     this.title = this.#isNew ? 'New connector' : `Edit ${name}`;
-    if (this.#isNew) api.plugins().then((plugins) => (this.#plugins = plugins), (error) => (this.#refusal = error.message)).then(app.draw);
+    if (this.#isNew) api.plugins().then((plugins) => (this.#plugins = plugins.sort(ownFirst)), (error) => (this.#refusal = error.message)).then(app.draw);
     else if (app.connectors.has(name)) this.#begin(app.connectors.get(name).info.config);
   }
 
@@ -105,10 +109,13 @@ class Form {
       this.#app.draw();
       focusField(key);
     };
+    const addOnEnter = (event) => {
+      if (event.key === 'Enter') add(event);
+    };
     return h('div', { class: 'field adder' },
       h('label', { for: 'other' }, 'Another setting'),
       h('div', { class: 'actions' },
-        h('input', { id: 'other', placeholder: 'producer.override.linger.ms', spellcheck: 'false', onkeydown: (event) => event.key === 'Enter' && add(event) }),
+        h('input', { id: 'other', placeholder: 'producer.override.linger.ms', spellcheck: 'false', onkeydown: addOnEnter }),
         h('button', { type: 'button', onclick: add }, 'Add')));
   }
 

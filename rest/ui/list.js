@@ -45,7 +45,7 @@ function totals(app, statuses) {
     total('Connectors', exact(statuses.length)),
     total('Tasks running', `${exact(running(tasks))} of ${exact(tasks.length)}`),
     total('Need attention', exact(troubled), troubled > 0 ? 'bad' : ''),
-    total('Records/s, this worker', rate === undefined ? '–' : amount(rate)));
+    total('On this worker', [rate === undefined ? '–' : amount(rate), h('span', { class: 'hint' }, ' records/s')]));
 }
 
 const running = (tasks) => tasks.filter((task) => condition(task) === 'running').length;

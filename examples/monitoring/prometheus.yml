@@ -1,0 +1,11 @@
+# Scrape every worker by its own address: each reports only its own tasks.
+global:
+  scrape_interval: 15s
+  evaluation_interval: 15s
+
+rule_files: [alerts.yml]
+
+scrape_configs:
+  - job_name: penstock
+    static_configs:
+      - targets: ["127.0.0.1:8083"]
