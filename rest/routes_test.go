@@ -127,7 +127,7 @@ func TestMistakesAreJSONAndChangeNothing(t *testing.T) {
 		`{"name":"a","config":{}}`:              "connector",
 		`{"config":` + oneConfig + `}`:          "name",
 		`{"config":{},"initial_state":"awake"}`: "RUNNING, PAUSED or STOPPED",
-		strings.Repeat("[", 1e6):                "nests deeper",
+		strings.Repeat("[", 1e4):                "nests deeper",
 	} {
 		n.expect("POST /connectors", body, 400, want)
 	}

@@ -82,8 +82,8 @@ func TestRunRefusals(t *testing.T) {
 	start(t, env, "run", "absent.properties").exits(exitFailure, "absent.properties")
 	start(t, env, "run", "--log-format=json", writeFile(t, "w", "rest.extension.classes=a.Guard")).exits(exitFailure, `"level":"ERROR"`, "a.Guard")
 	// Only Kafka can find this one too large.
-	huge := writeFile(t, "c.properties", ordersFile+"note="+strings.Repeat("x", 5<<20))
-	start(t, env, "run", huge).exits(exitRejected, `connector "orders" was rejected`)
+	huge := writeFile(t, "c.properties", ordersFile+"note="+strings.Repeat("x", 5000))
+	start(t, append(env, "CONNECT_CONFIG_STORAGE_MAX_MESSAGE_BYTES=2000"), "run", huge).exits(exitRejected, `connector "orders" was rejected`)
 	taken := "127.0.0.1:" + takenPort(t)
 	start(t, append(env, "CONNECT_LISTENERS=http://"+taken), "run").exits(exitFailure, "cannot listen on http://"+taken)
 }

@@ -153,6 +153,18 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 	}
 }
 
+func TestJSONLimits(t *testing.T) {
+	for limit, build := range map[int]func(int) string{
+		maxJSONDepth: func(n int) string { return strings.Repeat("[", n) + `"[\"["` + strings.Repeat("]", n) },
+		maxJSONItems: func(n int) string { return "[" + strings.Repeat("0,", n-1) + `","]` },
+	} {
+		at, over := DecodeJSON([]byte(build(limit)), new(any)), DecodeJSON([]byte(build(limit+1)), new(any))
+		if at != nil || !strings.Contains(fmt.Sprint(over), fmt.Sprint("limit of ", limit)) {
+			t.Errorf("limit %d: got %v at it, and %v over it", limit, at, over)
+		}
+	}
+}
+
 func TestJSONForms(t *testing.T) {
 	flat, err := readBytes(t, "c.json", `{"name":" a ","big":12345678901234567890,"e":1e3,"on":false,"d":1,"d":2}`)
 	want := map[string]string{"name": " a ", "big": "12345678901234567890", "e": "1e3", "on": "false", "d": "2"}

@@ -10,8 +10,11 @@ import (
 	"unicode/utf8"
 )
 
-// MaxJSONDepth is how deep objects and arrays may nest.
-const MaxJSONDepth = 32
+const (
+	maxJSONDepth = 32
+	// maxJSONItems bounds memory: a two-byte item decodes to some fifty.
+	maxJSONItems = 250_000
+)
 
 // DecodeJSON reads one JSON value, in any of the encodings people save, into
 // v. Numbers keep their spelling, as json.Number.
@@ -27,7 +30,7 @@ func parseJSON(text string, v any) error {
 	if strings.TrimSpace(text) == "" {
 		return errors.New("empty, where JSON is expected")
 	}
-	if err := checkDepth(text); err != nil {
+	if err := checkLimits(text); err != nil {
 		return err
 	}
 	// Unmarshal looks at all of the text, and so places a fault better than a Decoder.
@@ -67,8 +70,8 @@ func syntaxCause(syntax *json.SyntaxError, text string, at int) string {
 	return syntax.Error()
 }
 
-func checkDepth(text string) error {
-	depth, quoted := 0, false
+func checkLimits(text string) error {
+	depth, items, quoted := 0, 0, false
 	for at := 0; at < len(text); at++ {
 		switch c := text[at]; {
 		case c == '"':
@@ -76,11 +79,15 @@ func checkDepth(text string) error {
 		case quoted && c == '\\':
 			at++
 		case quoted:
+		case c == ',':
+			if items++; items >= maxJSONItems {
+				return &lineError{lineAt(text, at), fmt.Sprintf("JSON has more than the limit of %d items", maxJSONItems)}
+			}
 		case c == '}' || c == ']':
 			depth--
 		case c == '{' || c == '[':
-			if depth++; depth > MaxJSONDepth {
-				return &lineError{lineAt(text, at), fmt.Sprintf("JSON nests deeper than the limit of %d levels", MaxJSONDepth)}
+			if depth++; depth > maxJSONDepth {
+				return &lineError{lineAt(text, at), fmt.Sprintf("JSON nests deeper than the limit of %d levels", maxJSONDepth)}
 			}
 		}
 	}

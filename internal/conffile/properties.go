@@ -120,6 +120,9 @@ func splitSetting(line string) (key, value string, err error) {
 var errBadEscape = errors.New(`\u must be followed by four hex digits: write \\ for a backslash`)
 
 func unescape(text string) (string, error) {
+	if !strings.Contains(text, `\`) {
+		return text, nil
+	}
 	var units []uint16 // a character above U+FFFF is two escapes
 	for {
 		plain, rest, _ := strings.Cut(text, `\`)
