@@ -49,7 +49,7 @@ To see it work, with nothing else installed: penstock dev`,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.AddCommand(runCommand(), devCommand(), validateCommand(), healthCommand(), versionCommand())
+	root.AddCommand(runCommand(), devCommand(), validateCommand(), doctorCommand(), healthCommand(), versionCommand())
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)

@@ -111,6 +111,19 @@ func (o *Offsets) partitions(connector string, found map[string]connect.Fields) 
 	}
 }
 
+// Count returns how many offsets of a connector have been read. An unreadable
+// one is an error.
+func (o *Offsets) Count(connector string) (int, error) {
+	found := map[string]connect.Fields{}
+	o.partitions(connector, found)
+	for _, partition := range found {
+		if _, err := o.get(connector, partition); err != nil {
+			return 0, err
+		}
+	}
+	return len(found), nil
+}
+
 func (o *Offsets) messages(connector string, changes []connect.OffsetChange) ([]kafka.Message, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()

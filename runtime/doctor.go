@@ -1,0 +1,203 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/member"
+	"github.com/penstock-connect/penstock/runtime/internal/store"
+	"github.com/penstock-connect/penstock/runtime/internal/wire"
+)
+
+// Verdict says how a check ended.
+type Verdict string
+
+// A worker runs despite a warning; a failure stops it, or a connector.
+const (
+	VerdictOK   Verdict = "ok"
+	VerdictWarn Verdict = "warn"
+	VerdictFail Verdict = "FAIL"
+)
+
+// Finding is the result of one of [Worker.Doctor]'s checks.
+type Finding struct {
+	Verdict Verdict
+	// Subject is what was checked, such as "brokers" or "connector orders".
+	Subject string
+	// Detail says what was found and, unless all is well, what to do.
+	Detail string
+}
+
+// Doctor checks whether the worker could run: the brokers, the internal topics,
+// the group and each stored connector. It needs no Run, changes nothing in
+// Kafka and contacts no connector's source. patience bounds each check.
+func (w *Worker) Doctor(ctx context.Context, patience time.Duration, report func(Finding)) {
+	d := &doctor{worker: w, patience: patience, report: report, log: slog.New(slog.DiscardHandler), reached: map[*kafka.Client]error{}}
+	defer func() {
+		for _, release := range d.releases {
+			release()
+		}
+	}()
+	if d.check(ctx, "brokers", d.brokers) == VerdictFail {
+		return
+	}
+	s, on := w.settings, store.Cluster{Client: d.client, Log: d.log}
+	configs, offsets := store.NewConfigs(on, s.configTopic.Spec.Name), store.NewOffsets(on, s.offsetTopic.Spec.Name)
+	hasConfigs := d.checkTopic(ctx, s.configTopic, configs)
+	hasOffsets := d.checkTopic(ctx, s.offsetTopic, offsets)
+	d.checkTopic(ctx, s.statusTopic, store.NewStatuses(on, s.statusTopic.Spec.Name, w.id))
+	d.check(ctx, "group "+s.group.GroupID, d.group)
+	if !hasConfigs {
+		return
+	}
+	snapshot := configs.Snapshot()
+	for _, name := range snapshot.Names() {
+		stored, _ := snapshot.Connector(name)
+		d.check(ctx, "connector "+name, func(ctx context.Context) (string, error) {
+			return d.connector(ctx, stored.Config, offsets, hasOffsets)
+		})
+	}
+}
+
+// doctor carries one call of Doctor.
+type doctor struct {
+	worker   *Worker
+	patience time.Duration
+	report   func(Finding)
+	log      *slog.Logger
+
+	clients  kafka.Pool
+	releases []func()
+	reached  map[*kafka.Client]error
+	client   *kafka.Client // the worker's own
+	cluster  kafka.Cluster
+	hasState bool // an internal topic exists
+}
+
+// warning is a finding that stops nothing.
+type warning struct{ error }
+
+func warnf(format string, args ...any) error { return warning{fmt.Errorf(format, args...)} }
+
+// check reports what run found: its text, or else its error.
+func (d *doctor) check(ctx context.Context, subject string, run func(context.Context) (string, error)) Verdict {
+	ctx, cancel := context.WithTimeout(ctx, d.patience)
+	defer cancel()
+	verdict := VerdictOK
+	detail, err := run(ctx)
+	if err != nil {
+		verdict, detail = VerdictFail, strings.ReplaceAll(err.Error(), "\n", "; ")
+	}
+	if errors.As(err, new(warning)) {
+		verdict = VerdictWarn
+	}
+	redact := d.worker.settings.secrets.Redact
+	d.report(Finding{verdict, redact(subject), redact(detail)})
+	return verdict
+}
+
+// reach returns a client that every broker has answered. Each distinct set of
+// connection settings is tried once.
+func (d *doctor) reach(ctx context.Context, settings *kafka.Settings) (*kafka.Client, error) {
+	client, release, err := d.clients.Get(settings, d.log)
+	if err != nil {
+		return nil, err
+	}
+	d.releases = append(d.releases, release)
+	if _, tried := d.reached[client]; !tried {
+		_, d.reached[client] = client.Reach(ctx)
+	}
+	return client, d.reached[client]
+}
+
+func (d *doctor) brokers(ctx context.Context) (detail string, err error) {
+	s := d.worker.settings
+	if d.client, err = d.reach(ctx, &s.kafka); err == nil {
+		d.cluster, err = d.client.Cluster(ctx)
+	}
+	if err != nil {
+		return "", fmt.Errorf("check bootstrap.servers=%s and its security settings: %w", s.values["bootstrap.servers"], err)
+	}
+	protocol := strings.ToUpper(strings.TrimSpace(s.values["security.protocol"]))
+	if protocol == "" {
+		protocol = "PLAINTEXT"
+	}
+	return fmt.Sprintf("cluster %s has %s, reached by %s", d.cluster.ID, counted(d.cluster.Brokers, "broker"), protocol), nil
+}
+
+func (d *doctor) group(ctx context.Context) (string, error) {
+	// Asking about a group would make a new cluster create this topic.
+	if _, err := d.client.Topic(ctx, "__consumer_offsets"); errors.Is(err, kafka.ErrUnknownTopic) && !d.hasState {
+		return "the cluster has no groups yet", nil
+	}
+	id := d.worker.settings.group.GroupID
+	java, err := member.JavaWorkers(ctx, d.client, id)
+	if err != nil {
+		return "", withGrant(err, "Read on the group")
+	}
+	group, err := d.client.DescribeGroup(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	for _, other := range group.Members {
+		peer, err := wire.DecodeMetadata(other.Metadata)
+		if own := d.worker.opts.AdvertisedURL; err == nil && onLoopback(own) && !onLoopback(peer.URL) {
+			return "", fmt.Errorf("its worker at %s could not reach one that advertises %s: set listeners and rest.advertised.host.name", peer.URL, own)
+		}
+	}
+	if len(java) > 0 {
+		return "", warnf("Java workers are live (%s): stop them all before starting Penstock", strings.Join(java, ", "))
+	}
+	return "it has " + counted(len(group.Members), "live worker"), nil
+}
+
+func (d *doctor) connector(ctx context.Context, config map[string]string, offsets *store.Offsets, hasOffsets bool) (string, error) {
+	loaded, report := d.worker.catalog.Load(config)
+	if err := report.Err(); err != nil {
+		return "", fmt.Errorf("it would fail here, so change it or move it to another cluster: %w", err)
+	}
+	for _, settings := range []*kafka.Settings{&loaded.Producer.Settings, loaded.Admin} {
+		if _, err := d.reach(ctx, settings); err != nil {
+			return "", fmt.Errorf("check its producer and admin settings, and the worker's: %s", loaded.Redact(err.Error()))
+		}
+	}
+	detail := "can run as " + loaded.Plugin.Class
+	if own := loaded.OffsetsTopic; hasOffsets && (own == "" || own == offsets.Name()) {
+		stored, err := offsets.Count(loaded.Name)
+		if err != nil {
+			return "", err
+		}
+		detail += ", with " + counted(stored, "stored offset")
+	}
+	if len(report.Warnings) > 0 {
+		return "", warnf("%s; %s", detail, strings.Join(report.Warnings, "; "))
+	}
+	return detail, nil
+}
+
+// withGrant adds the fix to an error that ACLs caused.
+func withGrant(err error, rights string) error {
+	if errors.Is(err, kafka.ErrDenied) {
+		return fmt.Errorf("%w: grant %s", err, rights)
+	}
+	return err
+}
+
+func onLoopback(address string) bool {
+	u, err := url.Parse(address)
+	return err == nil && (strings.EqualFold(u.Hostname(), "localhost") || net.ParseIP(u.Hostname()).IsLoopback())
+}
+
+func counted[N int | int64](n N, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
