@@ -1,10 +1,19 @@
-.PHONY: build test lint integration
+.PHONY: build test lint integration docs dist
 
 # Flags for the integration tests, as in `make integration FLAGS='-run Compose -v'`.
 FLAGS ?=
+# The version to stamp, from the latest v* tag.
+VERSION ?= $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty 2>/dev/null || echo 0.0.0-dev))
+# What `make dist` builds, and where it goes.
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+DIST ?= dist
+
+# Every binary is compiled alike, since other flags mean compiling every dependency again.
+BUILD = CGO_ENABLED=0 go build
+STAMP = -X main.version=$(VERSION)
 
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/penstock ./cmd/penstock
+	$(BUILD) -ldflags '$(STAMP)' -o bin/penstock ./cmd/penstock
 
 test:
 	go test ./...
@@ -17,6 +26,18 @@ lint:
 # Needs a JDK, Maven, the gcloud SDK's Pub/Sub emulator and Docker Compose (but no engine).
 # Each package runs JVMs of its own, so two at a time; its tests mostly wait, so more of those.
 integration:
-	go build -o bin/integration/penstock ./cmd/penstock
+	$(BUILD) -o bin/integration/penstock ./cmd/penstock
 	PENSTOCK_RIG_BINARY="$(CURDIR)/bin/integration/penstock" \
 		go test -tags integration -count=1 -p 2 -parallel 4 -timeout 20m $(FLAGS) ./test/... ./runtime/internal/parity
+
+# Rewrites docs/settings.md and docs/metrics.md from the declarations.
+docs:
+	go test ./cmd/penstock -count=1 -run '^TestReferencePages$$' -update
+
+# Archives, Debian packages and their checksums. The packages need dpkg-deb.
+dist:
+	for platform in $(PLATFORMS); do \
+		GOOS=$${platform%/*} GOARCH=$${platform#*/} \
+			$(BUILD) -ldflags '-s -w $(STAMP)' -o "$(DIST)/build/$$platform/penstock" ./cmd/penstock || exit; \
+	done
+	packaging/pack.sh "$(DIST)" "$(VERSION)" $(PLATFORMS)
