@@ -23,7 +23,7 @@ lint:
 	go vet -tags integration ./...
 	golangci-lint run
 
-# Needs a JDK, Maven, the gcloud SDK's Pub/Sub emulator and Docker Compose (but no engine).
+# Needs a JDK, Maven, the gcloud SDK's Pub/Sub emulator, Chromium, promtool and Docker Compose (but no engine).
 # Each package runs JVMs of its own, so two at a time; its tests mostly wait, so more of those.
 integration:
 	$(BUILD) -o bin/integration/penstock ./cmd/penstock

@@ -6,7 +6,7 @@ import { backToList, missing } from './detail.js';
 import { h } from './dom.js';
 import { CLASS, Draft } from './draft.js';
 import { errorList, field, fieldID } from './field.js';
-import { plural, shortClass } from './format.js';
+import { shortClass } from './format.js';
 import { linkTo } from './status.js';
 
 const SET_BY_WORKER = 'task.class';
@@ -135,7 +135,7 @@ class Form {
     if (!draft || draft.failure) return '';
     if (this.#saving || draft.checking) return this.#saving ? 'Saving…' : 'Checking…';
     const { faulty } = draft;
-    return faulty.length === 0 ? 'The config is valid.' : `${plural(faulty.length, 'setting')} to fill in or fix: ${faulty.join(', ')}`;
+    return faulty.length === 0 ? 'The config is valid.' : `Not ready yet: see ${faulty.join(', ')}.`;
   }
 
   async #submit(event) {

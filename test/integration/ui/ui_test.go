@@ -3,9 +3,11 @@
 package ui
 
 import (
+	"errors"
 	"net/http"
 	"net/url"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -178,8 +180,14 @@ func TestThePageOwnsUpToWhatItCannotSee(t *testing.T) {
 	b.look("stalled")
 	s.pubsub.SetFaults(pubsubfake.Faults{})
 	b.press("Restart")
-	b.see("#notice", "Restart orders: accepted")
+	rig.Eventually(t, patience, func() error {
+		if !strings.Contains(worker.Log(), "path=/connectors/orders/restart code=202") {
+			return errors.New("the worker has not accepted a restart")
+		}
+		return nil
+	})
 	b.see(".title", "Running")
+	b.await(`!document.getElementById('notice').innerText.endsWith('…')`)
 
 	worker.Kill()
 	b.see("#banner", "does not answer", "shows what it read at")
