@@ -1,4 +1,4 @@
-.PHONY: build test lint integration docs dist
+.PHONY: bench bench-docs build test lint integration docs dist
 
 # Flags for the integration tests, as in `make integration FLAGS='-run Compose -v'`.
 FLAGS ?=
@@ -41,3 +41,12 @@ dist:
 			$(BUILD) -ldflags '-s -w $(STAMP)' -o "$(DIST)/build/$$platform/penstock" ./cmd/penstock || exit; \
 	done
 	packaging/pack.sh "$(DIST)" "$(VERSION)" $(PLATFORMS)
+
+# Needs Linux, a JDK and Maven, and a machine with nothing else to do. FLAGS=-h lists the flags.
+bench: build
+	go build -o bin/bench ./test/bench
+	PENSTOCK_RIG_BINARY="$(CURDIR)/bin/penstock" bin/bench $(FLAGS)
+
+# Puts the last results of `make bench` in docs/performance.md, with their chart and JSON.
+bench-docs:
+	go run ./test/bench -publish docs/performance.md $(FLAGS)

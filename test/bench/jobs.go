@@ -1,0 +1,111 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/penstock-connect/penstock/test/rig"
+)
+
+// job is work for a child process that is no worker: this program under -serve,
+// or the Spark reader.
+type job struct {
+	From, To                    string
+	Records, Partitions, Sweeps int
+	Client                      settings
+}
+
+// outcome is the child's account of a job.
+type outcome struct {
+	Records   int
+	Digest    int64
+	CPU, Wall time.Duration
+}
+
+func (o outcome) rates() sample { return rates(o.Records, o.CPU, o.Wall) }
+
+func (b *bench) jobOn(data dataset, topic string) job {
+	return job{From: topic, Records: data.records, Partitions: data.partitions, Client: settings{"bootstrap.servers": b.kafka.Bootstrap()}}
+}
+
+func (m *member) do(path string, j job) (done outcome, err error) {
+	reply, err := m.Do(http.MethodPost, path, j)
+	if err == nil {
+		err = reply.JSON(&done)
+	}
+	m.worked += done.Wall
+	return done, err
+}
+
+func startJobServer() (*member, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	return startServer("bench", nil, self, "-serve")
+}
+
+// startServer runs a command with the address to serve at as its last argument.
+func startServer(name string, env []string, argv ...string) (*member, error) {
+	address, err := rig.FreeAddr()
+	if err != nil {
+		return nil, err
+	}
+	process, err := rig.StartProcess(name, env, append(argv, address)...)
+	if err != nil {
+		return nil, err
+	}
+	m := &member{Process: process, REST: rig.REST{URL: "http://" + address, Client: &http.Client{Timeout: patience}}}
+	_ = rig.Wait(patience, func() error { // what counts is checked next
+		if !m.Running() {
+			return nil
+		}
+		return m.Healthy()
+	})
+	if err := m.Healthy(); err != nil {
+		defer m.Stop()
+		return nil, fmt.Errorf("%s did not start: %w\n%s", name, err, m.Tail())
+	}
+	return m, nil
+}
+
+func serveJobs(address string) error {
+	mux := http.NewServeMux()
+	mux.HandleFunc("/health", func(http.ResponseWriter, *http.Request) {})
+	mux.Handle("/copy", jobHandler(bareCopy))
+	mux.Handle("/receive", jobHandler(bareReceive))
+	mux.Handle("/read", jobHandler(readWithLibrary))
+	return http.ListenAndServe(address, mux)
+}
+
+// jobHandler does a job, and fills in its outcome but for the times.
+type jobHandler func(context.Context, job, *outcome) error
+
+func (work jobHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var j job
+	var done outcome
+	err := json.NewDecoder(r.Body).Decode(&j)
+	if err == nil {
+		cpu, began := ownCPU(), time.Now()
+		err = work(r.Context(), j, &done)
+		done.CPU, done.Wall = ownCPU()-cpu, time.Since(began)
+	}
+	if err == nil {
+		err = json.NewEncoder(w).Encode(done)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	}
+}
+
+func ownCPU() time.Duration {
+	self, _ := procfs.Self() // the parent has read this process's figures already
+	stat, _ := self.Stat()
+	return time.Duration(stat.CPUTime() * float64(time.Second))
+}

@@ -1,0 +1,107 @@
+// Command bench measures Penstock beside the Java products, on one real broker
+// and the same data. docs/performance.md gives its method and figures. It needs
+// Linux, a JDK and Maven, and exits 1 unless every row that it runs holds.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/penstock-connect/penstock/test/bench/report"
+)
+
+type options struct {
+	rows, sides, out string
+	runs, tasks      int
+	size             float64
+	warmUp, budget   time.Duration
+	add              bool
+}
+
+func main() {
+	log.SetFlags(log.Ltime)
+	var o options
+	flag.StringVar(&o.rows, "rows", "", "rows to run, by the start of their names; all if empty: "+rowNames())
+	flag.StringVar(&o.sides, "sides", "", "sides to run, by the start of their names, as in 'penstock,java t'; all if empty")
+	flag.IntVar(&o.runs, "runs", 3, "measured runs of each side")
+	flag.IntVar(&o.tasks, "tasks", 2, "tasks of each copying connector")
+	flag.Float64Var(&o.size, "size", 1, "multiplies the numbers of records, partitions and connectors")
+	flag.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long a new JVM works before it is measured")
+	flag.DurationVar(&o.budget, "budget", 18*time.Minute, "what is not done by then is reported as failed")
+	flag.StringVar(&o.out, "out", "bin/bench.json", "the results, saved after each row")
+	flag.BoolVar(&o.add, "add", false, "keep the other rows that -out holds")
+	page := flag.String("publish", "", "measure nothing, and put the results of -out in this page")
+	address := flag.String("serve", "", "run as the child process that does the jobs with no worker")
+	flag.Parse()
+
+	var err error
+	switch {
+	case *address != "":
+		err = serveJobs(*address)
+	case *page != "":
+		err = publish(o.out, *page)
+	default:
+		err = measure(o)
+	}
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func publish(path, page string) error {
+	results, err := report.Load(path)
+	if err != nil {
+		return err
+	}
+	return results.Publish(page)
+}
+
+// selects reports whether a list of prefixes, where empty means all, has one of name's.
+func selects(list, name string) bool {
+	return slices.ContainsFunc(strings.Split(strings.ToLower(list), ","), func(prefix string) bool {
+		return strings.HasPrefix(strings.ToLower(name), prefix)
+	})
+}
+
+func measure(o options) (err error) {
+	chosen := slices.DeleteFunc(rows(), func(r row) bool { return !selects(o.rows, r.name) })
+	if len(chosen) == 0 || o.runs < 1 || o.tasks < 1 || o.size <= 0 {
+		return fmt.Errorf("-runs, -tasks and -size must be positive, and -rows must name some of: %s", rowNames())
+	}
+	var results report.Results
+	if o.add {
+		if results, err = report.Load(o.out); err != nil {
+			return err
+		}
+	}
+	results.Machine, results.Versions = describeMachine(), versions()
+	b, err := startBench(o)
+	if err != nil {
+		return err
+	}
+	defer b.stop()
+	run, short := describeRun(o), []string{}
+	for _, r := range chosen {
+		row := b.runRow(r)
+		row.Run = run
+		if !row.Holds() {
+			short = append(short, row.Name)
+		}
+		log.Printf("%s took %.0f s %s%s", row.Name, row.Seconds, row.Error, report.Table(row))
+		results.Put(row)
+		if err := results.Save(o.out); err != nil {
+			return err
+		}
+	}
+	fmt.Fprintf(os.Stdout, "\n%s\nSaved in %s\n", results.Markdown(), o.out)
+	if len(short) > 0 {
+		return errors.New("these rows do not hold: " + strings.Join(short, ", "))
+	}
+	return nil
+}

@@ -1,0 +1,127 @@
+package main
+
+import (
+	"errors"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/penstock-connect/penstock/test/bench/report"
+	"github.com/penstock-connect/penstock/test/rig"
+)
+
+// idleWatch is long enough to hold two of an idle connector's long polls and one look at its topics.
+const idleWatch = 10 * time.Second
+
+// tenfold makes the sides of a scale row. prepare sets one up and returns its pass.
+func tenfold(prepare func(times int) (func() (sample, error), error)) ([]side, error) {
+	once, err := prepare(1)
+	if err != nil {
+		return nil, err
+	}
+	tenTimes, err := prepare(10)
+	return []side{{name: "Small", role: report.Peer, pass: once}, {name: "Ten times", role: report.Subject, pass: tenTimes}}, err
+}
+
+func (b *bench) sourceConfig(input, output string) settings {
+	return settings{
+		"connector.class": "io.penstock.KafkaSourceConnector", "source.cluster.bootstrap.servers": b.kafka.Bootstrap(),
+		"topics": input, "topic.format": output,
+	}
+}
+
+// freshCopy is a pass in which a new worker copies data, timed from the connector's creation.
+func (b *bench) freshCopy(data dataset) (func() (sample, error), error) {
+	input, err := b.input(data)
+	return func() (sample, error) {
+		return copying{data: data}.into(b, input, func(alias, output string) (got sample, err error) {
+			err = b.newCluster(rig.WorkerOptions{}).during(penstock, func(w *rig.Worker) error {
+				began, config := time.Now(), merged(b.sourceConfig(input, output), settings{"tasks.max": itoa(b.tasks)})
+				_, last, err := drain{name: alias, output: output, config: config, records: data.records}.run(b, &member{Process: w.Process, REST: w.REST})
+				got = sample{seconds: last.at.Sub(began).Seconds(), peakMemory: float64(last.Peak) / mebibyte}
+				return err
+			})
+			return got, err
+		})
+	}, err
+}
+
+func backlogSides(b *bench) ([]side, error) {
+	return tenfold(func(times int) (func() (sample, error), error) {
+		return b.freshCopy(dataset{records: times * b.scaled(500_000, 8), partitions: 8, valueSize: 100})
+	})
+}
+
+// partitionSides keep the records of each partition the same.
+func partitionSides(b *bench) ([]side, error) {
+	return tenfold(func(times int) (func() (sample, error), error) {
+		partitions := times * b.scaled(100, 1)
+		return b.freshCopy(dataset{records: 500 * partitions, partitions: partitions, valueSize: 100})
+	})
+}
+
+// historySides time a start on internal topics that have not been compacted.
+func historySides(b *bench) ([]side, error) {
+	return tenfold(func(times int) (func() (sample, error), error) {
+		t, err := b.newTrickle(penstock)
+		if err != nil {
+			return nil, err
+		}
+		for _, suffix := range []string{"-configs", "-offsets", "-status"} {
+			err = errors.Join(err, b.repeatHistory(t.options.Group+suffix, times*b.scaled(10_000, 1)))
+		}
+		return func() (sample, error) { return t.pass(penstock) }, err
+	})
+}
+
+// repeatHistory writes what a topic holds again and again, until it has about so many records.
+func (b *bench) repeatHistory(topic string, records int) error {
+	past, err := b.kafka.Read(topic, rig.ReadCommitted)
+	if err != nil || len(past) == 0 {
+		return errors.Join(err, errors.New("found no history in "+topic))
+	}
+	return b.produce(records-records%len(past), func(n int) *kgo.Record {
+		r := past[n%len(past)]
+		return &kgo.Record{Topic: topic, Key: r.Key, Value: r.Value}
+	})
+}
+
+// connectorSides time a restart until all connectors run. The first run of each
+// side also watches them idle, which takes too long to repeat.
+func connectorSides(b *bench) ([]side, error) {
+	data := dataset{records: 10, partitions: 1, valueSize: 100}
+	input, err := b.input(data)
+	if err != nil {
+		return nil, err
+	}
+	return tenfold(func(times int) (func() (sample, error), error) {
+		connectors, k, output := times*b.scaled(20, 1), b.newCluster(rig.WorkerOptions{}), rig.Name("out")
+		err := b.kafka.CreateTopic(output, 1, nil)
+		if err == nil {
+			err = k.populate(connectors, output, connectors*data.records, b.sourceConfig(input, output))
+		}
+		watch := watchIdle
+		return func() (sample, error) {
+			got, err := k.timeStart(penstock, allRun(connectors), watch)
+			watch = nil
+			return got, errors.Join(err, b.check(output, &checker{dataset: data, copies: connectors}))
+		}, err
+	})
+}
+
+func watchIdle(w *rig.Worker, got sample) error {
+	time.Sleep(2 * time.Second) // for the start to be over
+	before, err := w.Usage()
+	if err != nil {
+		return err
+	}
+	time.Sleep(idleWatch)
+	after, err := w.Usage()
+	if err != nil {
+		return err
+	}
+	open, err := countSockets(w.Process)
+	got[idleCPU] = 100 * (after.CPU - before.CPU).Seconds() / idleWatch.Seconds()
+	got[idleMemory], got[sockets] = float64(after.Resident)/mebibyte, float64(open)
+	return err
+}
