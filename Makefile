@@ -1,4 +1,4 @@
-.PHONY: bench bench-docs build test lint integration docs dist
+.PHONY: bench bench-docs build test lint integration docs dist chaos outage soak
 
 # Flags for the integration tests, as in `make integration FLAGS='-run Compose -v'`.
 FLAGS ?=
@@ -50,3 +50,11 @@ bench: build
 # Puts the last results of `make bench` in docs/performance.md, with their chart and JSON.
 bench-docs:
 	go run ./test/bench -publish docs/performance.md $(FLAGS)
+
+# The proofs of docs/guarantees.md. They need a JDK and Maven, and take flags, as
+# in `make chaos FLAGS='-seed 7'` or `make soak FLAGS='-duration 5m'`.
+chaos:
+	go run ./test/chaos faults $(FLAGS)
+
+outage soak:
+	go run ./test/chaos $@ $(FLAGS)
