@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"net"
-	"time"
 
 	"github.com/IBM/sarama"
 
@@ -30,7 +29,7 @@ func (c *Client) diagnose(ctx context.Context, address string, cause error) erro
 	if !connect.IsRetriable(cause) || ctx.Err() != nil || errors.As(cause, new(loginError)) {
 		return cause
 	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	ctx, cancel := context.WithTimeout(ctx, c.settings.setupTimeout)
 	defer cancel()
 	s := &c.settings.security
 	mismatch := func(finding, choices string) error {

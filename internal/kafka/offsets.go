@@ -15,7 +15,10 @@ import (
 )
 
 // The ends of a partition, for [Client.ListOffsets].
-const Earliest, Latest int64 = -2, -1
+const (
+	Earliest int64 = -2
+	Latest   int64 = -1
+)
 
 // ListOffsets finds each partition's offset at Earliest, Latest or a time in
 // epoch milliseconds. A time after the last record gives -1. With an error

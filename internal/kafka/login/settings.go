@@ -156,10 +156,10 @@ func (s *Settings) entry(mechanism string) (jaas, error) {
 
 func (s *Settings) checkClasses(mechanism string) error {
 	loginHandlers, clientHandlers := []string{""}, []string{""}
-	switch {
-	case mechanism == mskIAM:
+	switch mechanism {
+	case mskIAM:
 		clientHandlers = append(clientHandlers, awsHandler)
-	case mechanism == Bearer:
+	case Bearer:
 		loginHandlers = []string{oidcHandler, googleHandler, awsBearerHandler, olderOIDCHandler}
 		if s.loginHandler == awsBearerHandler {
 			clientHandlers = append(clientHandlers, awsBearerHandler)

@@ -21,7 +21,7 @@ type props = map[string]string
 
 // on returns the settings for a listener, with each of more laid over them.
 func on(listener, protocol string, more ...props) props {
-	all := props{"bootstrap.servers": broker.ListenerBootstrap(listener), "security.protocol": protocol}
+	all := props{"bootstrap.servers": broker.ListenerBootstrap(listener), "security.protocol": protocol, "socket.connection.setup.timeout.ms": "30000"}
 	for _, m := range more {
 		maps.Copy(all, m)
 	}
