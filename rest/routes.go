@@ -18,7 +18,6 @@ const (
 // route is one operation of the API.
 type route struct {
 	method, pattern string
-	summary         string
 	audience        audience
 	// takesJSON is whether the request has a body.
 	takesJSON bool
@@ -34,43 +33,43 @@ func routes() []route {
 		body, noBody = true, false
 	)
 	return []route{
-		{get, "/", "Show the version and the Kafka cluster", users, noBody, serverInfo},
-		{get, "/health", "Check that the worker is ready", users, noBody, health},
-		{get, "/metrics", "Read metrics, in Prometheus' format", users, noBody, metrics},
-		{get, "/openapi.json", "Read this API's description", users, noBody, describeAPI},
-		{get, "/ui", "Show the status page", users, noBody, statusPage},
-		{get, "/ui/{file}", "Read one of the status page's files", users, noBody, statusPageFile},
+		{get, "/", users, noBody, serverInfo},
+		{get, "/health", users, noBody, health},
+		{get, "/metrics", users, noBody, metrics},
+		{get, "/openapi.json", users, noBody, describeAPI},
+		{get, "/ui", users, noBody, statusPage},
+		{get, "/ui/{file}", users, noBody, statusPageFile},
 
-		{get, "/connectors", "List connectors", users, noBody, listConnectors},
-		{post, "/connectors", "Create a connector", users, body, createConnector},
-		{get, connector, "Show a connector", users, noBody, getConnector},
-		{del, connector, "Delete a connector", users, noBody, act(http.StatusNoContent, (*runtime.Worker).Delete)},
-		{get, connector + "/config", "Show a connector's config", users, noBody, getConfig},
-		{put, connector + "/config", "Create a connector or replace its config", users, body, putConfig},
-		{patch, connector + "/config", "Change part of a connector's config", users, body, patchConfig},
-		{get, connector + "/status", "Show the state of a connector and its tasks", users, noBody, getStatus},
-		{put, connector + "/pause", "Pause a connector", users, noBody, act(http.StatusAccepted, (*runtime.Worker).Pause)},
-		{put, connector + "/resume", "Resume a paused or stopped connector", users, noBody, act(http.StatusAccepted, (*runtime.Worker).Resume)},
-		{put, connector + "/stop", "Stop a connector and drop its tasks", users, noBody, act(http.StatusNoContent, (*runtime.Worker).Stop)},
-		{post, connector + "/restart", "Restart a connector, and its tasks if asked", users, noBody, restartConnector},
-		{get, connector + "/tasks", "List a connector's tasks", users, noBody, listTasks},
-		{get, connector + "/tasks/{task}/status", "Show a task's state", users, noBody, getTaskStatus},
-		{post, connector + "/tasks/{task}/restart", "Restart a task", users, noBody, restartTask},
-		{get, connector + "/topics", "List the topics a connector has written to", users, noBody, listTopics},
-		{put, connector + "/topics/reset", "Forget a connector's topics", users, noBody, act(http.StatusAccepted, (*runtime.Worker).ResetTopics)},
-		{get, connector + "/offsets", "Show a connector's offsets", users, noBody, getOffsets},
-		{patch, connector + "/offsets", "Change a stopped connector's offsets", users, body, alterOffsets},
-		{del, connector + "/offsets", "Reset a stopped connector's offsets", users, noBody, resetOffsets},
+		{get, "/connectors", users, noBody, listConnectors},
+		{post, "/connectors", users, body, createConnector},
+		{get, connector, users, noBody, getConnector},
+		{del, connector, users, noBody, act(http.StatusNoContent, (*runtime.Worker).Delete)},
+		{get, connector + "/config", users, noBody, getConfig},
+		{put, connector + "/config", users, body, putConfig},
+		{patch, connector + "/config", users, body, patchConfig},
+		{get, connector + "/status", users, noBody, getStatus},
+		{put, connector + "/pause", users, noBody, act(http.StatusAccepted, (*runtime.Worker).Pause)},
+		{put, connector + "/resume", users, noBody, act(http.StatusAccepted, (*runtime.Worker).Resume)},
+		{put, connector + "/stop", users, noBody, act(http.StatusNoContent, (*runtime.Worker).Stop)},
+		{post, connector + "/restart", users, noBody, restartConnector},
+		{get, connector + "/tasks", users, noBody, listTasks},
+		{get, connector + "/tasks/{task}/status", users, noBody, getTaskStatus},
+		{post, connector + "/tasks/{task}/restart", users, noBody, restartTask},
+		{get, connector + "/topics", users, noBody, listTopics},
+		{put, connector + "/topics/reset", users, noBody, act(http.StatusAccepted, (*runtime.Worker).ResetTopics)},
+		{get, connector + "/offsets", users, noBody, getOffsets},
+		{patch, connector + "/offsets", users, body, alterOffsets},
+		{del, connector + "/offsets", users, noBody, resetOffsets},
 
-		{get, "/connector-plugins", "List plugins", users, noBody, listPlugins},
-		{get, plugin + "/config", "List a plugin's settings", users, noBody, getPluginConfig},
-		{put, plugin + "/config/validate", "Validate a connector config", users, body, validateConfig},
+		{get, "/connector-plugins", users, noBody, listPlugins},
+		{get, plugin + "/config", users, noBody, getPluginConfig},
+		{put, plugin + "/config/validate", users, body, validateConfig},
 
-		{get, "/admin/loggers", "List log levels", admins, noBody, listLoggers},
-		{get, "/admin/loggers/{logger}", "Show a logger's level", admins, noBody, getLogger},
-		{put, "/admin/loggers/{logger}", "Set a logger's level", admins, body, setLogger},
+		{get, "/admin/loggers", admins, noBody, listLoggers},
+		{get, "/admin/loggers/{logger}", admins, noBody, getLogger},
+		{put, "/admin/loggers/{logger}", admins, body, setLogger},
 
-		{post, connector + "/tasks", "Store task configs, for another worker", workers, body, signed((*runtime.Worker).PutTaskConfigs)},
-		{put, connector + "/fence", "Fence old tasks, for another worker", workers, noBody, signed((*runtime.Worker).Fence)},
+		{post, connector + "/tasks", workers, body, signed((*runtime.Worker).PutTaskConfigs)},
+		{put, connector + "/fence", workers, noBody, signed((*runtime.Worker).Fence)},
 	}
 }
