@@ -36,6 +36,7 @@ func (s *session) undelivered(topic string, cause error) {
 		s.failOn(cause)
 	case s.setback.Load() == nil:
 		s.setback.CompareAndSwap(nil, &setback{cause, topic, s.board.earliest(preparing, writing, unconfirmed)})
+		s.board.endProbation(false)
 		s.nudge.ring()
 	}
 }
@@ -43,12 +44,14 @@ func (s *session) undelivered(topic string, cause error) {
 // overcome waits until Kafka takes records again. The pump is stopped and the
 // source paused. It returns errReopen if the source has to go back.
 func (s *session) overcome(sb *setback) error {
+	shownAs := relapsed
 	if written := s.Stats().Written; s.outage.last == nil || written != s.outage.written {
-		s.outage = outage{since: sb.since, written: written}
+		s.outage, shownAs = outage{since: sb.since, written: written}, recovering
+		s.board.report(relapsed, nil)
 	}
 	s.outage.last = sb
 	s.warn("records were not written; polling stops until Kafka is back", sb.cause)
-	s.board.reportSince(recovering, sb.cause, s.outage.since)
+	s.board.reportSince(shownAs, sb.cause, s.outage.since)
 	if !s.ledger.awaitEmpty(s.serving) {
 		return errStopped
 	}
@@ -69,8 +72,15 @@ func (s *session) overcome(sb *setback) error {
 	}
 	s.openWriter()
 	s.setback.Store(nil)
-	s.board.report(recovering, nil)
+	s.showRecovery()
 	return nil
+}
+
+// showRecovery clears the outage from the status. After a relapse it takes a
+// written record to do that.
+func (s *session) showRecovery() {
+	s.board.report(recovering, nil)
+	s.board.startProbation()
 }
 
 func (s *session) awaitWritable(topic string) error {

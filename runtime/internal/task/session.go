@@ -122,7 +122,7 @@ func (s *session) begin(reopened bool) error {
 	if err != nil {
 		return fmt.Errorf("opening the source: %w", err)
 	}
-	s.board.report(recovering, nil)
+	s.showRecovery()
 	s.open.Store(s)
 	go s.keeper.run()
 	go func() {
@@ -141,6 +141,7 @@ func (s *session) awaitResume() bool {
 	for s.board.isPauseWanted() {
 		s.board.report(opening, nil)
 		s.board.report(recovering, nil)
+		s.board.report(relapsed, nil)
 		if !waitFor(s.serving, s.nudge) {
 			return false
 		}

@@ -127,7 +127,15 @@ func (s *session) tally(b *batch) {
 			s.announce(b.msgs[e.message].Topic)
 		}
 	}
-	s.count(func(stats *Stats) { stats.add(b, time.Now()) })
+	var wrote bool
+	s.count(func(stats *Stats) {
+		before := stats.Written
+		stats.add(b, time.Now())
+		wrote = stats.Written > before
+	})
+	if wrote {
+		s.board.endProbation(true)
+	}
 }
 
 func (s *Stats) add(b *batch, now time.Time) {

@@ -26,6 +26,7 @@ const (
 	preparing
 	writing
 	recovering
+	relapsed // Kafka seemed to be back, and was not
 	storing
 	// These have no cause to tell, and show only when nothing else does.
 	unconfirmed
@@ -36,7 +37,7 @@ const (
 // blames names who has to act on each concern.
 var blames = [concerns]string{
 	opening: "source", polling: "source", sourceSays: "source", unanswered: "source",
-	preparing: "kafka", writing: "kafka", recovering: "kafka", unconfirmed: "kafka",
+	preparing: "kafka", writing: "kafka", recovering: "kafka", relapsed: "kafka", unconfirmed: "kafka",
 	storing: "offsets",
 }
 
@@ -75,6 +76,8 @@ type board struct {
 	lastAt               time.Time
 	timer                *time.Timer
 	wakeAt               time.Time // zero unless timer is set
+	// probationEnds, unless zero, is when a relapse clears if there is nothing to write.
+	probationEnds time.Time
 }
 
 func newBoard(publish func(Status), logTrouble func(error)) *board {
@@ -141,6 +144,38 @@ func (b *board) reportSince(c concern, cause error, since time.Time) {
 	b.refresh()
 }
 
+// startProbation leaves a relapse on show until a record is written, or the
+// task turns out to have none.
+func (b *board) startProbation() {
+	b.change(func() {
+		if b.troubles[relapsed].cause != nil {
+			b.probationEnds = time.Now().Add(b.stall)
+		}
+	})
+}
+
+func (b *board) endProbation(passed bool) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.probationEnds.IsZero() {
+		return
+	}
+	if b.probationEnds = (time.Time{}); passed {
+		b.troubles[relapsed].cause = nil
+		b.refresh()
+	}
+}
+
+func (b *board) reviewProbation(now time.Time) {
+	switch {
+	case b.probationEnds.IsZero():
+	case now.Before(b.probationEnds):
+		b.wakeBy(b.probationEnds)
+	case b.troubles[unconfirmed].cause == nil:
+		b.probationEnds, b.troubles[relapsed].cause = time.Time{}, nil
+	}
+}
+
 // earliest returns when the first of those concerns arose, or else now.
 func (b *board) earliest(among ...concern) time.Time {
 	b.mu.Lock()
@@ -166,6 +201,7 @@ func (b *board) refresh() {
 		return
 	}
 	now := time.Now()
+	b.reviewProbation(now)
 	next, blame := b.current(now)
 	if !b.opened && !next.Paused && next.Trouble == nil {
 		return // nothing true can be said yet
