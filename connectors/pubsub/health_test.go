@@ -3,6 +3,7 @@ package pubsub
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc/codes"
 
@@ -53,6 +54,25 @@ func TestOneStreamResetIsNoTrouble(t *testing.T) {
 		equal(t, "trouble", r.troubleText(), "")
 		return f.stats().StreamsOpened == 2
 	})
+}
+
+func TestStreamsThatFailSlowlyAreTrouble(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, plain)
+	r := f.open()
+	// As behind a proxy that gives up on Pub/Sub only after some seconds.
+	for n := 1; r.troubleText() == ""; n++ {
+		if n > 4 {
+			t.Fatal("four streams in a row failed with no answer, and there is no trouble")
+		}
+		r.pollNothingUntil("a stream", func() bool { return f.stats().StreamsOpened >= n })
+		time.Sleep(quietStreamAge + 300*time.Millisecond)
+		f.ResetStreams(codes.Unavailable)
+		r.pollNothingUntil("the next stream", func() bool { return f.stats().StreamsOpened > n })
+	}
+	f.sendNumbered(1, "")
+	r.poll(1)
+	equal(t, "trouble after a message", r.troubleText(), "")
 }
 
 func TestLastingFaultsFailTheTask(t *testing.T) {

@@ -18,6 +18,9 @@ import (
 const (
 	// quietStreamAge is how long a stream must last to count as working with no message.
 	quietStreamAge = 2 * time.Second
+	// routineStreamAge is how long a stream that ends with no message must have
+	// lasted for that to cast no doubt on the next.
+	routineStreamAge = 15 * time.Second
 	// slowConnection is how long opening a stream may take before it is trouble.
 	slowConnection = 3 * time.Second
 )
@@ -29,6 +32,9 @@ type stream struct {
 	session *session
 	ctx     context.Context
 	open    func(context.Context) (grpc.ClientStream, error)
+	// doubt adds to quietStreamAge, so that streams which take some seconds
+	// to fail do not pass for idle ones. It belongs to RecvMsg.
+	doubt time.Duration
 
 	mu         sync.Mutex // serialises sends
 	first      *pb.StreamingPullRequest
@@ -132,8 +138,14 @@ func (s *stream) read(response *pb.StreamingPullResponse) error {
 	if err != nil {
 		return err
 	}
-	defer time.AfterFunc(quietStreamAge, func() { s.working(live) }).Stop()
-	return live.RecvMsg(response)
+	opened := time.Now()
+	defer time.AfterFunc(quietStreamAge+s.doubt, func() { s.working(live) }).Stop()
+	err = live.RecvMsg(response)
+	s.doubt = 0
+	if lasted := time.Since(opened); err != nil && lasted < routineStreamAge {
+		s.doubt = 2 * lasted
+	}
+	return err
 }
 
 func (s *stream) connect() (*attempt, error) {
