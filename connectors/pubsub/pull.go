@@ -134,7 +134,7 @@ func (s *pullSource) record(m *gpubsub.Message, r *connect.Record) {
 
 func rfc3339(text string, otherwise time.Time) time.Time {
 	if strings.Contains(text, ":") {
-		if at, err := time.Parse(time.RFC3339, strings.ToUpper(text)); err == nil && at.UnixMilli() >= 0 {
+		if at, err := time.Parse(time.RFC3339, strings.ToUpper(text)); err == nil && writable(at.UnixMilli()) {
 			return at
 		}
 	}

@@ -1,6 +1,7 @@
 package pubsub
 
 import (
+	"math"
 	"slices"
 	"strconv"
 	"strings"
@@ -24,10 +25,15 @@ func body(m *gpubsub.Message) connect.Data {
 	return connect.Data{Schema: requiredBytes, Raw: m.Data}
 }
 
-// epochMillis reads a timestamp that Kafka can store.
+// writable reports whether a record can have that timestamp, which is from 1970 to 2262.
+func writable(millis int64) bool {
+	return millis >= 0 && millis <= math.MaxInt64/int64(time.Millisecond)
+}
+
+// epochMillis reads a timestamp that can be written.
 func epochMillis(text string, otherwise time.Time) time.Time {
 	if text != "" {
-		if millis, err := strconv.ParseInt(text, 10, 64); err == nil && millis >= 0 {
+		if millis, err := strconv.ParseInt(text, 10, 64); err == nil && writable(millis) {
 			return time.UnixMilli(millis)
 		}
 	}

@@ -56,6 +56,8 @@ func TestRecordShapes(t *testing.T) {
 		{own, named, delivery("o", settings{"k": "x", "at": "5"}), `x "hi" 5 at=5 k=x`},
 		{own, named, delivery("", settings{"at": "1970-01-01T01:00:02.5+01:00"}), `17 "hi" 2500 at=1970-01-01T01:00:02.5+01:00`},
 		{own, named, delivery("", settings{"at": "-5"}), `17 "hi" 1000 at=-5`},
+		{own, named, delivery("", settings{"at": "1700000000000000"}), `17 "hi" 1000 at=1700000000000000`},
+		{own, named, delivery("", settings{"at": "9999-12-31T00:00:00Z"}), `17 "hi" 1000 at=9999-12-31T00:00:00Z`},
 		{own, named, delivery("", settings{"at": "12:30"}), `17 "hi" 1000 at=12:30`},
 		{own, settings{"attributes.as.headers": "false"}, delivery("", settings{"a": "1"}), `17 "hi" 1000`},
 		{own, nil, &gpubsub.Message{ID: "17", PublishTime: time.UnixMilli(1)}, `17 "" 1`},
