@@ -84,7 +84,7 @@ func (d *deadlines) checkOrder(c *connect.Config) error {
 	if timeout.unreadable || !sendOutlives && !expiryOutlives {
 		return nil
 	}
-	err := fmt.Errorf("the deadlines must be in the order delivery timeout < %s < %s, "+
+	err := fmt.Errorf("the delivery timeout must be below %s, and that below %s, "+
 		"but the delivery timeout is %v, %[1]s is %[4]s and %[2]s is %[5]s: %[6]s",
 		expiryKey, extensionKey, timeout, describe(c, expiryKey, d.expiry), describe(c, extensionKey, d.extension), d.fix(timeout.value))
 	keys := []string{expiryKey}

@@ -97,6 +97,8 @@ func TestRefusedSettings(t *testing.T) {
 		{PullSource(), "project", "projects/p"},
 		{PullSource(), "subscription", "projects/p/topics/t"},
 		{PullSource(), "topic", "a b"},
+		{PullSource(), "topic", ".."},
+		{GoogleSource(), "kafka.topic", "."},
 		{PullSource(), "pubsub.endpoint", "https://host"},
 		{PullSource(), "flow.control.max.outstanding.bytes", "0"},
 		{PullSource(), ledgerTopicKey, "out"},

@@ -63,7 +63,12 @@ func matching(pattern *regexp.Regexp, fix string) func(string) error {
 	}
 }
 
-var checkTopicName = matching(topicName, "use at most 249 letters, digits, dots, underscores and hyphens")
+func checkTopicName(name string) error {
+	if name == "." || name == ".." {
+		return errors.New("use another name, since Kafka refuses this one")
+	}
+	return matching(topicName, "use at most 249 letters, digits, dots, underscores and hyphens")(name)
+}
 
 func (e *engine) declareRoute(c *connect.Config, projectKey, subscriptionKey, topicKey string) {
 	c.String(&e.project, projectKey, "ID of the Google Cloud project that holds the subscription.").
