@@ -115,8 +115,9 @@ func (l *loader) consultSource() {
 	}
 }
 
-// refuseInternalTopics catches destinations that show in the config. Tasks
-// check every record's topic again.
+// refuseInternalTopics catches destinations that show in the config and hold
+// the worker's state or dead letters. Tasks check every record's topic for the
+// former again.
 func (l *loader) refuseInternalTopics() {
 	own := l.connector.OffsetsTopic
 	for _, d := range l.report.Definitions {
@@ -129,6 +130,8 @@ func (l *loader) refuseInternalTopics() {
 			}
 			if slices.Contains(l.catalog.internalTopics, topic) || key != offsetsKey && topic == own {
 				l.problem(d.Name, fmt.Errorf("%s=%s names a topic that holds the worker's own state: choose another", key, topic))
+			} else if key != deadLetterKey && key != offsetsKey && topic == l.connector.Errors.DeadLetterTopic {
+				l.problem(deadLetterKey, fmt.Errorf("%s and %s are both %q: give dead letters a topic of their own", deadLetterKey, key, topic))
 			}
 		}
 	}

@@ -129,6 +129,7 @@ func TestProblemsAreOnTheirKey(t *testing.T) {
 		{"", "errors.tolerance=some", "errors.tolerance", "none, all"},
 		{"", "errors.deadletterqueue.topic.name=a b", deadLetterKey, "characters"},
 		{"", "errors.deadletterqueue.topic.name=configs", deadLetterKey, "own state"},
+		{"", "topic=t|errors.tolerance=all|errors.deadletterqueue.topic.name=t", deadLetterKey, "a topic of their own"},
 		{"", "topic=offsets", "topic", "own state"},
 		{"", "topic=mine|offsets.storage.topic=mine", "topic", "own state"},
 		{"", "offsets.storage.topic=configs", offsetsKey, "own state"},
