@@ -82,7 +82,7 @@ func dev(ctx context.Context, flags devFlags, l logging, out io.Writer) (err err
 		return fmt.Errorf("cannot start the Pub/Sub stand-in: %w. Choose another port with --pubsub-port", err)
 	}
 	defer p.pubsub.Close()
-	// This leads every Pub/Sub connector to the stand-in, whatever its config says.
+	// This leads every Pub/Sub connector to the stand-in, unless it names another endpoint.
 	if err := os.Setenv("PUBSUB_EMULATOR_HOST", p.pubsub.Addr()); err != nil {
 		return err
 	}
