@@ -58,13 +58,15 @@ func heldBack(cause error) error {
 // batchOverhead is the size of a batch with no records.
 const batchOverhead = 61
 
+// recordOverhead is the most that a record's length, attributes, time and offset take.
+const recordOverhead = 21
+
 // lastMillis is the latest timestamp that sarama can encode, in the year 2262.
 const lastMillis = math.MaxInt64 / int64(time.Millisecond)
 
 // encodedSize is an upper bound on what m adds to a batch. It is the estimate
 // that Java's producer checks against max.request.size, so the same records pass.
 func (m *Message) encodedSize() int {
-	const recordOverhead = 21
 	size := recordOverhead + sizeWithLength(len(m.Key)) + sizeWithLength(len(m.Value)) + varintSize(len(m.Headers))
 	for i := range m.Headers {
 		size += sizeWithLength(len(m.Headers[i].Name)) + sizeWithLength(len(m.Headers[i].Value))
@@ -74,7 +76,9 @@ func (m *Message) encodedSize() int {
 
 func sizeWithLength(n int) int { return varintSize(n) + n }
 
-func varintSize(n int) int { return (bits.Len(uint(n)<<1|1) + 6) / 7 }
+func varintSize(n int) int { return signedSize(int64(n)) }
+
+func signedSize(n int64) int { return (bits.Len64(uint64(n<<1^n>>63)|1) + 6) / 7 }
 
 // murmur2 is the hash by which Kafka's Java clients place keys.
 func murmur2(key []byte) uint32 {

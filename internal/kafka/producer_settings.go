@@ -56,7 +56,7 @@ func (p *ProducerSettings) Declare(c *connect.Config) {
 
 func (p *ProducerSettings) declareOwn(c *connect.Config) {
 	c.Millis(&p.DeliveryTimeout, "delivery.timeout.ms", "Longest a record may take to be written.").AtLeast(1)
-	c.Int64(&p.BufferMemory, "buffer.memory", "Most bytes of records that a task holds unwritten.").Default("33554432").AtLeast(1)
+	c.Int64(&p.BufferMemory, "buffer.memory", "Most bytes of records that a task holds unwritten.").Default("8388608").AtLeast(1)
 	c.Int(&p.MaxRequestSize, "max.request.size", "Most bytes in one request, and so in one record.").Default("1048576").AtLeast(1)
 	c.Int(&p.batchSize, "batch.size", "Most bytes in one partition's batch, before compression.").Default("1000000").AtLeast(0)
 	c.Millis(&p.linger, "linger.ms", "How long a batch that is not full waits for more records.").
@@ -100,7 +100,7 @@ func (p *ProducerSettings) filled() ProducerSettings {
 func (p *ProducerSettings) codec() (codec sarama.CompressionCodec, level int) {
 	switch p.compression {
 	case "gzip":
-		return sarama.CompressionGZIP, p.gzipCodecLevel()
+		return sarama.CompressionGZIP, cmp.Or(p.gzipLevel, -1)
 	case "snappy":
 		return sarama.CompressionSnappy, sarama.CompressionLevelDefault
 	case "lz4":
@@ -110,12 +110,4 @@ func (p *ProducerSettings) codec() (codec sarama.CompressionCodec, level int) {
 	default:
 		return sarama.CompressionNone, sarama.CompressionLevelDefault
 	}
-}
-
-// gzipCodecLevel spells the default so that sarama reuses its encoders.
-func (p *ProducerSettings) gzipCodecLevel() int {
-	if p.gzipLevel < 1 {
-		return sarama.CompressionLevelDefault
-	}
-	return p.gzipLevel
 }

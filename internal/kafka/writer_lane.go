@@ -3,7 +3,6 @@ package kafka
 import (
 	"context"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -131,11 +130,11 @@ func (w *Writer) sendRequest(ctx context.Context, l *lane, now time.Time) {
 	if len(l.sending) == 0 {
 		return
 	}
-	slab, _ := spareSlabs.Get().(*recordSlab)
-	request := w.buildRequest(l.sending, slab)
+	encoder, _ := spareEncoders.Get().(*requestEncoder)
+	request := w.buildRequest(l.sending, encoder)
 	w.unlock()
-	reply, left, err := produce(ctx, l.conn, request)
-	slab.recycle()
+	reply, left, err := produce(ctx, l.conn, request, encoder)
+	encoder.recycle()
 	w.mu.Lock()
 
 	now = time.Now()
@@ -173,7 +172,7 @@ func (w *Writer) takeBatches(l *lane) {
 	l.ready = slices.Delete(l.ready, 0, taken)
 }
 
-func (w *Writer) buildRequest(partitions []*outPartition, slab *recordSlab) *sarama.ProduceRequest {
+func (w *Writer) buildRequest(partitions []*outPartition, encoder *requestEncoder) *sarama.ProduceRequest {
 	request := &sarama.ProduceRequest{
 		Version: 9, RequiredAcks: sarama.WaitForAll, Timeout: int32(w.settings.RequestTimeout.Milliseconds()),
 	}
@@ -181,8 +180,7 @@ func (w *Writer) buildRequest(partitions []*outPartition, slab *recordSlab) *sar
 		request.TransactionalID = &w.options.TransactionalID
 	}
 	for _, p := range partitions {
-		// A RecordBatch caches its encoding, so it is never reused.
-		batch := slab.batchOf(p.entries()[:p.batch])
+		batch := encoder.add(p.entries()[:p.batch])
 		batch.Codec, batch.CompressionLevel = w.settings.codec()
 		batch.ProducerID, batch.ProducerEpoch, batch.FirstSequence = p.producer.id, p.producer.epoch, p.sequence
 		batch.IsTransactional = w.transactional()
@@ -193,7 +191,10 @@ func (w *Writer) buildRequest(partitions []*outPartition, slab *recordSlab) *sar
 
 // produce sends a request and waits for its answer. left reports whether all
 // of it may have reached the broker.
-func produce(ctx context.Context, cn *conn, request *sarama.ProduceRequest) (reply *sarama.ProduceResponse, left bool, err error) {
+func produce(ctx context.Context, cn *conn, request *sarama.ProduceRequest, encoder *requestEncoder) (reply *sarama.ProduceResponse, left bool, err error) {
+	if err := encoder.encode(); err != nil {
+		return nil, false, err
+	}
 	err = cn.call(ctx, func() error {
 		answered := make(chan error, 1)
 		err := cn.AsyncProduce(request, func(r *sarama.ProduceResponse, err error) {
@@ -218,60 +219,4 @@ func outcomeOf(block *sarama.ProduceResponseBlock) error {
 	default:
 		return fromCode(block.Err, block.ErrorMessage)
 	}
-}
-
-var spareSlabs = sync.Pool{New: func() any { return &recordSlab{names: make([]byte, 0, 256)} }}
-
-// recordSlab holds the sarama records of one request. When an array grows,
-// earlier pointers keep the old one, which is as good.
-type recordSlab struct {
-	records        []sarama.Record
-	recordPointers []*sarama.Record
-	headers        []sarama.RecordHeader
-	headerPointers []*sarama.RecordHeader
-	names          []byte // never nil, since an empty name is not a null one
-}
-
-func (s *recordSlab) batchOf(entries []entry) *sarama.RecordBatch {
-	start := len(s.records)
-	s.records = slices.Grow(s.records, len(entries))[:start+len(entries)]
-	s.recordPointers = slices.Grow(s.recordPointers, len(entries))[:start+len(entries)]
-	first, latest := entries[0].millis, entries[0].millis
-	for i, e := range entries {
-		r := &s.records[start+i]
-		r.Key, r.Value = e.msg.Key, e.msg.Value
-		r.OffsetDelta, r.TimestampDelta = int64(i), time.Duration(e.millis-first)*time.Millisecond
-		if len(e.msg.Headers) > 0 {
-			r.Headers = s.headersOf(e.msg.Headers)
-		}
-		s.recordPointers[start+i] = r
-		latest = max(latest, e.millis)
-	}
-	return &sarama.RecordBatch{
-		Version: 2, PartitionLeaderEpoch: -1, Records: s.recordPointers[start:], LastOffsetDelta: int32(len(entries) - 1),
-		FirstTimestamp: time.UnixMilli(first), MaxTimestamp: time.UnixMilli(latest),
-	}
-}
-
-func (s *recordSlab) headersOf(headers []Header) []*sarama.RecordHeader {
-	start := len(s.headerPointers)
-	for _, h := range headers {
-		s.names = append(s.names, h.Name...)
-		s.headers = append(s.headers, sarama.RecordHeader{Key: s.names[len(s.names)-len(h.Name):], Value: h.Value})
-		s.headerPointers = append(s.headerPointers, &s.headers[len(s.headers)-1])
-	}
-	return s.headerPointers[start:]
-}
-
-// recycle lets go of the callers' bytes and offers the slab for reuse.
-func (s *recordSlab) recycle() {
-	s.records, s.recordPointers = emptied(s.records), emptied(s.recordPointers)
-	s.headers, s.headerPointers = emptied(s.headers), emptied(s.headerPointers)
-	s.names = s.names[:0]
-	spareSlabs.Put(s)
-}
-
-func emptied[T any](items []T) []T {
-	clear(items)
-	return items[:0]
 }
