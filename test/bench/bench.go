@@ -12,9 +12,6 @@ import (
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
-// patience bounds any one wait, so that a stuck row leaves time for the others.
-const patience = 90 * time.Second
-
 var errOutOfTime = errors.New("the time given by -budget is used up")
 
 // bench is what the rows share.
@@ -77,8 +74,8 @@ func (b *bench) await(what string, done func() (bool, error)) error {
 		switch {
 		case ok || err != nil:
 			return err
-		case time.Since(began) > patience:
-			return fmt.Errorf("waited %v for %s", patience, what)
+		case time.Since(began) > b.patience:
+			return fmt.Errorf("waited %v for %s", b.patience, what)
 		case b.ctx.Err() != nil:
 			return context.Cause(b.ctx)
 		}

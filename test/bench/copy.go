@@ -50,7 +50,7 @@ func (r copying) sides(b *bench) ([]side, error) {
 	if r.json || r.exactlyOnce {
 		return sides, nil
 	}
-	return append(sides, b.keptSide(bareLoop, startJobServer, func(m *member) (sample, error) {
+	return append(sides, b.keptSide(bareLoop, b.startJobServer, func(m *member) (sample, error) {
 		return r.into(b, input, func(_, output string) (sample, error) {
 			j := b.jobOn(r.data, input)
 			j.To, j.Client["compression.type"] = output, r.codec()

@@ -43,16 +43,16 @@ func (m *member) do(path string, j job) (done outcome, err error) {
 	return done, err
 }
 
-func startJobServer() (*member, error) {
+func (b *bench) startJobServer() (*member, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
-	return startServer("bench", nil, self, "-serve")
+	return b.startServer("bench", nil, self, "-serve")
 }
 
 // startServer runs a command with the address to serve at as its last argument.
-func startServer(name string, env []string, argv ...string) (*member, error) {
+func (b *bench) startServer(name string, env []string, argv ...string) (*member, error) {
 	address, err := rig.FreeAddr()
 	if err != nil {
 		return nil, err
@@ -61,8 +61,8 @@ func startServer(name string, env []string, argv ...string) (*member, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &member{Process: process, REST: rig.REST{URL: "http://" + address, Client: &http.Client{Timeout: patience}}}
-	_ = rig.Wait(patience, func() error { // what counts is checked next
+	m := &member{Process: process, REST: rig.REST{URL: "http://" + address, Client: &http.Client{Timeout: b.patience}}}
+	_ = rig.Wait(b.patience, func() error { // what counts is checked next
 		if !m.Running() {
 			return nil
 		}

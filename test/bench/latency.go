@@ -54,7 +54,7 @@ func (b *bench) timeRecords(data dataset, input, output string) ([]time.Duration
 		return nil, err
 	}
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(b.ctx, patience)
+	ctx, cancel := context.WithTimeout(b.ctx, b.patience)
 	defer cancel()
 	// The clock starts once a record has come through each partition.
 	for n := range data.partitions {

@@ -22,9 +22,9 @@ func librarySides(b *bench) (sides []side, err error) {
 	}
 	want := data.digest() * sweeps
 	for _, c := range workers {
-		start := startJobServer
+		start := b.startJobServer
 		if c.jvm != nil {
-			start = func() (*member, error) { return startSpark(*c.jvm) }
+			start = func() (*member, error) { return b.startSpark(*c.jvm) }
 		}
 		sides = append(sides, b.keptSide(c, start, func(m *member) (sample, error) {
 			j := b.jobOn(data, input)
@@ -39,7 +39,7 @@ func librarySides(b *bench) (sides []side, err error) {
 	return sides, nil
 }
 
-func startSpark(jvm rig.JVM) (*member, error) {
+func (b *bench) startSpark(jvm rig.JVM) (*member, error) {
 	jars, err := rig.Maven("org.apache.spark:spark-streaming-kafka-0-10_2.13:"+sparkVersion,
 		"org.apache.spark:spark-streaming_2.13:"+sparkVersion, "org.slf4j:slf4j-api:2.0.17")
 	if err != nil {
@@ -54,6 +54,6 @@ func startSpark(jvm rig.JVM) (*member, error) {
 	for _, name := range []string{"java.lang", "java.lang.invoke", "java.nio", "java.util", "sun.nio.ch"} {
 		argv = append(argv, "--add-opens=java.base/"+name+"=ALL-UNNAMED")
 	}
-	return startServer("spark", []string{"SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=127.0.0.1"},
+	return b.startServer("spark", []string{"SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=127.0.0.1"},
 		append(argv, "-cp", jars.With(classes).String(), "io.penstock.bench.SparkReader")...)
 }

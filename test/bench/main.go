@@ -21,6 +21,7 @@ type options struct {
 	runs, tasks      int
 	size             float64
 	warmUp, budget   time.Duration
+	patience         time.Duration
 	add              bool
 }
 
@@ -34,6 +35,7 @@ func main() {
 	flag.Float64Var(&o.size, "size", 1, "multiplies the numbers of records, partitions and connectors")
 	flag.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long a new JVM works before it is measured")
 	flag.DurationVar(&o.budget, "budget", 18*time.Minute, "what is not done by then is reported as failed")
+	flag.DurationVar(&o.patience, "patience", 90*time.Second, "bounds any one wait, so that a stuck row leaves time for the others")
 	flag.StringVar(&o.out, "out", "bin/bench.json", "the results, saved after each row")
 	flag.BoolVar(&o.add, "add", false, "keep the other rows that -out holds")
 	page := flag.String("publish", "", "measure nothing, and put the results of -out in this page")

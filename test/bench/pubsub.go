@@ -39,7 +39,7 @@ func pubsubSides(b *bench) ([]side, error) {
 		}
 		return got, b.check(output, &checker{dataset: data, copies: 1})
 	})
-	return append(sides, b.keptSide(bareLoop, startJobServer, func(m *member) (sample, error) {
+	return append(sides, b.keptSide(bareLoop, b.startJobServer, func(m *member) (sample, error) {
 		return withBacklog(data, func(fake *pubsubfake.Server) (sample, error) {
 			done, err := m.do("/receive", job{From: fake.Addr(), Records: data.records})
 			if stats := fake.Stats(pubsubName, pubsubName); err == nil && stats.Acked != data.records {
