@@ -69,7 +69,7 @@ func (m *mirror) declareNaming(c *connect.Config) {
 	c.String(&m.targetAlias, targetPrefix+"alias", "The target cluster's name. Topics that came from it are not mirrored back.").Default("target")
 	c.String(&m.policy.separator, "replication.policy.separator", "What stands between the alias and the topic.").Default(".")
 	c.Class(&class, "replication.policy.class", "DefaultReplicationPolicy prefixes topics with the source's alias; IdentityReplicationPolicy keeps their names.").
-		Default(mirrorPackage+"DefaultReplicationPolicy").OneOf(mirrorPackage+"DefaultReplicationPolicy", mirrorPackage+"IdentityReplicationPolicy")
+		Default(mirrorPackage+"DefaultReplicationPolicy").OneOf(mirrorPackage+"DefaultReplicationPolicy", mirrorPackage+"IdentityReplicationPolicy", strimziPolicy)
 	c.Check(func() error {
 		m.policy.target, m.policy.identity = m.targetAlias, strings.HasSuffix(class, ".IdentityReplicationPolicy")
 		return checkTopicNames(m.policy.remoteName("topic"))

@@ -6,7 +6,11 @@ import (
 	"strings"
 )
 
-const heartbeatsTopic = "heartbeats"
+const (
+	heartbeatsTopic = "heartbeats"
+	// strimziPolicy extends Kafka's identity policy and adds nothing.
+	strimziPolicy = "io.strimzi.kafka.connect.mirror.IdentityReplicationPolicy"
+)
 
 // policy is MirrorMaker's rule for naming mirrored topics.
 type policy struct {

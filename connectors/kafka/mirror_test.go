@@ -45,6 +45,7 @@ func TestMirrorFiltersAndNames(t *testing.T) {
 		{settings{"topics": "x.*, (?!tmp).*n", "topics.exclude": "c.*"}, "a.in a.c.heartbeats a.x.replica"},
 		{settings{"topics": "in", "heartbeats.replication.enabled": "false", "replication.policy.separator": "_"}, "a_in"},
 		{settings{"topics": ".*in", "replication.policy.class": identityPolicy}, "in b.in c.b.in c.in a.c.heartbeats"},
+		{settings{"topics": "in", "replication.policy.class": strimziPolicy}, "in a.c.heartbeats"},
 		{settings{"topics": "in", "replication.policy.separator": "", "source.cluster.alias": ""}, "in"},
 		{settings{"enabled": "false"}, ""},
 	} {
