@@ -106,7 +106,20 @@ func (s *Settings) declare(c *connect.Config) {
 		}
 		return nil
 	}, "offset.storage.file.filename")
+	c.Check(func() error {
+		clusters, _ := c.Lookup("clusters")
+		first, _, _ := strings.Cut(clusters, ",")
+		if _, dedicated := c.Lookup(strings.TrimSpace(first) + ".bootstrap.servers"); dedicated {
+			return errDedicatedMirrorMaker
+		}
+		return nil
+	}, "clusters")
 }
+
+var errDedicatedMirrorMaker = errors.New("clusters with ALIAS.bootstrap.servers is a dedicated MirrorMaker's file, which Penstock " +
+	"does not read. For each flow A->B, run a worker on cluster B and create a MirrorSourceConnector with the flow's settings. " +
+	"To keep its position, set the worker's offset.storage.topic to mm2-offsets.A.internal, name the connector " +
+	"MirrorSourceConnector and set its source.cluster.alias to A")
 
 var errStandalone = errors.New("offset.storage.file.filename with no group.id is a standalone worker's file, and Penstock " +
 	"keeps offsets in Kafka, so its connectors would start over. To carry them over: stop each connector on the Java worker " +

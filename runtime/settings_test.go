@@ -23,6 +23,12 @@ func TestAStandaloneFileIsRefusedWithTheWayOver(t *testing.T) {
 	wantText(t, fmt.Sprint(err), "standalone", "PATCH /connectors/NAME/offsets")
 }
 
+func TestADedicatedMirrorMakersFileIsRefusedWithTheWayOver(t *testing.T) {
+	_, err := runtime.LoadSettings(map[string]string{"clusters": "a , b", "a.bootstrap.servers": "a:1", "a->b.enabled": "true"})
+	wantText(t, fmt.Sprint(err), "dedicated MirrorMaker", "MirrorSourceConnector")
+	must(runtime.LoadSettings(map[string]string{"clusters": "a"}))
+}
+
 func TestJavaOnlySettingsWarnAndDoNotStopTheStart(t *testing.T) {
 	ignored := []string{
 		"plugin.path", "plugin.discovery", "internal.key.converter", "log4j.root.loglevel", "confluent.license",
