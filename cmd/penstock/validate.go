@@ -136,7 +136,11 @@ func checkConnectors(worker *runtime.Worker, files []*checkedFile) {
 func (f *checkedFile) check(worker *runtime.Worker) {
 	class := strings.TrimSpace(f.connector.Values[classKey])
 	if class == "" {
-		f.Problems = append(f.Problems, problem{classKey, "connector.class is missing: name the connector, as in PubSubPullSourceConnector"})
+		fix := "name the connector, as in PubSubPullSourceConnector"
+		if _, isWorker := f.connector.Values["bootstrap.servers"]; isWorker {
+			fix = "this looks like a worker's file, which goes after --worker"
+		}
+		f.Problems = append(f.Problems, problem{classKey, "connector.class is missing: " + fix})
 		return
 	}
 	validation, err := worker.Validate(class, maps.Clone(f.connector.Values))

@@ -121,6 +121,13 @@ func TestRepeatedKeyWinsWithAWarning(t *testing.T) {
 	}
 }
 
+func TestAnEmptyFileIsWarnedOf(t *testing.T) {
+	got, err := readBytes(t, "w.properties", "# nothing\n")
+	if err != nil || len(got.Warnings) != 1 || !strings.HasSuffix(got.Warnings[0], "w.properties: the file holds no settings") {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
+
 func TestQuotesAreKeptWithAWarning(t *testing.T) {
 	got, err := parseProperties("a=\"x\"\nb=\"x\" or \"y\"")
 	if err != nil || got.Values["a"] != `"x"` || len(got.Warnings) != 1 || !strings.HasPrefix(got.Warnings[0], "line 1: the quotes") {

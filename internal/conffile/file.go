@@ -47,6 +47,9 @@ func Read(path string) (Connector, error) {
 		return Connector{}, err
 	}
 	c, err := parse(text, strings.EqualFold(filepath.Ext(path), ".json"))
+	if err == nil && len(c.Values) == 0 {
+		c.Warnings = append(c.Warnings, "the file holds no settings")
+	}
 	for i, warning := range c.Warnings {
 		c.Warnings[i] = path + ": " + warning
 	}
