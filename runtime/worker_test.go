@@ -41,6 +41,41 @@ func TestStateSurvivesARestart(t *testing.T) {
 	}
 }
 
+func TestAWorkerWithManyConnectorsComesBackAllAtOnce(t *testing.T) {
+	const connectors = 200
+	b := newBench(t)
+	check(t, b.start(nil).stop())
+	var stored []*kgo.Record
+	for i := range connectors {
+		config := fmt.Sprintf(`{"properties":{"name":"c%d","connector.class":%q,"topic":"t","limit":"0"}}`, i, counter.Class)
+		stored = append(stored, &kgo.Record{Topic: "penstock-configs", Key: fmt.Append(nil, "connector-c", i), Value: []byte(config)})
+	}
+	check(t, b.client.ProduceSync(t.Context(), stored...).FirstErr())
+	runAll := func() {
+		w := b.start(nil)
+		if listed := len(must(w.Connectors(t.Context()))); listed != connectors {
+			t.Errorf("%d connectors are listed once the worker is ready", listed)
+		}
+		for i := range connectors {
+			w.waitStates(fmt.Sprint("c", i), "RUNNING RUNNING")
+		}
+		check(t, w.stop())
+	}
+	runAll()
+
+	// Coming back is slow if its rounds or writes grow with the connectors.
+	var rounds atomic.Int32
+	b.kafka.ControlKey(int16(kmsg.SyncGroup), func(kmsg.Request) (kmsg.Response, error, bool) {
+		rounds.Add(1)
+		return nil, nil, false
+	})
+	before := b.count("penstock-configs")
+	runAll()
+	if written := b.count("penstock-configs") - before; rounds.Load() > 10 || written > 1 {
+		t.Errorf("coming back took %d rounds and %d config records", rounds.Load(), written)
+	}
+}
+
 func TestOffsetsOutliveAConnectorUntilReset(t *testing.T) {
 	b, ctx := newBench(t), t.Context()
 	w := b.start(nil)

@@ -112,6 +112,24 @@ func TestPrefetchIsBounded(t *testing.T) {
 	}
 }
 
+func TestAnUncappedFirstBatchOverABacklogIsStreamed(t *testing.T) {
+	// A fetch brings some 9,000 of these records.
+	const backlog, mostAhead = 100_000, 30_000
+	w := newWorld(t, 1, 1, settings{"batch.interval.ms": "3600000"})
+	w.put("in", 0, 0, backlog)
+	w.watchFetches()
+	r := w.run()
+	taken := len(r.copy(1))
+	time.Sleep(200 * time.Millisecond) // a reader with no bound runs ahead now
+	for taken < backlog {
+		if fetches := w.seenFetches(); fetches[len(fetches)-1].Topics[0].Partitions[0].FetchOffset > int64(taken+mostAhead) {
+			t.Fatalf("more than %d records are held after %d were taken", mostAhead, taken)
+		}
+		taken += len(r.copy(1))
+	}
+	wantEqual(t, "records", taken, backlog)
+}
+
 func TestPrefetchedRecordsOutlastTheirBatch(t *testing.T) {
 	w := newWorld(t, 1, 1, settings{"maxRatePerPartition": "100"})
 	w.put("in", 0, 0, 3000)
