@@ -41,3 +41,40 @@ func Example() {
 	// 0 tea
 	// 1 cake
 }
+
+// With backpressure, each batch is sized by how fast the earlier ones were
+// done. The commit need not hold up the next one.
+func ExampleBatch_CommitAsync() {
+	ctx := context.Background()
+	backpressure := microbatch.DefaultBackpressure()
+	backpressure.InitialRate = 1000
+	reader, err := microbatch.Open(ctx, microbatch.Config{
+		Client:       map[string]string{"bootstrap.servers": brokers},
+		Subscription: microbatch.Topics("orders"),
+		Group:        "shipping",
+		Interval:     time.Second,
+		Backpressure: backpressure,
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer reader.Close()
+
+	batch, err := reader.Next(ctx)
+	if err != nil {
+		log.Fatal(err)
+	}
+	for record, err := range batch.Records(ctx) {
+		if err != nil {
+			log.Fatal(err)
+		}
+		fmt.Printf("%s\n", record.Value)
+	}
+	committed := make(chan error, 1)
+	batch.CommitAsync(func(err error) { committed <- err })
+	fmt.Println(<-committed) // a real program goes on to the next batch
+	// Output:
+	// tea
+	// cake
+	// <nil>
+}
