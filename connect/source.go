@@ -113,6 +113,10 @@ type Env struct {
 	// ExactlyOnce says that records are written in transactions, and that
 	// earlier runs of the task were fenced before Open.
 	ExactlyOnce bool
+	// Planned has, for Plan, the task settings that an earlier run of the
+	// connector left in force under the same config. Planning the same again
+	// keeps those tasks running when the connector moves. Do not change it.
+	Planned []map[string]string
 }
 
 // OffsetReader reads a connector's stored offsets.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -191,6 +192,11 @@ func (e *engine) Plan(ctx context.Context, env connect.Env, maxTasks int) ([]map
 	if err != nil {
 		return nil, err
 	}
+	if e.firstStart == nil && len(env.Planned) > 0 {
+		if err := e.inherit(ctx, l, env.Planned); err != nil {
+			return nil, err
+		}
+	}
 	partitions := e.partitions(topics)
 	if e.firstStart == nil {
 		if e.firstStart, err = e.resolveFirstStart(ctx, l, partitions, existing(topics)); err != nil {
@@ -207,6 +213,32 @@ func (e *engine) Plan(ctx context.Context, env connect.Env, maxTasks int) ([]map
 		tasks[i] = e.taskSettings(i, count)
 	}
 	return tasks, nil
+}
+
+// inherit takes up an earlier run's plan. Its tasks may not have stored their
+// starts yet, nor reported a topic that was deleted.
+func (e *engine) inherit(ctx context.Context, l *link, tasks []map[string]string) error {
+	local, err := l.local(ctx)
+	if err != nil {
+		return err
+	}
+	first := &firstStart{offsets: map[kafka.TopicPartition]int64{}}
+	var planned []kafka.TopicPartition
+	for _, task := range tasks {
+		// A task with unreadable settings fails, and this plan replaces it.
+		partitions, _ := parsePartitions(task[taskPrefix+partitionsKey])
+		starts, _ := parseOffsets(task[taskPrefix+startsKey])
+		maps.Copy(first.offsets, starts)
+		first.marked = first.marked || task[taskPrefix+firstStartsKey] != ""
+		planned = append(planned, partitions...)
+	}
+	// A placeholder in the config may select other topics by now.
+	e.planned = slices.DeleteFunc(planned, func(tp kafka.TopicPartition) bool {
+		selected, _ := e.selects(tp.Topic, local)
+		return !selected
+	})
+	e.firstStart = first
+	return nil
 }
 
 func (e *engine) taskSettings(task, count int) map[string]string {

@@ -55,6 +55,7 @@ func (s *surveyor) dropDeleted() (unconfirmed error) {
 		s.partitions = slices.DeleteFunc(s.partitions, func(other *partition) bool { return other == p })
 		delete(s.known, p.name)
 		delete(s.missing, p.name)
+		delete(s.starts, TopicPartition(p.name)) // it says nothing of a successor
 		if s.config.Subscription.match == nil {
 			s.absent[p.name] = true
 		}

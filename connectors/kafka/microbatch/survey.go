@@ -31,6 +31,7 @@ type surveyor struct {
 	refreshed time.Time
 	idle      bool                              // the last survey found nothing new
 	adopted   bool                              // the first partitions have their start
+	starts    map[TopicPartition]int64          // Start.Offsets, but for deleted partitions
 	known     map[kafka.TopicPartition]bool     // being read
 	absent    map[kafka.TopicPartition]bool     // asked for, but not there and owed nothing
 	missing   map[kafka.TopicPartition]sighting // known, but no longer there
@@ -39,7 +40,7 @@ type surveyor struct {
 func (s *surveyor) init(r *Reader) {
 	s.Reader, s.asked = r, make(chan struct{}, 1)
 	s.known, s.absent = map[kafka.TopicPartition]bool{}, map[kafka.TopicPartition]bool{}
-	s.missing = map[kafka.TopicPartition]sighting{}
+	s.missing, s.starts = map[kafka.TopicPartition]sighting{}, maps.Clone(r.config.Start.Offsets)
 }
 
 // ask requests a survey. The caller holds the lock.
@@ -217,7 +218,7 @@ func (s *surveyor) adopt(ctx context.Context) (err error) {
 			offset.Next = starts[name]
 		}
 		p := &partition{name: name, topicID: offset.TopicID, position: offset.Next, until: offset.Next, moved: !resumed, leader: noBroker}
-		_, given := s.config.Start.Offsets[tp]
+		_, given := s.starts[tp]
 		p.suspect = given && !resumed
 		s.discard(p)
 		s.partitions, s.known[name] = append(s.partitions, p), true
@@ -242,7 +243,7 @@ func (s *surveyor) findStarts(ctx context.Context, newcomers []TopicPartition, s
 		if _, resumed := stored[tp]; resumed || !s.exists(name) {
 			continue
 		}
-		if offset, ok := start.Offsets[tp]; ok && offset >= 0 {
+		if offset, ok := s.starts[tp]; ok && offset >= 0 {
 			given[name] = offset
 		} else {
 			at[name] = policy

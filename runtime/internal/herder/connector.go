@@ -38,6 +38,9 @@ func (h *Herder) runConnector(ctx context.Context, in *instance) error {
 	offsets := h.offsetsOnDemand(loaded)
 	env := h.env(loaded, in.log, offsets)
 	env.Trouble = in.troubleReporter(state)
+	if c := in.connector; maps.Equal(c.TasksConfig, c.Config) {
+		env.Planned = c.Tasks
+	}
 	for {
 		var tasks []map[string]string
 		err := in.retry(ctx, state, func() (err error) {
