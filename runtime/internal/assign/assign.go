@@ -18,7 +18,7 @@ import (
 type Member struct {
 	ID   string
 	Owns []wire.Job
-	// Foreign members are Java workers, which are given nothing.
+	// Foreign members are given nothing: Java workers, and those with other topics.
 	Foreign bool
 }
 

@@ -75,7 +75,7 @@ func New(opts Options) *Herder {
 		running: map[wire.Job]*instance{}, reported: map[wire.Job]bool{}, suspended: map[wire.Job]bool{},
 	}
 	h.Member = member.New(member.Options{
-		Settings: opts.Group, URL: opts.URL, Client: opts.Client, Configs: opts.Configs,
+		Settings: opts.Group, URL: opts.URL, Client: opts.Client, Configs: opts.Configs, Topics: opts.InternalTopics,
 		Log: opts.Logger("penstock.group"), AwaitStopped: h.awaitStopped,
 	})
 	return h

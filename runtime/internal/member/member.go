@@ -44,6 +44,8 @@ type Options struct {
 	Client  *kafka.Client
 	Configs *store.Configs
 	Log     *slog.Logger
+	// Topics are the internal topics, which all workers of a group must share.
+	Topics []string
 	// AwaitStopped returns once all that the View and the config have revoked
 	// or replaced has stopped.
 	AwaitStopped func(context.Context) error
@@ -77,6 +79,7 @@ type Member struct {
 	Changed signal.Change
 
 	opts  Options
+	mark  string // starts the IDs of the members that work is shared with
 	group *kafka.Group
 	nudge chan struct{} // asks for a heartbeat now
 	id    atomic.Pointer[string]
@@ -94,8 +97,9 @@ type Member struct {
 
 // New returns a member that has not joined yet.
 func New(opts Options) *Member {
-	return &Member{opts: opts, nudge: make(chan struct{}, 1), group: opts.Client.Group(kafka.GroupOptions{
-		ID: opts.GroupID, ProtocolType: wire.ProtocolType, ClientID: markedClientID(opts.ClientID),
+	mark := markFor(opts.Topics)
+	return &Member{opts: opts, mark: mark, nudge: make(chan struct{}, 1), group: opts.Client.Group(kafka.GroupOptions{
+		ID: opts.GroupID, ProtocolType: wire.ProtocolType, ClientID: markedClientID(mark, opts.ClientID),
 		SessionTimeout: opts.SessionTimeout, RebalanceTimeout: opts.RebalanceTimeout,
 	})}
 }

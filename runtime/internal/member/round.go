@@ -141,15 +141,19 @@ func (m *Member) readMembers(joined []kafka.GroupMember) (members []assign.Membe
 	urls, offsets = map[string]string{}, []int64{configOffset(m.opts.Configs.Snapshot().Mark)}
 	for _, other := range joined {
 		metadata, err := wire.DecodeMetadata(other.Metadata)
-		member := assign.Member{ID: other.ID, Foreign: err != nil || !isOurs(other.ID)}
+		member := assign.Member{ID: other.ID, Foreign: err != nil || !m.isPeer(other.ID)}
 		if err == nil && metadata.Allocation != nil {
 			member.Owns = metadata.Allocation.Assigned
 		}
-		if member.Foreign {
+		switch {
+		case !member.Foreign:
+			offsets = append(offsets, metadata.ConfigOffset)
+		case isOurs(other.ID):
+			m.opts.Log.Warn("A worker with other internal topics has joined the group and is given no work; give it these, or a group.id of its own",
+				"member", other.ID, "url", metadata.URL, "topics", m.opts.Topics)
+		default:
 			m.opts.Log.Warn("A Java worker has joined the group and is given no work; mixed groups are not supported, so stop it",
 				"member", other.ID, "url", metadata.URL)
-		} else {
-			offsets = append(offsets, metadata.ConfigOffset)
 		}
 		members, urls[other.ID] = append(members, member), metadata.URL
 	}
