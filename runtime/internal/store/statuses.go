@@ -16,6 +16,7 @@ import (
 const (
 	statusWriteTimeout = 10 * time.Second
 	longestTrace       = 16 << 10
+	rivalWarningPause  = time.Minute
 )
 
 // Statuses is the status topic. Writes never block: the latest value of each
@@ -33,6 +34,7 @@ type Statuses struct {
 	claimed    map[wire.Job]wire.Status   // of the jobs that run here
 	unwritten  map[wire.StatusKey]*statusWrite
 	onReset    func(connector string)
+	warned     time.Time // of a rival
 }
 
 type statusWrite struct {
@@ -165,15 +167,28 @@ func (s *Statuses) apply(r kafka.LogRecord) {
 	} else {
 		s.read[key.Job] = status
 	}
+	if _, runsHere := s.claimed[key.Job]; runsHere && s.isRival(status) && time.Since(s.warned) > rivalWarningPause {
+		s.warned = time.Now()
+		s.Log.Warn("Another worker says that it runs a job that runs here. Unless one of the two was just cut off, "+
+			"it has another group.id and records are written twice: give each group internal topics of its own",
+			"job", key.Job.String(), "worker", status.WorkerID, "topic", s.topic)
+	}
 	s.reassert(key)
 }
 
+// isRival reports whether a status is that of another worker that runs the job.
+func (s *Statuses) isRival(status wire.Status) bool {
+	return status.State != "" && status.State != wire.StateUnassigned && status.WorkerID != s.workerID
+}
+
 // reassert writes a claimed status again if the topic says something else. It
-// leaves a later generation alone: this worker is then the former owner.
+// leaves a later generation alone: this worker is then the former owner. A
+// rival in the same generation is of another group, and would answer for ever.
 func (s *Statuses) reassert(key wire.StatusKey) {
 	mine, runsHere := s.claimed[key.Job]
 	read := s.read[key.Job]
-	if runsHere && key.Topic == "" && s.unwritten[key] == nil && read != mine && read.Generation <= s.generation {
+	stale := read.Generation < s.generation || read.Generation == s.generation && !s.isRival(read)
+	if runsHere && key.Topic == "" && s.unwritten[key] == nil && read != mine && stale {
 		s.claimed[key.Job] = s.queue(key.Job, mine, false)
 	}
 }
