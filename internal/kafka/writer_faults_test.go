@@ -234,6 +234,21 @@ func TestTransactionsCommitAndAbort(t *testing.T) {
 	r.holds(slices.Delete(msgs, 2, 4)...)
 }
 
+func TestTheNextTransactionDoesNotWaitOutTheRetryBackoff(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{})
+	w, msgs := r.writer(WriterOptions{TransactionalID: "id"}), numbered(0, 2)
+	r.ok(w.InitTransactions(r.ctx))
+	r.ok(w.Send(r.ctx, msgs[0]))
+	r.ok(w.Commit(r.ctx))
+	w.mu.Lock()
+	w.settings.backoff, w.settings.maxBackoff = time.Hour, time.Hour
+	w.mu.Unlock()
+	r.fault(kmsg.AddPartitionsToTxn, kerr.ConcurrentTransactions, 3)
+	r.ok(w.Send(r.ctx, msgs[1]))
+	r.ok(w.Commit(r.ctx))
+	r.holds(msgs...)
+}
+
 func TestAFailedTransactionCannotCommit(t *testing.T) {
 	r := newWriteRig(t, standin.KafkaOptions{Partitions: 2})
 	w, msgs := r.writer(WriterOptions{TransactionalID: "id"}), numbered(0, 3)

@@ -195,7 +195,7 @@ func (w *Writer) finishRound(t *outTopic, fault error, now time.Time) {
 	}
 	switch {
 	case fault != nil:
-		t.stale = true
+		t.stale = t.stale || !stillCommitting(fault)
 		t.note(fault, &w.settings.Settings, now)
 	case len(t.waiting) == 0:
 		t.cause, t.failures = nil, 0

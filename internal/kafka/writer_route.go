@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"time"
 
+	"github.com/IBM/sarama"
+
 	"github.com/penstock-connect/penstock/connect"
 )
 
@@ -50,8 +52,16 @@ func (r *retry) note(cause error, s *Settings, now time.Time) {
 		r.since = now
 	}
 	r.failures++
-	r.cause, r.due = cause, now.Add(s.retryDelay(r.failures))
+	delay := s.retryDelay(r.failures)
+	if stillCommitting(cause) {
+		delay = min(delay, time.Millisecond<<min(r.failures-1, 20))
+	}
+	r.cause, r.due = cause, now.Add(delay)
 }
+
+// stillCommitting reports whether the coordinator is finishing the last
+// transaction. That follows most commits, and takes milliseconds.
+func stillCommitting(err error) bool { return codeOf(err) == sarama.ErrConcurrentTransactions }
 
 // topic returns the state of a topic that is about to get messages.
 func (w *Writer) topic(name string, now time.Time) *outTopic {
