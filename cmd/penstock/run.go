@@ -82,6 +82,7 @@ func run(ctx context.Context, paths []string, l logging) error {
 	}
 	log.Info("Starting Penstock", "version", currentBuild().version)
 	limitMemory(log, memlimit.FromCgroup)
+	go paceCollector(ctx)
 	return svc.run(ctx, func(ctx context.Context) error {
 		for _, file := range files {
 			for _, warning := range file.connector.Warnings {

@@ -9,15 +9,19 @@ import (
 const (
 	// The budget allows one record for so many of its bytes, which bounds the
 	// task's own bookkeeping when records are tiny.
-	budgetPerRecord = 2 << 10
+	budgetPerRecord = 1 << 10
 	minRecordBudget = 1 << 10
 )
 
 // load is an amount of unsettled work.
 type load struct{ records, bytes int64 }
 
-func budgetOf(bufferMemory int64) load {
-	return load{records: max(bufferMemory/budgetPerRecord, minRecordBudget), bytes: bufferMemory}
+func budgetOf(bufferMemory int64, exactlyOnce bool) load {
+	records := bufferMemory / budgetPerRecord
+	if exactlyOnce {
+		records *= 2 // a transaction takes only half, and each costs several round trips
+	}
+	return load{records: max(records, minRecordBudget), bytes: bufferMemory}
 }
 
 func (l *load) add(b *batch, sign int64) {

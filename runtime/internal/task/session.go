@@ -42,7 +42,7 @@ var (
 )
 
 func newSession(ctx context.Context, t *Task) *session {
-	s := &session{Task: t, ledger: newLedger(budgetOf(t.spec.Producer.BufferMemory)), settled: make(chan struct{})}
+	s := &session{Task: t, ledger: newLedger(budgetOf(t.spec.Producer.BufferMemory, t.exactlyOnce())), settled: make(chan struct{})}
 	s.serving, s.stopServing = context.WithCancel(ctx)
 	s.draining, s.stopDraining = context.WithCancel(context.WithoutCancel(ctx))
 	s.keeper, s.pump = newKeeper(s), newPump(s)

@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+	"os"
+	"runtime"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+const (
+	// headroom is what a busy worker allocates between collections, at least.
+	// Go's default is the size of the live heap, and ours is so small that the
+	// collector would run hundreds of times a second.
+	headroom = 16 << 20
+	// A worker is busy from busyCycles collections in a row that each follow the
+	// last within calmAfter, and calm again once none has come for that long.
+	busyCycles = 5
+	calmAfter  = 2 * time.Second
+
+	defaultGCPercent = 100
+	// leastHeap is where Go first collects at its default; it grows with the percentage.
+	leastHeap = 4 << 20
+)
+
+// paceCollector gives the heap room while the worker is busy, and returns the
+// memory to the system when that ends. GOGC turns it off, and a memory limit
+// wins over it.
+func paceCollector(ctx context.Context) {
+	if os.Getenv("GOGC") != "" {
+		return
+	}
+	collected, cycles := make(chan struct{}, 1), 0
+	for armed := false; ; {
+		if !armed { // this is garbage at once, and so tells of the next collection
+			runtime.AddCleanup(new(*byte), func(struct{}) { collected <- struct{}{} }, struct{}{})
+		}
+		var calm <-chan time.Time
+		if cycles > 0 {
+			calm = time.After(calmAfter)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-collected:
+			if armed, cycles = false, cycles+1; cycles >= busyCycles {
+				debug.SetGCPercent(percentForHeadroom(liveHeap()))
+			}
+		case <-calm:
+			if cycles >= busyCycles {
+				debug.SetGCPercent(defaultGCPercent)
+				runtime.GC() // pools keep their buffers through one collection
+				debug.FreeOSMemory()
+			}
+			armed, cycles = true, 0
+		}
+	}
+}
+
+func percentForHeadroom(live uint64) int {
+	return max(defaultGCPercent, int(defaultGCPercent*headroom/max(live, leastHeap)))
+}
+
+func liveHeap() uint64 {
+	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(sample)
+	return sample[0].Value.Uint64()
+}
