@@ -233,10 +233,14 @@ func TestFetchSettingsAreSent(t *testing.T) {
 		"source.cluster.fetch.max.bytes": "3333", "source.cluster.max.partition.fetch.bytes": "444",
 	})
 	w.watchFetches()
-	w.run().copyTo(0)
-	eventually(t, "a fetch", func() bool { return len(w.seenFetches()) > 0 })
-	f := w.seenFetches()[0]
-	wantEqual(t, "request", fmt.Sprint(f.MinBytes, f.MaxWaitMillis, f.MaxBytes, f.Topics[0].Partitions[0].PartitionMaxBytes), "11 222 3333 444")
+	w.put("in", 0, 0, 1)
+	w.run().copy(1)
+	request := func(i int) string {
+		f := w.seenFetches()[i]
+		return fmt.Sprint(f.MinBytes, f.MaxWaitMillis, f.MaxBytes, f.Topics[0].Partitions[0].PartitionMaxBytes)
+	}
+	eventually(t, "a fetch with the settings", func() bool { return request(len(w.seenFetches())-1) == "11 222 3333 444" })
+	wantEqual(t, "the first fetch, of one batch whose compression is unknown", w.seenFetches()[0].MaxBytes, 1)
 }
 
 func TestAFewRecordsDoNotKeepTheirFetchAlive(t *testing.T) {

@@ -13,7 +13,7 @@ const (
 	largestReply = 4 << 20
 	// smallestFetch keeps a guess at a partition's needs from being too tight.
 	smallestFetch = 4 << 10
-	// firstExpansion keeps the first fetch small, until the data's compression is known.
+	// firstExpansion keeps the first fetches small, until the data's compression is known.
 	firstExpansion = 32
 	// briefWait is how long a broker may hold a request while other lanes wait.
 	briefWait = 100 * time.Millisecond
@@ -127,6 +127,9 @@ func (r *Reader) admit(route *route, target int64) []*lane {
 // more than the request's, so the broker's order cannot starve any of them.
 func (r *Reader) compose(route *route, lanes []*lane, target int64, now time.Time) *fetch {
 	size := max(min(int64(float64(target)/r.expansion), int64(r.settings.MaxBytes)), 1)
+	if !r.sampled {
+		size = 1 // one batch, since a few kilobytes may hold hundreds of megabytes
+	}
 	each := min(size, int64(r.settings.PartitionMaxBytes))
 	f := &fetch{route: route, reserved: target, request: kafka.FetchRequest{
 		ReadCommitted: r.settings.ReadCommitted(), Rack: r.settings.Rack,

@@ -142,6 +142,7 @@ func (r *Reader) receive(f *fetch, answer kafka.FetchReply) {
 	compression := min(float64(answer.Wire)/float64(max(size, 1)), 1)
 	if size > 0 {
 		r.expansion = max(float64(answer.Memory)/float64(max(answer.Wire, 1)), r.expansion/2)
+		r.sampled = true
 	}
 	shared := &reply{memory: answer.Memory}
 	keepSurplus := r.continuous() || r.config.Prefetch.Records > 0 && r.held < r.config.Prefetch.Bytes

@@ -64,6 +64,7 @@ type Reader struct {
 	held      int64   // memory of the replies that queues keep alive
 	reserved  int64   // memory expected of the fetches under way
 	expansion float64 // memory per byte fetched
+	sampled   bool    // some records have been fetched
 	caution   int     // single-batch fetches to make after an unreadable reply
 }
 
