@@ -41,7 +41,7 @@ type engine struct {
 }
 
 func newPlugin(class, taskClass string, wrap func(engine) connect.Source) connect.Plugin {
-	shared := &trackers{byOwner: map[owner]*tracker{}}
+	shared := &trackers{grace: idleGrace, byOwner: map[owner]*tracker{}}
 	return connect.Plugin{
 		Class: class, TaskClass: taskClass, Metrics: metrics,
 		New: func() connect.Source { return wrap(engine{trackers: shared, longestLease: defaultLongestLease}) },

@@ -115,9 +115,14 @@ type owner struct {
 	Subscription string `json:"subscription"`
 }
 
-// trackers keeps each connector's window while tasks use it, and after that
-// until all in it has expired.
+// idleGrace spans a restart or a rebalance. A window that is unused for longer
+// most likely belongs to a connector that has moved or was deleted.
+const idleGrace = time.Minute
+
+// trackers keeps each connector's window while tasks use it. A grace period
+// later, only the messages whose acks failed are left, until they expire.
 type trackers struct {
+	grace   time.Duration
 	mu      sync.Mutex
 	byOwner map[owner]*tracker
 }
@@ -150,13 +155,26 @@ func (r *trackers) release(o owner, t *tracker, keep time.Duration) {
 	if t.users--; t.users > 0 || r.byOwner[o] != t {
 		return
 	}
-	t.removal = time.AfterFunc(keep, func() {
+	r.review(o, t, min(keep, r.grace))
+}
+
+// review empties an unused window after a while, and again until nothing is left.
+func (r *trackers) review(o owner, t *tracker, after time.Duration) {
+	var timer *time.Timer
+	timer = time.AfterFunc(after, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if t.users == 0 && r.byOwner[o] == t {
+		if t.users > 0 || r.byOwner[o] != t || t.removal != timer {
+			return
+		}
+		t.locked(t.history.(*window).forgetAcked)
+		if t.trim(time.Now()) == 0 {
 			delete(r.byOwner, o)
+		} else {
+			r.review(o, t, after)
 		}
 	})
+	t.removal = timer
 }
 
 func (r *trackers) forget(connector string) {

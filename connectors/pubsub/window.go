@@ -58,6 +58,8 @@ func (w *window) acked(id identity, confirmed bool) {
 	}
 }
 
+func (w *window) forgetAcked() { w.delivered.Purge() }
+
 func (w *window) trim(now time.Time) int {
 	for _, ids := range [...]*lastSeen{w.delivered, w.unacked} {
 		for {

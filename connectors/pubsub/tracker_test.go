@@ -1,0 +1,34 @@
+package pubsub
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestAnUnusedWindowKeepsOnlyFailedAcks(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		all := &trackers{grace: idleGrace, byOwner: map[owner]*tracker{}}
+		limits := windowLimits{age: time.Hour, ids: 10}
+		for _, name := range []string{"acked", "refused"} {
+			tracker, release := all.acquire(owner{Connector: name}, limits, false)
+			tracker.release(&message{identity: identity{id: "1"}}, true, time.Now())
+			tracker.release(&message{identity: identity{id: "2"}}, true, time.Now())
+			tracker.acked([]identity{{id: "2"}}, name == "acked")
+			release()
+		}
+		remembered := func(after time.Duration) map[string]int {
+			time.Sleep(after)
+			all.mu.Lock()
+			defer all.mu.Unlock()
+			counts := map[string]int{}
+			for o, tracker := range all.byOwner {
+				counts[o.Connector] = tracker.trim(time.Now())
+			}
+			return counts
+		}
+		equal(t, "within the grace", remembered(idleGrace-time.Second), map[string]int{"acked": 2, "refused": 3})
+		equal(t, "after it", remembered(2*time.Second), map[string]int{"refused": 1})
+		equal(t, "after the window's age", remembered(limits.age+idleGrace), map[string]int{})
+	})
+}
