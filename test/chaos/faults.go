@@ -49,33 +49,33 @@ const (
 )
 
 var (
-	reconfigure = &kind{"reconfigure", 2, oneConnector, 0, 0, "", changeConfig}
-	restart     = &kind{"restart", 2, oneConnector, 0, 0, "", restartTasks}
+	reconfigure = &kind{"reconfigure", 6, oneConnector, 0, 0, "", changeConfig}
+	restart     = &kind{"restart", 6, oneConnector, 0, 0, "", restartTasks}
 )
 
 // The lengths straddle the session, request and delivery timeouts. The weights
-// add up to 50, so that 100 faults are two whole decks.
+// add up to 100, so that a full round is one whole deck.
 var kinds = []*kind{
-	{"worker-kill", 5, oneWorker, 0, second, crashed, killWorker},
-	{"worker-freeze", 4, oneWorker, second, 7 * second, crashed, freezeWorker},
-	{"worker-term", 2, oneWorker, 0, second, "", terminateWorker},
+	{"worker-kill", 9, oneWorker, 0, second, crashed, killWorker},
+	{"worker-freeze", 6, oneWorker, second, 7 * second, crashed, freezeWorker},
+	{"worker-term", 5, oneWorker, 0, second, "", terminateWorker},
 	{"broker-kill", 2, bothConnectors, 0, second, timedOut, killBroker},
-	{"broker-freeze", 2, bothConnectors, second, 6 * second, timedOut, freezeBroker},
-	{"leader-move", 4, bothConnectors, 0, 0, timedOut, moveLeaders},
-	{"too-few-replicas", 1, bothConnectors, 5 * second, 6 * second, timedOut, starveReplicas},
-	{"kafka-cut", 4, bothConnectors, 0, 5 * second, timedOut, onLinks(brokerLinks, cut)},
-	{"kafka-stall", 2, bothConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).Stall)},
-	{"kafka-replies-lost", 3, bothConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).StallReplies)},
-	{"kafka-half-open", 2, bothConnectors, 0, 0, timedOut, onLinks(brokerLinks, (*proxy.Proxy).HalfOpen)},
-	{"pubsub-cut", 1, pubsubOnly, 0, 2 * second, redelivered, onLinks(pubsubLink, cut)},
-	{"pubsub-stall", 1, pubsubOnly, second, 5 * second, redelivered, onLinks(pubsubLink, (*proxy.Proxy).Stall)},
+	{"broker-freeze", 3, bothConnectors, second, 6 * second, timedOut, freezeBroker},
+	{"leader-move", 9, bothConnectors, 0, 0, timedOut, moveLeaders},
+	{"too-few-replicas", 2, bothConnectors, 5 * second, 6 * second, timedOut, starveReplicas},
+	{"kafka-cut", 8, bothConnectors, 0, 5 * second, timedOut, onLinks(brokerLinks, cut)},
+	{"kafka-stall", 3, bothConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).Stall)},
+	{"kafka-replies-lost", 5, bothConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).StallReplies)},
+	{"kafka-half-open", 3, bothConnectors, 0, 0, timedOut, onLinks(brokerLinks, (*proxy.Proxy).HalfOpen)},
+	{"pubsub-cut", 2, pubsubOnly, 0, 2 * second, redelivered, onLinks(pubsubLink, cut)},
+	{"pubsub-stall", 2, pubsubOnly, second, 5 * second, redelivered, onLinks(pubsubLink, (*proxy.Proxy).Stall)},
 	{"pubsub-half-open", 1, pubsubOnly, 0, 0, redelivered, onLinks(pubsubLink, (*proxy.Proxy).HalfOpen)},
-	{"pubsub-redeliver", 3, pubsubOnly, second / 2, second, redelivered, redeliver},
-	{"pubsub-acks-refused", 2, pubsubOnly, second, 2 * second, redelivered, onPubSub(refuseAcks)},
-	{"pubsub-acks-lost", 1, pubsubOnly, second / 2, second, redelivered, onPubSub(loseAcks)},
-	{"pubsub-outage", 1, pubsubOnly, second, 2 * second, redelivered, onPubSub(failCalls)},
-	{"pubsub-stream-reset", 2, pubsubOnly, 0, 0, redelivered, resetStreams},
-	{"pause", 3, oneConnector, 0, second, "", pause},
+	{"pubsub-redeliver", 9, pubsubOnly, second / 2, second, redelivered, redeliver},
+	{"pubsub-acks-refused", 4, pubsubOnly, second, 2 * second, redelivered, onPubSub(refuseAcks)},
+	{"pubsub-acks-lost", 2, pubsubOnly, second / 2, second, redelivered, onPubSub(loseAcks)},
+	{"pubsub-outage", 2, pubsubOnly, second, 2 * second, redelivered, onPubSub(failCalls)},
+	{"pubsub-stream-reset", 4, pubsubOnly, 0, 0, redelivered, resetStreams},
+	{"pause", 7, oneConnector, 0, second, "", pause},
 	reconfigure,
 	restart,
 }

@@ -38,7 +38,7 @@ func faultsCommand(flags *flag.FlagSet) func() error {
 	seed := flags.Uint64("seed", 1, "chooses the faults, their order, targets and lengths")
 	faults := flags.Int("faults", 100, "faults in each mode")
 	records := flags.Int64("records", 1_250_000, "fewest records for each connector in each mode")
-	rate := flags.Int("rate", 2500, "records a second for each connector")
+	rate := flags.Int("rate", 3200, "records a second for each connector")
 	onlyMode := flags.String("mode", "", "run only at-least-once or exactly-once")
 	only := flags.String("only", "", "inject only these kinds of fault, separated by commas")
 	worker := flags.String("worker", "", "a main package to run in place of penstock, such as "+hastyWorker)

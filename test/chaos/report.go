@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"text/tabwriter"
 	"time"
 )
 
@@ -84,18 +83,18 @@ func (r result) tooFewFaults() error {
 	return nil
 }
 
+// print writes the result as Markdown.
 func (r result) print(out io.Writer) {
-	fmt.Fprintf(out, "\n%s: %d faults in %v\n", r.mode, len(r.events), r.took.Round(time.Second))
+	fmt.Fprintf(out, "\n%s: %d faults in %v.\n\n", r.mode, len(r.events), r.took.Round(time.Second))
+	fmt.Fprintln(out, "| Connector | Faults that touched it | Records | Lost | Reordered | Damaged | Doubled | Of those, unexplained |")
+	fmt.Fprintln(out, "|---|--:|--:|--:|--:|--:|--:|--:|")
 	for flow, v := range r.verdicts {
-		fmt.Fprintf(out, "%v; touched by %d faults\n", v, r.faultsOn(flow))
+		fmt.Fprintf(out, "| %s | %d | %d | %d | %d | %d | %d | %d |\n",
+			v.flow, r.faultsOn(flow), v.fed, v.lost, v.reordered, v.damaged, v.doubled, r.blames(flow)[nil])
 	}
-	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(table, "fault\ttimes\tmedian recovery\tlongest\tdoubled: kafka\tpubsub\twhy")
+	fmt.Fprintln(out, "\n| Fault | Times | Median recovery | Longest | Doubled: kafka | pubsub | Why |")
+	fmt.Fprintln(out, "|---|--:|--:|--:|--:|--:|---|")
 	kafka, pubsub := r.blames(kafkaFlow), r.blames(pubsubFlow)
-	var all []time.Duration
-	row := func(name string, times []time.Duration) {
-		fmt.Fprintf(table, "%s\t%d\t%.1f s\t%.1f s\t", name, len(times), median(times).Seconds(), slices.Max(times).Seconds())
-	}
 	for _, k := range kinds {
 		var times []time.Duration
 		for _, e := range r.events {
@@ -103,21 +102,17 @@ func (r result) print(out io.Writer) {
 				times = append(times, e.recovery)
 			}
 		}
-		if all = append(all, times...); len(times) == 0 {
+		if len(times) == 0 {
 			continue
 		}
 		why := ""
 		if kafka[k]+pubsub[k] > 0 {
 			why = k.doubles
 		}
-		row(k.name, times)
-		fmt.Fprintf(table, "%d\t%d\t%s\n", kafka[k], pubsub[k], why)
+		fmt.Fprintf(out, "| %s | %d | %.1f s | %.1f s | %d | %d | %s |\n",
+			k, len(times), median(times).Seconds(), slices.Max(times).Seconds(), kafka[k], pubsub[k], why)
 	}
-	if len(all) > 0 {
-		row("all", all)
-		fmt.Fprintf(table, "%d\t%d\tunexplained\n\n", kafka[nil], pubsub[nil])
-	}
-	_ = table.Flush() // as for any other line of the report
+	fmt.Fprintln(out)
 }
 
 func median[T time.Duration | float64](values []T) T {
