@@ -11,7 +11,7 @@ import (
 const (
 	sparkVersion = "4.3.0"
 	// sweeps is how often a pass reads the topic, since once is over too soon.
-	sweeps = 4
+	sweeps = 5
 )
 
 func librarySides(b *bench) (sides []side, err error) {

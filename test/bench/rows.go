@@ -20,8 +20,9 @@ var (
 
 var (
 	small      = dataset{records: 1_000_000, partitions: 8, valueSize: 100}
-	large      = dataset{records: 300_000, partitions: 8, valueSize: 1024}
-	compressed = dataset{records: 300_000, partitions: 8, valueSize: 1024, lz4: true}
+	halved     = dataset{records: 500_000, partitions: 8, valueSize: 100} // for the slower paths
+	large      = dataset{records: 200_000, partitions: 8, valueSize: 1024}
+	compressed = dataset{records: 200_000, partitions: 8, valueSize: 1024, lz4: true}
 )
 
 // loadGoals are those of a worker under load. Zero sets no target.
@@ -47,11 +48,11 @@ func rows() []row {
 		},
 		{
 			name: "json", title: "JsonConverter, three transforms", fleet: "mirror", goals: loadGoals(1.5, 0),
-			sides: copying{data: small, json: true}.sides,
+			sides: copying{data: halved, json: true}.sides,
 		},
 		{
 			name: "exactly-once", title: "Kafka copy, 100 B, exactly-once", fleet: "exactly-once", goals: loadGoals(0, 1),
-			sides: copying{data: small, exactlyOnce: true}.sides,
+			sides: copying{data: halved, exactlyOnce: true}.sides,
 		},
 		{name: "pubsub", title: "Pub/Sub to Kafka, 1 KiB", fleet: "pubsub", goals: loadGoals(2, 0), sides: pubsubSides},
 		{
@@ -62,10 +63,6 @@ func rows() []row {
 			name: "start", title: "Process start to first record", sides: startSides,
 			goals: []goal{{seconds, report.Target{AtMost: 0.1}}, {idleMemory, report.Target{Ceiling: 40}}},
 		},
-		{
-			name: "restart", title: "Restart with 200 connectors", sides: restartSides,
-			goals: []goal{{seconds, report.Target{AtMost: 0.2}}},
-		},
 		{name: "scale-backlog", title: "Backlog of 500,000 to 5 million", scale: true, goals: []goal{linear, level}, sides: backlogSides},
 		{name: "scale-history", title: "History of 30,000 to 300,000", scale: true, goals: []goal{linear, level}, sides: historySides},
 		{
@@ -73,6 +70,10 @@ func rows() []row {
 			goals: []goal{linear, {idleCPU, report.Target{Ceiling: 2}}, {metric: idleMemory}, {metric: sockets}},
 		},
 		{name: "scale-partitions", title: "100 to 1,000 partitions", scale: true, goals: []goal{linear, shown}, sides: partitionSides},
+		{
+			name: "restart", title: "Restart with 200 connectors", sides: restartSides,
+			goals: []goal{{seconds, report.Target{AtMost: 0.2}}},
+		},
 	}
 }
 

@@ -30,6 +30,19 @@ func BenchmarkPubSubToKafka(b *testing.B) {
 	}
 }
 
+func TestAllocationsPerRecord(t *testing.T) {
+	// Google's client and gRPC make about 24.
+	const records, most = 20_000, 34
+	s := startPath(t)
+	s.deliver(t, records, 100)
+	_, allocations := cost(t, func() { s.deliver(t, records, 100) })
+	each := allocations / records
+	t.Logf("%.1f allocations for each record", each)
+	if each > most {
+		t.Errorf("want at most %d", most)
+	}
+}
+
 // startPath runs a worker in this process, with one connector between the stand-ins.
 func startPath(t testing.TB) *standIns {
 	s := startStandIns(t)

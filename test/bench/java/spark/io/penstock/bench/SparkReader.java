@@ -54,6 +54,8 @@ public final class SparkReader {
         Map<String, Object> client = new HashMap<>(Map.of("group.id", "spark-reader",
                 "key.deserializer", ByteArrayDeserializer.class, "value.deserializer", ByteArrayDeserializer.class));
         job.get("Client").properties().forEach(setting -> client.put(setting.getKey(), setting.getValue().asText()));
+        // Spark takes this as an Integer only, and turns -1 (the system's choice) into 64 KiB.
+        client.computeIfPresent("receive.buffer.bytes", (key, value) -> 4 << 20);
         Map<TopicPartition, Long> starts = new HashMap<>();
         for (int i = 0; i < job.get("Partitions").asInt(); i++) {
             starts.put(new TopicPartition(job.get("From").asText(), i), 0L);
