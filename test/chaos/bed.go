@@ -101,7 +101,7 @@ func (b *bed) start() (err error) {
 			return err
 		}
 	}
-	return b.awaitRecovery()
+	return b.awaitRecovery(patience)
 }
 
 func (b *bed) startWorkers() error {
@@ -143,12 +143,12 @@ func (b *bed) call(worker int, method, path string, body any) error {
 
 // awaitRecovery waits, and only reads, until every stream has delivered a record
 // that is yet to be fed, and every worker says that all is well.
-func (b *bed) awaitRecovery() error {
+func (b *bed) awaitRecovery(limit time.Duration) error {
 	marks := make([]int64, len(b.flows))
 	for i, f := range b.flows {
 		marks[i] = f.fed.Load() + int64(f.streams)
 	}
-	return rig.Wait(patience, func() error {
+	return rig.Wait(limit, func() error {
 		for i, f := range b.flows {
 			if err := f.checker.reached(marks[i]); err != nil {
 				return fmt.Errorf("%s: %w", f.kind, err)

@@ -51,7 +51,8 @@ func outage(duration time.Duration, rate int) error {
 			return err
 		}
 		back, backlog := time.Now(), b.flows[kafkaFlow].fed.Load()+b.flows[pubsubFlow].fed.Load()-fed
-		if err := b.awaitRecovery(); err != nil {
+		// The backlog grows with the outage, and so does the time allowed.
+		if err := b.awaitRecovery(max(duration, patience)); err != nil {
 			return fmt.Errorf("the backlog did not drain: %w", err)
 		}
 		log.Printf("a backlog of %d records drained %.0f s after Kafka was back", backlog, time.Since(back).Seconds())

@@ -103,7 +103,7 @@ func (b *bed) suffer(s step) (e event, err error) {
 	if err != nil {
 		return e, err
 	}
-	if err := b.awaitRecovery(); err != nil {
+	if err := b.awaitRecovery(patience); err != nil {
 		return e, fmt.Errorf("no recovery in %v: %w", patience, err)
 	}
 	e.recovery = time.Since(lifted)

@@ -84,7 +84,7 @@ func (b *bed) churn(n int, config map[string]string, topic string) error {
 		return err
 	}
 	time.Sleep(time.Second) // paces the churn, and lets the tasks close before the sample
-	return b.awaitRecovery()
+	return b.awaitRecovery(patience)
 }
 
 func (b *bed) awaitGrowth(topic string) error {
