@@ -28,6 +28,10 @@ type Plugin struct {
 	New func() Source
 	// Metrics lists what the plugin's tasks report through [Measurer].
 	Metrics []*Metric
+	// Deleted, if set, frees what the plugin keeps for a connector between runs.
+	// It is called on each worker that ran one of its tasks, once the connector
+	// is deleted and those have closed. It must not block.
+	Deleted func(connector string)
 }
 
 // Source is a connector. Declare is always called first, and the other

@@ -46,3 +46,20 @@ func TestPlanSeesTheTasksInForceUnderTheSameConfig(t *testing.T) {
 	must(w.PatchConfig(t.Context(), "c", map[string]*string{"tasks.max": new("3")}))
 	waitFor(t, "0 in force of 3", last)
 }
+
+func TestAPluginHearsOfADeletionAndNotOfAStop(t *testing.T) {
+	deleted := make(chan string, 2)
+	plugin := counter.Plugin()
+	plugin.Class, plugin.Deleted = "Keeper", func(connector string) { deleted <- connector }
+	w := newBench(t).start(nil, plugin)
+	for _, name := range []string{"stopped", "deleted"} {
+		w.create(name, counting("t", "connector.class", "Keeper"))
+		w.waitStates(name, "RUNNING RUNNING")
+		check(t, w.Stop(t.Context(), name))
+		w.waitStates(name, "STOPPED")
+	}
+	check(t, w.Delete(t.Context(), "deleted"))
+	if got := <-deleted; got != "deleted" {
+		t.Errorf("the plugin was told of %s", got)
+	}
+}

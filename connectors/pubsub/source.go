@@ -41,9 +41,9 @@ type engine struct {
 }
 
 func newPlugin(class, taskClass string, wrap func(engine) connect.Source) connect.Plugin {
-	shared := &trackers{grace: idleGrace, byOwner: map[owner]*tracker{}}
+	shared := &trackers{byOwner: map[owner]*tracker{}}
 	return connect.Plugin{
-		Class: class, TaskClass: taskClass, Metrics: metrics,
+		Class: class, TaskClass: taskClass, Metrics: metrics, Deleted: shared.deleted,
 		New: func() connect.Source { return wrap(engine{trackers: shared, longestLease: defaultLongestLease}) },
 	}
 }

@@ -115,14 +115,9 @@ type owner struct {
 	Subscription string `json:"subscription"`
 }
 
-// idleGrace spans a restart or a rebalance. A window that is unused for longer
-// most likely belongs to a connector that has moved or was deleted.
-const idleGrace = time.Minute
-
-// trackers keeps each connector's window while tasks use it. A grace period
-// later, only the messages whose acks failed are left, until they expire.
+// trackers keeps each connector's window while tasks use it, and after that
+// until all in it has expired.
 type trackers struct {
-	grace   time.Duration
 	mu      sync.Mutex
 	byOwner map[owner]*tracker
 }
@@ -155,26 +150,30 @@ func (r *trackers) release(o owner, t *tracker, keep time.Duration) {
 	if t.users--; t.users > 0 || r.byOwner[o] != t {
 		return
 	}
-	r.review(o, t, min(keep, r.grace))
-}
-
-// review empties an unused window after a while, and again until nothing is left.
-func (r *trackers) review(o owner, t *tracker, after time.Duration) {
-	var timer *time.Timer
-	timer = time.AfterFunc(after, func() {
+	t.removal = time.AfterFunc(keep, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		if t.users > 0 || r.byOwner[o] != t || t.removal != timer {
-			return
+		if t.users == 0 && r.byOwner[o] == t {
+			delete(r.byOwner, o)
+		}
+	})
+}
+
+// deleted frees a deleted connector's windows, but for the messages whose acks
+// failed: those are sure to come again if it is created anew.
+func (r *trackers) deleted(connector string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for o, t := range r.byOwner {
+		if o.Connector != connector || t.users > 0 {
+			continue
 		}
 		t.locked(t.history.(*window).forgetAcked)
 		if t.trim(time.Now()) == 0 {
+			t.removal.Stop()
 			delete(r.byOwner, o)
-		} else {
-			r.review(o, t, after)
 		}
-	})
-	t.removal = timer
+	}
 }
 
 func (r *trackers) forget(connector string) {

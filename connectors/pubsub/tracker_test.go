@@ -6,9 +6,9 @@ import (
 	"time"
 )
 
-func TestAnUnusedWindowKeepsOnlyFailedAcks(t *testing.T) {
+func TestAWindowOutlastsAStopButNotADeletion(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		all := &trackers{grace: idleGrace, byOwner: map[owner]*tracker{}}
+		all := &trackers{byOwner: map[owner]*tracker{}}
 		limits := windowLimits{age: time.Hour, ids: 10}
 		for _, name := range []string{"acked", "refused"} {
 			tracker, release := all.acquire(owner{Connector: name}, limits, false)
@@ -27,8 +27,10 @@ func TestAnUnusedWindowKeepsOnlyFailedAcks(t *testing.T) {
 			}
 			return counts
 		}
-		equal(t, "within the grace", remembered(idleGrace-time.Second), map[string]int{"acked": 2, "refused": 3})
-		equal(t, "after it", remembered(2*time.Second), map[string]int{"refused": 1})
-		equal(t, "after the window's age", remembered(limits.age+idleGrace), map[string]int{})
+		equal(t, "while stopped", remembered(limits.age/2), map[string]int{"acked": 2, "refused": 3})
+		all.deleted("acked")
+		all.deleted("refused")
+		equal(t, "once deleted", remembered(0), map[string]int{"refused": 1})
+		equal(t, "after the window's age", remembered(limits.age), map[string]int{})
 	})
 }

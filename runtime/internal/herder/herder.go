@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/reconcile"
@@ -60,9 +61,10 @@ type Herder struct {
 
 	// Only the loop touches these.
 	running   map[wire.Job]*instance
-	reported  map[wire.Job]bool // jobs whose status this worker has claimed
-	suspended map[wire.Job]bool // jobs given up with the lease
-	quiet     []chan struct{}   // to close once no instance is ending
+	reported  map[wire.Job]bool         // jobs whose status this worker has claimed
+	suspended map[wire.Job]bool         // jobs given up with the lease
+	hosted    map[string]connect.Plugin // by connector, of the tasks that have run here
+	quiet     []chan struct{}           // to close once no instance is ending
 	draining  bool
 }
 
@@ -73,6 +75,7 @@ func New(opts Options) *Herder {
 		calls: make(chan func()), ended: make(chan struct{}),
 		leader:  leadership{turn: make(chan struct{}, 1)},
 		running: map[wire.Job]*instance{}, reported: map[wire.Job]bool{}, suspended: map[wire.Job]bool{},
+		hosted: map[string]connect.Plugin{},
 	}
 	h.Member = member.New(member.Options{
 		Settings: opts.Group, URL: opts.URL, Client: opts.Client, Configs: opts.Configs, Topics: opts.InternalTopics,
@@ -111,7 +114,8 @@ func (h *Herder) Run(ctx context.Context) error {
 	return joinErr
 }
 
-// loop owns the running instances. It never waits for a plugin or the network.
+// loop owns the running instances. It never waits for the network, nor for a
+// plugin call that may block.
 func (h *Herder) loop(ctx context.Context) {
 	defer close(h.ended)
 	stop := ctx.Done()
@@ -184,6 +188,7 @@ func (h *Herder) reconcile() {
 			return
 		}
 	}
+	h.tellOfDeleted(snapshot)
 	for _, quiet := range h.quiet {
 		close(quiet)
 	}
@@ -227,6 +232,22 @@ func (h *Herder) releaseStatuses(snapshot state.Snapshot, view member.View) {
 		if view.Lost != nil {
 			h.suspended[job] = true
 		}
+	}
+}
+
+// tellOfDeleted lets plugins free what they kept for connectors that are gone.
+// No instance is ending, so those connectors' tasks have closed.
+func (h *Herder) tellOfDeleted(snapshot state.Snapshot) {
+	for name, plugin := range h.hosted {
+		if _, exists := snapshot.Connector(name); exists {
+			continue
+		}
+		delete(h.hosted, name)
+		ctx, cancel := context.WithTimeout(context.Background(), pluginGrace)
+		if _, err := callPlugin(ctx, func() (struct{}, error) { plugin.Deleted(name); return struct{}{}, nil }); err != nil {
+			h.log.Warn("The plugin did not let go of a deleted connector", "connector", name, "cause", err)
+		}
+		cancel()
 	}
 }
 

@@ -58,6 +58,9 @@ func (h *Herder) start(job wire.Job, snapshot state.Snapshot) {
 	if job.IsTask() {
 		run, in.log = h.runTask, in.log.With("task", job.Task)
 	}
+	if job.IsTask() && plugin.Deleted != nil {
+		h.hosted[job.Connector] = plugin
+	}
 	if !h.reported[job] {
 		in.report(wire.StateUnassigned, nil, time.Time{})
 	}
