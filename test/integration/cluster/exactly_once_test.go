@@ -23,6 +23,13 @@ func TestExactlyOnceUnderKillsAndFreezes(t *testing.T) {
 			// These tasks nearly always have a transaction open when the fault strikes.
 			timed := counting(t, workers[0], streams, "interval.ms", "100",
 				"transaction.boundary", "interval", "transaction.boundary.interval.ms", "300")
+			// The Kafka source copies the first topic as it grows, aborted records and all.
+			rig.Check(t, workers[0].CreateConnector("copy", map[string]string{
+				"connector.class": "KafkaSourceConnector", "source.cluster.bootstrap.servers": kafka.Bootstrap(),
+				"topics": polled, "topic.format": "${topic}-copy", "tasks.max": "3", "batch.interval.ms": "200",
+				"exactly.once.support": "required",
+			}))
+			rig.Check(t, workers[0].WaitState("copy", "RUNNING", 3))
 			for round := range rounds {
 				victim := workers[round%3]
 				others := slices.Delete(slices.Clone(workers), round%3, round%3+1)
@@ -49,6 +56,7 @@ func TestExactlyOnceUnderKillsAndFreezes(t *testing.T) {
 			waitRunningOn(t, workers, polled, timed)
 			wantEachOnce(t, polled, streams)
 			wantEachOnce(t, timed, streams)
+			wantEachOnce(t, polled+"-copy", streams)
 		})
 	}
 }
