@@ -147,6 +147,10 @@ func TestAKilledJavaWorkersStatusesAreReadAndItsTasksTakenOver(t *testing.T) {
 	t.Parallel()
 	group := rig.Name("status")
 	properties := map[string]string{"session.timeout.ms": "6000", "heartbeat.interval.ms": "500"}
+	// A worker answers from the topics before it has joined. In a second group on
+	// them, whose rounds a frozen member holds up, all it shows has come from Java.
+	onlooker := options(group, map[string]string{"group.id": group + "-onlookers", "session.timeout.ms": "600000", "rebalance.timeout.ms": "600000"})
+	rig.NewPenstock(t, onlooker).Freeze()
 	java := startJava(t, group, properties)
 	name := counting(t, java, 1)
 	rig.Check(t, java.CreateConnector("broken", map[string]string{"connector.class": counter.Class, "topic": "t", "batch": "many"}))
@@ -155,11 +159,6 @@ func TestAKilledJavaWorkersStatusesAreReadAndItsTasksTakenOver(t *testing.T) {
 	waitProgress(t, name, 1)
 	java.Kill()
 
-	// A worker answers from the topics before it has joined. In a group where a
-	// frozen member holds the round up, all that it shows has come from Java.
-	holder := startWorkers(t, 1, map[string]string{"session.timeout.ms": "600000"})[0]
-	holder.Freeze()
-	onlooker := options(group, map[string]string{"group.id": holder.Group})
 	onlooker.NoWait = true
 	reader := rig.NewPenstock(t, onlooker)
 	_, err = reader.WaitStatus("broken", func(s rig.Status) bool { return reflect.DeepEqual(s, failed) })
