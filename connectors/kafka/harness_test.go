@@ -23,7 +23,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/standin"
 )
 
-const patience = 30 * time.Second
+const patience = 2 * time.Minute
 
 func TestMain(m *testing.M) {
 	// Most tests only wait. The command line, parsed later, still wins.

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-connect/penstock/connect"
 )
@@ -281,4 +282,14 @@ func TestPollAllocatesByFetchNotByRecord(t *testing.T) {
 	if perPoll > 20 {
 		t.Errorf("%v allocations for 500 records", perPoll)
 	}
+}
+
+func TestPollsShorterThanASurveyStillProgress(t *testing.T) {
+	w := newWorld(t, 1, 1, settings{"maxRatePerPartition": "1"})
+	w.put("in", 0, 0, 3)
+	w.source.ControlKey(int16(kmsg.ListOffsets), func(kmsg.Request) (kmsg.Response, error, bool) {
+		w.source.SleepControl(func() { time.Sleep(150 * time.Millisecond) }) // copy polls for 100 ms at a time
+		return nil, nil, false
+	})
+	wantEqual(t, "keys", keys(w.run().copy(3), "in", 0), "0-2")
 }

@@ -56,6 +56,7 @@ type Reader struct {
 	ready   readyQueue // those of the batch with something to hand over
 	starved bool       // Next or Read waits for data
 	due     time.Time  // of the next batch
+	asked   time.Time  // when the survey for the next batch was asked for
 	pid     plan.PID
 	rate    float64 // offsets per second; 0 is no limit
 
@@ -201,13 +202,18 @@ func (r *Reader) awaitTurn(ctx context.Context) (began time.Time, late time.Dura
 	began = time.Now()
 	if err == nil && !r.due.IsZero() {
 		late = began.Sub(r.due)
-		r.surveyor.ask(false)
-		for err == nil && r.surveyor.finished.Before(began) {
+		// A cancelled call leaves its survey to the next, or a caller whose
+		// deadline is shorter than a survey would never get a batch.
+		if r.asked.IsZero() {
+			r.asked = began
+			r.surveyor.ask(false)
+		}
+		for err == nil && r.surveyor.finished.Before(r.asked) {
 			err = r.wait(ctx, time.Time{})
 		}
 	}
 	if err == nil {
-		r.due = began.Add(r.config.Interval)
+		r.due, r.asked = began.Add(r.config.Interval), time.Time{}
 	}
 	return began, late, err
 }
