@@ -165,8 +165,8 @@ func TestConnections(t *testing.T) {
 	wantCode(t, waiting, http.StatusOK)
 }
 
+// A thousand open Pub/Sub streams keep a core busy, so this test runs alone.
 func TestNameAndTasks(t *testing.T) {
-	t.Parallel()
 	w := startWorker(t, nil)
 	sub := subscribe(t, newTopic(t, nil))
 	create := func(name, tasks string) map[string]any {
