@@ -1,6 +1,6 @@
 module github.com/penstock-connect/penstock
 
-go 1.26.0
+go 1.26.7
 
 require (
 	cloud.google.com/go/auth v0.24.7
