@@ -103,6 +103,10 @@ func dev(ctx context.Context, flags devFlags, l logging, out io.Writer) (err err
 
 func (p playground) play(ctx context.Context, withDemo bool, out io.Writer) error {
 	p.createFeed(ordersFeed)
+	// The guide's copy may be created before the first order has made this topic.
+	if err := p.kafka.CreateTopic(ordersFeed, 1, nil); err != nil {
+		return err
+	}
 	select {
 	case <-p.worker.Ready():
 	case <-ctx.Done():

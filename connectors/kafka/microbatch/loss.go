@@ -131,6 +131,11 @@ func (s *surveyor) examine(ctx context.Context, q *inquiry) (err error) {
 				"and is sure to match what was read only below %d", q.position, q.last, resume)
 		}
 	}
+	if loss != "" && !recreated {
+		if err := s.confirmTopic(ctx, p); err != nil {
+			return err
+		}
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if p.position != q.position {
@@ -154,6 +159,16 @@ func (s *surveyor) examine(ctx context.Context, q *inquiry) (err error) {
 	}
 	s.review(p)
 	return nil
+}
+
+// confirmTopic fails for now if the topic went or was made anew after the survey
+// read its metadata, since the log that was examined may be its successor's.
+func (s *surveyor) confirmTopic(ctx context.Context, p *partition) error {
+	topics, err := s.client.TopicsNamed(ctx, []string{p.name.Topic})
+	if err == nil && (len(topics) == 0 || topics[0].ID != s.topics[p.name.Topic].ID) {
+		return connect.Retriable(fmt.Errorf("the topic of %v changed while it was examined", p.name))
+	}
+	return err
 }
 
 // commonEnd returns the offset below which the log is what was read. That is
