@@ -11,7 +11,6 @@ import (
 	"io"
 	"slices"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
 	"github.com/hamba/avro/v2"
 	"github.com/klauspost/compress/snappy"
 	"github.com/klauspost/compress/zstd"
@@ -53,13 +52,13 @@ type avroBatch struct {
 	fields []avroField
 	in     avroInput
 	left   int
-	entry  gpubsub.Message
+	entry  content
 }
 
 func (b *avroBatch) size() int { return len(b.in.rest) }
 
 // next returns an entry, whose attributes are valid until the next call.
-func (b *avroBatch) next() *gpubsub.Message {
+func (b *avroBatch) next() *content {
 	b.left--
 	clear(b.entry.Attributes)
 	b.entry.Data = b.in.entry(b.fields, func(name, value []byte) { b.entry.Attributes[string(name)] = string(value) })
@@ -88,7 +87,7 @@ func (r *avroReader) open(container []byte) (*avroBatch, error) {
 	if err := r.useSchema(schema); err != nil {
 		return nil, err
 	}
-	batch := &avroBatch{fields: r.fields, entry: gpubsub.Message{Attributes: map[string]string{}}}
+	batch := &avroBatch{fields: r.fields, entry: content{Attributes: map[string]string{}}}
 	for len(in.rest) > 0 {
 		count, block := in.long(), in.bytes()
 		if !bytes.Equal(in.fixed(avroSyncBytes), sync) || in.damaged {

@@ -36,7 +36,7 @@ type connection struct {
 }
 
 // dialer makes a connection, which connects lazily.
-type dialer func(...grpc.DialOption) (*grpc.ClientConn, error)
+type dialer func() (*grpc.ClientConn, error)
 
 func (n *connection) declare(c *connect.Config, endpointKey, emulatorKey string) {
 	n.endpointKey, n.emulatorKey = endpointKey, emulatorKey
@@ -93,7 +93,5 @@ func (n *connection) dialer(log *slog.Logger) (dialer, error) {
 		options = append(options, grpc.WithPerRPCCredentials(tokens),
 			grpc.WithTransportCredentials(credentials.NewTLS(&tls.Config{MinVersion: tls.VersionTLS12})))
 	}
-	return func(more ...grpc.DialOption) (*grpc.ClientConn, error) {
-		return grpc.NewClient("dns:///"+address, append(more, options...)...)
-	}, nil
+	return func() (*grpc.ClientConn, error) { return grpc.NewClient("dns:///"+address, options...) }, nil
 }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"cloud.google.com/go/auth/credentials"
-	gpubsub "cloud.google.com/go/pubsub/v2"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -55,10 +54,10 @@ func (s *googleSource) Declare(c *connect.Config) {
 			"if that is set. 0 means three minutes more than that timeout, and at least five.").Default("0").AtLeast(0)
 	var lease time.Duration
 	c.Millis(&lease, streaming+"maxMsPerAckExtension",
-		"Most milliseconds for which a lease is taken or renewed at a time, kept within 10 s to 600 s. 0 means 30 s.").Default("0").AtLeast(0)
+		"Milliseconds for which a lease is taken or renewed at a time, kept within 10 s to 600 s. 0 means 30 s.").Default("0").AtLeast(0)
 	c.Check(func() error {
 		if lease > 0 {
-			s.longestLease = min(max(lease, 10*time.Second), 600*time.Second)
+			s.leaseLength = min(max(lease, 10*time.Second), 600*time.Second)
 		}
 		return s.deadlines.derive(c, extensionKey)
 	}, extensionKey)
@@ -80,7 +79,7 @@ func (s *googleSource) declareRecord(c *connect.Config) {
 		Default("round_robin").OneOf("round_robin", "hash_key", "hash_value", "kafka_partitioner", "ordering_key").AnyCase()
 }
 
-func (s *googleSource) record(m *gpubsub.Message, r *connect.Record) {
+func (s *googleSource) record(m *content, r *connect.Record) {
 	key, hasKey := m.Attributes[s.keyAttribute]
 	if s.keyAttribute == orderingKeyName {
 		key, hasKey = m.OrderingKey, true
@@ -114,7 +113,7 @@ func (s *googleSource) record(m *gpubsub.Message, r *connect.Record) {
 	r.Value = connect.Data{Schema: value.Schema, Value: value}
 }
 
-func (s *googleSource) choosePartition(m *gpubsub.Message, key string) (partition int32, chosen bool) {
+func (s *googleSource) choosePartition(m *content, key string) (partition int32, chosen bool) {
 	var hash int32
 	switch {
 	case s.scheme == "kafka_partitioner":

@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
-
 	"github.com/penstock-connect/penstock/connect"
 )
 
@@ -48,9 +46,6 @@ func (t *task) keepPulling() (sessionDone <-chan struct{}, err error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err = t.err; err != nil {
-		if connect.IsRetriable(err) {
-			t.err = nil
-		}
 		return nil, err
 	}
 	if t.halted {
@@ -68,9 +63,9 @@ func (t *task) fill(dst []connect.Record) (n int) {
 	u := &t.unpacking
 	for room := pollBytes; n < len(dst) && room > 0; {
 		if u.message != nil {
-			content := u.batch.next()
-			t.record(u.message, content, &dst[n])
-			n, room = n+1, room-len(content.Data)
+			entry := u.batch.next()
+			t.record(u.message, entry, &dst[n])
+			n, room = n+1, room-len(entry.Data)
 			if u.batch.left == 0 {
 				*u = unpacking{}
 			}
@@ -105,12 +100,12 @@ func (t *task) take(room int64, first bool) *message {
 
 // begin turns m into the one record r, or starts unpacking it and reports false.
 func (t *task) begin(m *message, r *connect.Record) bool {
-	t.record(m, m.Message, r)
+	t.record(m, &m.content, r)
 	if t.unpack == nil {
 		m.Attributes = nil // the record has what it needs, and the map weighs more than many a message
 		return true
 	}
-	batch, err := t.unpack(m.Message)
+	batch, err := t.unpack(&m.content)
 	switch {
 	case err != nil:
 		r.Fault = err
@@ -126,7 +121,7 @@ func (t *task) begin(m *message, r *connect.Record) bool {
 	return true
 }
 
-func (t *task) record(m *message, content *gpubsub.Message, r *connect.Record) {
+func (t *task) record(m *message, from *content, r *connect.Record) {
 	*r = connect.Record{
 		Topic:    t.topic,
 		Position: connect.Position{Partition: t.partition, Index: m.PublishTime.UnixMilli(), Label: m.ID},
@@ -134,7 +129,7 @@ func (t *task) record(m *message, content *gpubsub.Message, r *connect.Record) {
 		Deadline: m.received.Add(t.deadlines.expiry),
 		Token:    m,
 	}
-	t.shape(content, r)
+	t.shape(from, r)
 }
 
 // fillWithLedger puts the ledger's entry ahead of its messages, so that it

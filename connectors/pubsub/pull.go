@@ -9,8 +9,6 @@ import (
 	"strings"
 	"time"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
-
 	"github.com/penstock-connect/penstock/connect"
 )
 
@@ -47,9 +45,9 @@ func (s *pullSource) Declare(c *connect.Config) {
 		"Attribute that identifies a message in place of its ID, so that a publisher's retry writes no second record. "+
 			"Messages with the same value count as one, whatever their data.")
 	s.declareStreaming(c, strconv.Itoa(8<<20))
-	c.Seconds(&s.longestLease, "max.ack.deadline.sec",
-		"Most seconds for which a lease is taken or renewed at a time, and so how long messages wait after a crash.").
-		Default(strconv.Itoa(int(defaultLongestLease.Seconds()))).AtLeast(10).AtMost(600)
+	c.Seconds(&s.leaseLength, "max.ack.deadline.sec",
+		"Seconds for which a lease is taken or renewed at a time, and so how long messages wait after a crash.").
+		Default(strconv.Itoa(int(defaultLeaseLength.Seconds()))).AtLeast(10).AtMost(600)
 	s.declareExactlyOnce(c)
 }
 
@@ -118,7 +116,7 @@ func (s *pullSource) Open(ctx context.Context, env connect.Env) (connect.SourceT
 	return startTask(&s.engine, env, dial, newTracker(book), book, func() {}), nil
 }
 
-func (s *pullSource) record(m *gpubsub.Message, r *connect.Record) {
+func (s *pullSource) record(m *content, r *connect.Record) {
 	key, ok := m.Attributes[s.keyAttribute]
 	if !ok {
 		key = cmp.Or(m.OrderingKey, m.ID)

@@ -7,8 +7,6 @@ import (
 	"strings"
 	"time"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
-
 	"github.com/penstock-connect/penstock/connect"
 )
 
@@ -18,7 +16,7 @@ var (
 )
 
 // body is never null: a message of attributes alone must not become a tombstone.
-func body(m *gpubsub.Message) connect.Data {
+func body(m *content) connect.Data {
 	if m.Data == nil {
 		return connect.Data{Schema: requiredBytes, Raw: []byte{}}
 	}

@@ -5,8 +5,6 @@ import (
 	"testing"
 	"time"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
-
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
 )
@@ -27,15 +25,15 @@ func show(r connect.Record) string {
 	return text
 }
 
-func delivery(orderingKey string, attributes settings) *gpubsub.Message {
-	return &gpubsub.Message{ID: "17", Data: []byte("hi"), PublishTime: time.UnixMilli(1000), OrderingKey: orderingKey, Attributes: attributes}
+func delivery(orderingKey string, attributes settings) *content {
+	return &content{ID: "17", Data: []byte("hi"), PublishTime: time.UnixMilli(1000), OrderingKey: orderingKey, Attributes: attributes}
 }
 
-func shaper(t *testing.T, plugin connect.Plugin, more settings) func(*gpubsub.Message) connect.Record {
+func shaper(t *testing.T, plugin connect.Plugin, more settings) func(*content) connect.Record {
 	source := configured(t, plugin, merged(minimal, minimalGoogle, more))
-	return func(m *gpubsub.Message) (r connect.Record) {
+	return func(m *content) (r connect.Record) {
 		source.(interface {
-			record(*gpubsub.Message, *connect.Record)
+			record(*content, *connect.Record)
 		}).record(m, &r)
 		return r
 	}
@@ -48,7 +46,7 @@ func TestRecordShapes(t *testing.T) {
 	for _, c := range []struct {
 		plugin  connect.Plugin
 		more    settings
-		message *gpubsub.Message
+		message *content
 		want    string
 	}{
 		{own, nil, delivery("", nil), `17 "hi" 1000`},
@@ -60,7 +58,7 @@ func TestRecordShapes(t *testing.T) {
 		{own, named, delivery("", settings{"at": "9999-12-31T00:00:00Z"}), `17 "hi" 1000 at=9999-12-31T00:00:00Z`},
 		{own, named, delivery("", settings{"at": "12:30"}), `17 "hi" 1000 at=12:30`},
 		{own, settings{"attributes.as.headers": "false"}, delivery("", settings{"a": "1"}), `17 "hi" 1000`},
-		{own, nil, &gpubsub.Message{ID: "17", PublishTime: time.UnixMilli(1)}, `17 "" 1`},
+		{own, nil, &content{ID: "17", PublishTime: time.UnixMilli(1)}, `17 "" 1`},
 
 		{video, named, delivery("o", settings{"a": "1"}), `17 "hi" 1000`},
 		{video, named, delivery("", settings{"k": "x", "at": "5"}), `x "hi" 5`},

@@ -2,103 +2,70 @@ package pubsub
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
+	"net/url"
 	"sync"
 	"time"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
-	"google.golang.org/api/option"
+	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc"
-
-	"github.com/penstock-connect/penstock/connect"
+	"google.golang.org/grpc/metadata"
 )
 
-const (
-	// The client holds this much in callbacks that wait for room or for a
-	// first copy. Each one costs two goroutines.
-	maxWaitingMessages = 256
-	maxWaitingBytes    = 16 << 20
-	// streamEndWait is how long a half-closed stream may take to end.
-	streamEndWait = time.Second
-)
-
-// session is one run of Google's subscriber, on a connection of its own. It
-// stops in steps: the streams are read to their end and what they still bring
-// is nacked; leases are renewed until the polled messages settle; the last
-// acks and nacks go out; and only then is it done.
+// session is one spell of pulling, on a connection of its own. It stops in
+// steps: the streams are read to their end and what they still bring is
+// nacked; leases are renewed until the polled messages settle; the last acks
+// and nacks go out; and only then is it done.
 type session struct {
-	task *task
-	conn *grpc.ClientConn
+	task   *task
+	conn   *grpc.ClientConn
+	client pb.SubscriberClient
+	// clientID lets Pub/Sub hand a broken stream's ordering keys to its successor.
+	clientID string
+	leases   *leases
+	lines    *lines
 
 	stopping context.Context
 	stop     context.CancelFunc
-	ended    chan struct{}   // gets a value from each stream that has ended
-	released context.Context // tells the subscriber to finish
 	severed  context.Context // ends whatever still waits
 	sever    context.CancelFunc
 	done     chan struct{}
-
-	mu     sync.Mutex
-	leases map[string]identity // by ack ID, which the client does not show
 }
 
 func startSession(t *task) (*session, error) {
-	s := &session{task: t, ended: make(chan struct{}, t.streams), done: make(chan struct{}), leases: map[string]identity{}}
-	var err error
-	if s.conn, err = t.dial(grpc.WithStreamInterceptor(s.interceptStream), grpc.WithUnaryInterceptor(s.interceptCall)); err != nil {
-		return nil, fmt.Errorf("connect to Pub/Sub: %w", err)
-	}
-	// The client's project is unused, since the subscription goes by its full path.
-	client, err := gpubsub.NewClient(context.Background(), "-", option.WithGRPCConn(s.conn), option.WithoutAuthentication())
+	conn, err := t.dial()
 	if err != nil {
-		_ = s.conn.Close()
 		return nil, fmt.Errorf("connect to Pub/Sub: %w", err)
 	}
-	// interceptCall retries instead, and knows when it has given up.
-	client.SubscriptionAdminClient.CallOptions.Acknowledge = nil
-	client.SubscriptionAdminClient.CallOptions.ModifyAckDeadline = nil
-
-	// ShutdownOptions stay nil: with any, the client drops the acks of a stopping task.
-	subscriber := client.Subscriber(t.path())
-	subscriber.ReceiveSettings = gpubsub.ReceiveSettings{
-		MaxExtension:               t.deadlines.extension,
-		MaxDurationPerAckExtension: t.longestLease,
-		MaxOutstandingMessages:     int(min(t.maxMessages, maxWaitingMessages)),
-		MaxOutstandingBytes:        int(min(t.maxBytes, maxWaitingBytes)),
-		NumGoroutines:              t.streams,
+	s := &session{
+		task: t, conn: conn, client: pb.NewSubscriberClient(conn), clientID: rand.Text(),
+		leases: newLeases(t.engine), lines: newLines(), done: make(chan struct{}),
 	}
-	var release context.CancelFunc
-	s.severed, s.sever = context.WithCancel(context.Background())
+	routed := metadata.AppendToOutgoingContext(context.Background(), "x-goog-request-params", "subscription="+url.QueryEscape(t.path()))
+	s.severed, s.sever = context.WithCancel(routed)
 	s.stopping, s.stop = context.WithCancel(s.severed)
-	s.released, release = context.WithCancel(s.severed)
-	context.AfterFunc(s.severed, func() { _ = s.conn.Close() })
-	context.AfterFunc(s.stopping, func() {
-		s.awaitStreams()
-		release()
-	})
-	go s.receive(subscriber)
+	go s.run()
 	return s, nil
 }
 
-func (s *session) receive(subscriber *gpubsub.Subscriber) {
-	defer close(s.done)
-	defer s.sever()
-	err := subscriber.Receive(s.released, func(_ context.Context, m *gpubsub.Message) { s.task.admit(s, m) })
-	if s.stopping.Err() == nil {
-		s.task.fail(connect.Retriable(fmt.Errorf("the subscriber of %s ended: %w", s.task.path(), err)))
-	}
-}
-
-func (s *session) awaitStreams() {
-	ctx, cancel := context.WithTimeout(s.severed, streamEndWait+streamEndWait/2)
-	defer cancel()
-	for range s.task.streams {
-		select {
-		case <-s.ended:
-		case <-ctx.Done():
-			return
+func (s *session) run() {
+	var answering, pulling sync.WaitGroup
+	answering.Go(func() {
+		for s.leases.awaitRound(s.severed) {
+			s.send(s.leases.nextRound(time.Now()))
 		}
+	})
+	for range s.task.streams {
+		pulling.Go((&stream{session: s}).run)
 	}
+	pulling.Wait()
+	s.lines.running.Wait()
+	s.leases.close()
+	answering.Wait()
+	s.sever()
+	_ = s.conn.Close()
+	close(s.done)
 }
 
 // await reports whether the session was done in time.

@@ -12,12 +12,10 @@ import (
 	"strings"
 	"time"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
-
 	"github.com/penstock-connect/penstock/connect"
 )
 
-const defaultLongestLease = 30 * time.Second
+const defaultLeaseLength = 30 * time.Second
 
 // engine is what the three classes share. A class declares its own keys onto
 // these fields, and sets shape.
@@ -30,21 +28,21 @@ type engine struct {
 	window                       windowLimits
 	maxMessages, maxBytes        int64
 	streams                      int
-	longestLease                 time.Duration
+	leaseLength                  time.Duration
 	ackWait, closeWait           time.Duration
 	idAttribute                  string
 
 	// shape fills in a record's key, value, headers, time and partition.
-	shape func(*gpubsub.Message, *connect.Record)
+	shape func(*content, *connect.Record)
 	// unpack, if set, returns the entries of a message that is a batch, else nil.
-	unpack func(*gpubsub.Message) (*avroBatch, error)
+	unpack func(*content) (*avroBatch, error)
 }
 
 func newPlugin(class, taskClass string, wrap func(engine) connect.Source) connect.Plugin {
 	shared := &trackers{byOwner: map[owner]*tracker{}}
 	return connect.Plugin{
 		Class: class, TaskClass: taskClass, Metrics: metrics, Deleted: shared.deleted,
-		New: func() connect.Source { return wrap(engine{trackers: shared, longestLease: defaultLongestLease}) },
+		New: func() connect.Source { return wrap(engine{trackers: shared, leaseLength: defaultLeaseLength}) },
 	}
 }
 
@@ -80,8 +78,7 @@ func (e *engine) declareRoute(c *connect.Config, projectKey, subscriptionKey, to
 
 func (e *engine) declareFlow(c *connect.Config, messagesKey, bytesKey, streamsKey string) (messages, bytes *connect.Key) {
 	messages = c.Int64(&e.maxMessages, messagesKey,
-		"Most messages that one task holds, from receipt until Kafka confirms them. "+
-			"A task moves at most ten times this many a second.").AtLeast(1)
+		"Most messages that one task holds, from receipt until Kafka confirms them.").AtLeast(1)
 	bytes = c.Int64(&e.maxBytes, bytesKey,
 		"Most bytes that one task holds, from receipt until Kafka confirms them. A larger message is taken alone.").AtLeast(1)
 	c.Int(&e.streams, streamsKey, "Streams that one task opens. Pub/Sub sends up to 10 MB/s on each.").
@@ -99,7 +96,7 @@ func (e *engine) declareShared(c *connect.Config) {
 	c.Millis(&e.ackWait, "shutdown.inflight.ack.timeout.ms",
 		"Milliseconds that a stopping task waits for Pub/Sub to take its last acks.").Default("3000").AtLeast(0)
 	c.Millis(&e.closeWait, "shutdown.terminate.subscriber.timeout.ms",
-		"Milliseconds that it then waits for the subscriber to end, with the connection cut.").Default("6000").AtLeast(0)
+		"Milliseconds that it then waits for its streams and calls to end, with the connection cut.").Default("6000").AtLeast(0)
 }
 
 func (e *engine) path() string {

@@ -6,27 +6,10 @@ import (
 	"sync"
 	"time"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
-	"golang.org/x/sync/semaphore"
-
 	"github.com/penstock-connect/penstock/connect"
 )
 
 const watchInterval = 500 * time.Millisecond
-
-// message is one delivery, from its receipt until it is settled.
-type message struct {
-	*gpubsub.Message
-	identity identity
-	received time.Time
-	size     int64
-	// settled is made, under the tracker's lock, once another copy waits for this one.
-	settled chan struct{}
-
-	// Guarded by the task's lock.
-	unsettled                 int // records
-	failed, expired, finished bool
-}
 
 // task holds messages from receipt to settlement.
 //
@@ -43,12 +26,15 @@ type task struct {
 	health    health
 	counts    counts
 
-	messageRoom, byteRoom *semaphore.Weighted
-	wake                  chan struct{} // tells Poll of a message or an error
-	release               func()        // stops the watchdog and lets go of the tracker
-	unpacking             unpacking     // belongs to Poll
+	wake      chan struct{} // tells Poll of a message or an error
+	release   func()        // stops the watchdog and lets go of the tracker
+	unpacking unpacking     // belongs to Poll
+
+	// door is held by whoever waits for room, so that small messages do not starve a large one.
+	door sync.Mutex
 
 	mu             sync.Mutex
+	roomFreed      sync.Cond // also told when the session stops
 	session        *session
 	queued, polled []*message // oldest first
 	held, bytes    int64
@@ -61,11 +47,10 @@ type task struct {
 func startTask(e *engine, env connect.Env, dial dialer, shared *tracker, book *ledger, releaseTracker func()) *task {
 	t := &task{
 		engine: e, log: env.Log, dial: dial, partition: e.partition(), tracker: shared, ledger: book,
-		health:      health{report: env.Trouble, streams: map[*stream]error{}},
-		messageRoom: semaphore.NewWeighted(e.maxMessages),
-		byteRoom:    semaphore.NewWeighted(e.maxBytes),
-		wake:        make(chan struct{}, 1),
+		health: health{report: env.Trouble, streams: map[*stream]error{}},
+		wake:   make(chan struct{}, 1),
 	}
+	t.roomFreed.L = &t.mu
 	ctx, stopWatching := context.WithCancel(context.Background())
 	t.release = sync.OnceFunc(func() {
 		stopWatching()
@@ -75,79 +60,11 @@ func startTask(e *engine, env connect.Env, dial dialer, shared *tracker, book *l
 	return t
 }
 
-// admit is the subscriber's callback. An ordering key's next message waits
-// for it to return, which is as soon as this one is queued.
-func (t *task) admit(s *session, delivery *gpubsub.Message) {
-	m := &message{Message: delivery, received: time.Now(), size: int64(len(delivery.Data))}
-	m.identity = t.identify(m.ID, m.PublishTime, m.Attributes)
-	for name, value := range m.Attributes {
-		m.size += int64(len(name) + len(value))
-	}
-	t.counts.received.Add(1)
-	if t.claim(s, m) && !t.enqueue(s, m) {
-		t.tracker.release(m, false, m.received)
-		t.nack(m)
-	}
-}
-
-// claim reports whether m is to be written; if not, it has acked or nacked it.
-// A copy of a message in flight keeps its lease and waits for the outcome.
-func (t *task) claim(s *session, m *message) bool {
-	for {
-		delivered, settled := t.tracker.claim(m)
-		if delivered {
-			t.counts.suppressed.Add(1)
-			m.Ack()
-		}
-		if settled == nil {
-			return !delivered
-		}
-		select {
-		case <-settled:
-		case <-s.severed.Done():
-			t.nack(m)
-			return false
-		}
-	}
-}
-
-// enqueue waits for room, and reports false if the session stops first.
-func (t *task) enqueue(s *session, m *message) bool {
-	if t.messageRoom.Acquire(s.stopping, 1) != nil {
-		return false
-	}
-	if t.byteRoom.Acquire(s.stopping, min(m.size, t.maxBytes)) != nil {
-		t.messageRoom.Release(1)
-		return false
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if s.stopping.Err() != nil {
-		t.freeRoom(m)
-		return false
-	}
-	t.held, t.bytes = t.held+1, t.bytes+m.size
-	if t.queued = append(t.queued, m); len(t.queued) == 1 {
-		t.wakePoll()
-	}
-	return true
-}
-
-func (t *task) freeRoom(m *message) {
-	t.byteRoom.Release(min(m.size, t.maxBytes))
-	t.messageRoom.Release(1)
-}
-
-func (t *task) wakePoll() {
-	select {
-	case t.wake <- struct{}{}:
-	default:
-	}
-}
+func (t *task) wakePoll() { nudge(t.wake) }
 
 func (t *task) nack(m *message) {
 	t.counts.nacks.Add(1)
-	m.Nack()
+	m.leases.nack(m)
 }
 
 // Settle acks each message whose records are all done, and nacks the others.
@@ -195,17 +112,18 @@ func (t *task) finish(m *message, now time.Time) {
 		}
 		t.nack(m)
 	default:
-		m.Ack()
+		m.leases.ack(m)
 	}
-	m.finished = true
+	m.finished, m.content = true, content{} // the rest of its response keeps m alive
 	t.held, t.bytes = t.held-1, t.bytes-m.size
-	t.freeRoom(m)
+	t.roomFreed.Signal()
 }
 
 // interrupt stops the session and gives back what was not polled.
 func (t *task) interrupt(now time.Time) {
 	if t.session != nil {
 		t.session.stop()
+		t.roomFreed.Signal()
 	}
 	for _, m := range t.queued {
 		m.failed = true

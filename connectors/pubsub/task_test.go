@@ -70,7 +70,7 @@ func TestCleanStopsUnderLoadRepeatNothing(t *testing.T) {
 
 func TestLeaseIsKeptUntilTheAck(t *testing.T) {
 	t.Parallel()
-	f := newFixture(t, plain)
+	f := newFixture(t, plain, settings{"max.ack.deadline.sec": "10"})
 	f.sendNumbered(1, "")
 	r := f.open()
 	records := r.poll(1)
@@ -280,7 +280,7 @@ func TestFlowControlHoldsUntilSettlement(t *testing.T) {
 			f.send(slices.Repeat([]pubsubfake.Message{{Data: make([]byte, 100)}}, 30)...)
 			r := f.open()
 			held := r.poll(10)
-			r.pollNothingUntil("callbacks that wait for room", r.reaches(receivedMetric, 20))
+			r.pollNothingUntil("messages that wait for room", r.reaches(receivedMetric, 20))
 			equal(t, "outstanding", r.metric(messagesMetric), 10)
 			r.settleAs(connect.Written, held)
 			r.settleAs(connect.Written, r.poll(10))

@@ -90,10 +90,10 @@ func (t *tracker) release(m *message, delivered bool, now time.Time) {
 	}
 }
 
-func (t *tracker) acked(ids []identity, confirmed bool) {
+func (t *tracker) acked(messages []*message, confirmed bool) {
 	t.locked(func() {
-		for _, id := range ids {
-			t.history.acked(id, confirmed)
+		for _, m := range messages {
+			t.history.acked(m.identity, confirmed)
 		}
 	})
 }

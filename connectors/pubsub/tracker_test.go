@@ -14,7 +14,7 @@ func TestAWindowOutlastsAStopButNotADeletion(t *testing.T) {
 			tracker, release := all.acquire(owner{Connector: name}, limits, false)
 			tracker.release(&message{identity: identity{id: "1"}}, true, time.Now())
 			tracker.release(&message{identity: identity{id: "2"}}, true, time.Now())
-			tracker.acked([]identity{{id: "2"}}, name == "acked")
+			tracker.acked([]*message{{identity: identity{id: "2"}}}, name == "acked")
 			release()
 		}
 		remembered := func(after time.Duration) map[string]int {

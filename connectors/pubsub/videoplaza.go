@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"strings"
 
-	gpubsub "cloud.google.com/go/pubsub/v2"
-
 	"github.com/penstock-connect/penstock/connect"
 )
 
@@ -44,7 +42,7 @@ func (s *videoplazaSource) Declare(c *connect.Config) {
 	c.NoEffect("netty.event.loop.count", "Penstock does not use Netty")
 }
 
-func (s *videoplazaSource) record(m *gpubsub.Message, r *connect.Record) {
+func (s *videoplazaSource) record(m *content, r *connect.Record) {
 	key, ok := m.Attributes[s.keyAttribute]
 	if !ok {
 		key = m.ID
@@ -52,7 +50,7 @@ func (s *videoplazaSource) record(m *gpubsub.Message, r *connect.Record) {
 	r.Key, r.Value, r.Time = connect.Text(key), body(m), epochMillis(m.Attributes[s.timeAttribute], m.PublishTime)
 }
 
-func (s *videoplazaSource) entries(m *gpubsub.Message) (*avroBatch, error) {
+func (s *videoplazaSource) entries(m *content) (*avroBatch, error) {
 	kind, isBatch := m.Attributes[s.batchAttribute]
 	if !isBatch {
 		return nil, nil
