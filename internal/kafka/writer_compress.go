@@ -10,7 +10,6 @@ import (
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/klauspost/compress/zstd"
-	"github.com/pierrec/lz4/v4"
 )
 
 // compressor is what the streaming codecs have in common.
@@ -28,22 +27,19 @@ type compression struct {
 var spareCompressors sync.Map
 
 func (c compression) newCompressor() (compressor, error) {
-	switch c.codec {
-	case sarama.CompressionGZIP:
+	if c.codec == sarama.CompressionGZIP {
 		return gzip.NewWriterLevel(nil, c.level)
-	case sarama.CompressionZSTD:
-		return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(c.level)),
-			zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
-	default:
-		// As Java writes it. The batch has a checksum of its own.
-		writer := lz4.NewWriter(nil)
-		return writer, writer.Apply(lz4.BlockSizeOption(lz4.Block64Kb), lz4.ChecksumOption(false))
 	}
+	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(c.level)),
+		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
 }
 
 func appendCompressed(dst, plain []byte, codec sarama.CompressionCodec, level int) (_ []byte, err error) {
 	if codec == sarama.CompressionSnappy {
 		return append(dst, xerial.Encode(dst[len(dst):], plain)...), nil
+	}
+	if codec == sarama.CompressionLZ4 {
+		return appendLZ4(dst, plain), nil
 	}
 	kind := compression{codec, level}
 	found, ok := spareCompressors.Load(kind)
