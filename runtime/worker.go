@@ -21,10 +21,10 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 	"github.com/penstock-connect/penstock/runtime/internal/logging"
 	"github.com/penstock-connect/penstock/runtime/internal/metrics"
-	"github.com/penstock-connect/penstock/runtime/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
 )

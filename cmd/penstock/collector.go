@@ -20,6 +20,8 @@ const (
 	calmAfter  = 2 * time.Second
 
 	defaultGCPercent = 100
+	// leastGCPercent applies to a large heap. That is mostly buffers, which cost the collector little.
+	leastGCPercent = 50
 	// leastHeap is where Go first collects at its default; it grows with the percentage.
 	leastHeap = 4 << 20
 )
@@ -32,6 +34,8 @@ func paceCollector(ctx context.Context) {
 		return
 	}
 	collected, cycles := make(chan struct{}, 1), 0
+	// The live heap swings, and a percentage made for a trough would overshoot at the next crest.
+	var crest uint64
 	for armed := false; ; {
 		if !armed { // this is garbage at once, and so tells of the next collection
 			runtime.AddCleanup(new(*byte), func(struct{}) { collected <- struct{}{} }, struct{}{})
@@ -45,7 +49,8 @@ func paceCollector(ctx context.Context) {
 			return
 		case <-collected:
 			if armed, cycles = false, cycles+1; cycles >= busyCycles {
-				debug.SetGCPercent(percentForHeadroom(liveHeap()))
+				crest = max(liveHeap(), crest-crest/16)
+				debug.SetGCPercent(percentForHeadroom(crest))
 			}
 		case <-calm:
 			if cycles >= busyCycles {
@@ -59,7 +64,7 @@ func paceCollector(ctx context.Context) {
 }
 
 func percentForHeadroom(live uint64) int {
-	return max(defaultGCPercent, int(defaultGCPercent*headroom/max(live, leastHeap)))
+	return max(leastGCPercent, int(defaultGCPercent*headroom/max(live, leastHeap)))
 }
 
 func liveHeap() uint64 {

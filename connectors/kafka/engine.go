@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // Settings that Plan gives a task, under "task.". The first two are MirrorMaker's.
@@ -128,12 +129,7 @@ func (e *engine) discover(ctx context.Context, l *link) (topics []kafka.Topic, e
 	if err != nil {
 		return nil, err
 	}
-	if e.match == nil {
-		topics, err = l.source.TopicsNamed(ctx, e.names)
-	} else {
-		topics, err = l.source.Topics(ctx)
-	}
-	if err != nil {
+	if topics, err = l.candidates(ctx); err != nil {
 		return nil, fmt.Errorf("listing the source's topics: %w", err)
 	}
 	var read []kafka.Topic
@@ -275,13 +271,10 @@ func (e *engine) AwaitChange(ctx context.Context, env connect.Env) error {
 		return err
 	}
 	defer l.close()
-	ticker := time.NewTicker(e.client.RefreshInterval(e.refresh))
-	defer ticker.Stop()
+	l.routine = true
 	for reported := ""; ; {
-		select {
-		case <-ctx.Done():
+		if !signal.Sleep(ctx, time.Until(signal.NextBeat(time.Now(), e.client.RefreshInterval(e.refresh)))) {
 			return ctx.Err()
-		case <-ticker.C:
 		}
 		switch topics, err := e.discover(ctx, l); {
 		case err == nil && !slices.Equal(e.partitions(topics), e.planned):

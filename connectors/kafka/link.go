@@ -19,6 +19,7 @@ type link struct {
 	releases            []func()
 
 	compared, same bool
+	routine        bool // its looks at topics can wait to share a request
 }
 
 func (e *engine) link(env connect.Env) (*link, error) {
@@ -49,6 +50,19 @@ func (l *link) close() {
 	for _, release := range l.releases {
 		release()
 	}
+}
+
+// candidates lists the source topics that the connector names, or all if it has a pattern.
+func (l *link) candidates(ctx context.Context) ([]kafka.Topic, error) {
+	switch {
+	case l.routine && l.match != nil:
+		return l.source.RecheckTopics(ctx, nil)
+	case l.routine:
+		return l.source.RecheckTopics(ctx, l.names)
+	case l.match != nil:
+		return l.source.Topics(ctx)
+	}
+	return l.source.TopicsNamed(ctx, l.names)
 }
 
 // local returns the Env if the source is the worker's own cluster, whatever

@@ -33,6 +33,7 @@ func weight(m *message) int64 {
 
 // admit leases a response's messages and queues them for Poll, as room allows.
 func (s *session) admit(messages []message) {
+	s.receive(messages)
 	s.leases.hold(messages)
 	s.task.counts.received.Add(int64(len(messages)))
 	for i := range messages {

@@ -60,8 +60,9 @@ func (b *avroBatch) size() int { return len(b.in.rest) }
 // next returns an entry, whose attributes are valid until the next call.
 func (b *avroBatch) next() *content {
 	b.left--
-	clear(b.entry.Attributes)
-	b.entry.Data = b.in.entry(b.fields, func(name, value []byte) { b.entry.Attributes[string(name)] = string(value) })
+	list := b.entry.Attributes[:0]
+	b.entry.Data = b.in.entry(b.fields, func(name, value []byte) { list = append(list, attribute{string(name), string(value)}) })
+	b.entry.Attributes = list.tidied()
 	return &b.entry
 }
 
@@ -87,7 +88,7 @@ func (r *avroReader) open(container []byte) (*avroBatch, error) {
 	if err := r.useSchema(schema); err != nil {
 		return nil, err
 	}
-	batch := &avroBatch{fields: r.fields, entry: content{Attributes: map[string]string{}}}
+	batch := &avroBatch{fields: r.fields}
 	for len(in.rest) > 0 {
 		count, block := in.long(), in.bytes()
 		if !bytes.Equal(in.fixed(avroSyncBytes), sync) || in.damaged {

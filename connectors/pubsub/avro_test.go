@@ -113,7 +113,7 @@ func TestSchemasOfBatches(t *testing.T) {
 		{"name":"attributes","type":[{"type":"map","values":"string"},"null"]},{"name":"data","type":"bytes"}]}`, ocf.Null, threeEntries...))
 	must(t, err)
 	first := batch.next()
-	equal(t, "fields in another order", []any{string(first.Data), first.Attributes}, []any{"a", *threeEntries[0].Attributes})
+	equal(t, "fields in another order", []any{string(first.Data), first.Attributes}, []any{"a", delivery("", *threeEntries[0].Attributes).Attributes})
 	for _, schema := range []string{`"string"`, `{"type":"record","name":"R","fields":[]}`, `{"type":"record","name":"R","fields":[{"name":"data","type":"int"}]}`} {
 		_, err = reader.open(container(t, schema, ocf.Null))
 		mentions(t, err, "schema")

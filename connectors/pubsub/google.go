@@ -80,20 +80,20 @@ func (s *googleSource) declareRecord(c *connect.Config) {
 }
 
 func (s *googleSource) record(m *content, r *connect.Record) {
-	key, hasKey := m.Attributes[s.keyAttribute]
+	key, hasKey := m.Attributes.lookup(s.keyAttribute)
 	if s.keyAttribute == orderingKeyName {
 		key, hasKey = m.OrderingKey, true
 	}
 	if r.Key.Schema = connect.OptionalString; hasKey {
 		r.Key = connect.Text(key)
 	}
-	r.Value, r.Time = body(m), epochMillis(m.Attributes[s.timeAttribute], m.PublishTime)
+	r.Value, r.Time = body(m), epochMillis(m.Attributes.get(s.timeAttribute), m.PublishTime)
 	r.Partition, r.HasPartition = s.choosePartition(m, key)
 
 	// The timestamp attribute is kept too, but only beside some other.
 	withOrderingKey, others := s.keepOrderingKey && m.OrderingKey != "", false
-	for name := range m.Attributes {
-		others = others || name != s.keyAttribute && name != s.timeAttribute
+	for _, a := range m.Attributes {
+		others = others || a.name != s.keyAttribute && a.name != s.timeAttribute
 	}
 	if !others && !withOrderingKey {
 		return
@@ -144,7 +144,7 @@ func (s *googleSource) structSchema(attributes []connect.Header) *connect.Schema
 	}
 	schema := &connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{{Name: bodyField, Schema: requiredBytes}}}
 	for _, attribute := range attributes {
-		name := attribute.Name
+		name := strings.Clone(attribute.Name) // it outlives its response
 		for slices.ContainsFunc(schema.Fields, func(f connect.SchemaField) bool { return f.Name == name }) {
 			name += "_"
 		}

@@ -26,6 +26,8 @@ const patience = 60 * time.Second
 func TestMain(m *testing.M) {
 	_ = os.Unsetenv(emulatorVariable)
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent(),
+		// Google's client, which one test compares with, notices the end of a stream only within 10 s.
+		goleak.IgnoreTopFunction("cloud.google.com/go/pubsub/v2.(*messageIterator).streamKeepAliveHandler"),
 		// The Kafka client's metrics library starts one for the whole process.
 		goleak.IgnoreTopFunction("github.com/rcrowley/go-metrics.(*meterArbiter).tick"))
 }

@@ -8,6 +8,8 @@ import (
 
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
+
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const (
@@ -31,10 +33,7 @@ func passing(err error) bool {
 // pauseAfter waits longer the more failures there were, or until ctx ends.
 func pauseAfter(ctx context.Context, failures int) {
 	pause := min(firstRetryPause<<min(failures-1, 10), longestRetryPause)
-	select {
-	case <-time.After(pause/2 + rand.N(pause/2)):
-	case <-ctx.Done():
-	}
+	signal.Sleep(ctx, pause/2+rand.N(pause/2))
 }
 
 // health merges the troubles of a task's streams and acks into one report.

@@ -2,8 +2,11 @@ package pubsub
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const (
@@ -26,25 +29,30 @@ type leases struct {
 	engine      *engine
 	woken, rush chan struct{}
 
-	mu       sync.Mutex
-	held     map[*message]time.Time // until its next renewal
-	next     round
-	ackBytes int64
-	closed   bool
+	mu        sync.Mutex
+	responses [][]message // those with a leased message, as of the last round
+	held      int         // leased messages
+	next      round
+	ackBytes  int64
+	closed    bool
 }
 
 func newLeases(e *engine) *leases {
-	return &leases{engine: e, woken: make(chan struct{}, 1), rush: make(chan struct{}, 1), held: map[*message]time.Time{}}
+	return &leases{engine: e, woken: make(chan struct{}, 1), rush: make(chan struct{}, 1)}
 }
 
-// hold has the next round renew the messages, whose leases began when Pub/Sub sent them.
+// hold soon renews a response's leases, since they began when Pub/Sub sent it.
 func (l *leases) hold(messages []message) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for i := range messages {
-		l.held[&messages[i]] = time.Time{}
+		// Most are acked before this, and need no renewal.
+		messages[i].leased, messages[i].renewAt = true, messages[i].received.Add(roundInterval)
 	}
-	nudge(l.woken)
+	if l.held += len(messages); len(messages) > 0 {
+		l.responses = append(l.responses, messages)
+	}
+	signal.Ring(l.woken)
 }
 
 func (l *leases) ack(m *message) {
@@ -52,7 +60,7 @@ func (l *leases) ack(m *message) {
 	defer l.mu.Unlock()
 	l.next.acks, l.ackBytes = append(l.next.acks, m), l.ackBytes+m.size
 	if int64(len(l.next.acks)) >= l.engine.maxMessages/earlyRoundShare || l.ackBytes >= l.engine.maxBytes/earlyRoundShare {
-		nudge(l.rush)
+		signal.Ring(l.rush)
 	}
 	l.end(m)
 }
@@ -65,7 +73,10 @@ func (l *leases) nack(m *message) {
 }
 
 func (l *leases) end(m *message) {
-	if delete(l.held, m); len(l.held) == 0 {
+	if m.leased {
+		m.leased, l.held = false, l.held-1
+	}
+	if l.held == 0 {
 		l.noteChange()
 	}
 }
@@ -79,8 +90,8 @@ func (l *leases) close() {
 }
 
 func (l *leases) noteChange() {
-	if nudge(l.woken); l.closed && len(l.held) == 0 {
-		nudge(l.rush)
+	if signal.Ring(l.woken); l.closed && l.held == 0 {
+		signal.Ring(l.rush)
 	}
 }
 
@@ -88,7 +99,7 @@ func (l *leases) noteChange() {
 func (l *leases) awaitRound(ctx context.Context) bool {
 	for ctx.Err() == nil {
 		l.mu.Lock()
-		idle, closed := len(l.held)+len(l.next.acks)+len(l.next.nacks) == 0, l.closed
+		idle, closed := l.held+len(l.next.acks)+len(l.next.nacks) == 0, l.closed
 		l.mu.Unlock()
 		switch {
 		case idle && closed:
@@ -121,22 +132,22 @@ func (l *leases) nextRound(now time.Time) round {
 	case <-l.rush:
 	default:
 	}
-	for m, renewAt := range l.held {
-		switch age := now.Sub(m.received); {
-		case age >= l.engine.deadlines.extension:
-			delete(l.held, m)
-		case age >= roundInterval && !now.Before(renewAt): // most are acked younger
-			l.held[m] = now.Add(l.engine.leaseLength / renewalsPerLease)
-			due.renewals = append(due.renewals, m)
+	l.responses = slices.DeleteFunc(l.responses, func(messages []message) (over bool) {
+		over = true
+		for i := range messages {
+			switch m := &messages[i]; {
+			case !m.leased:
+				continue
+			case now.Before(m.renewAt):
+			case now.Sub(m.received) >= l.engine.deadlines.extension:
+				l.end(m)
+				continue
+			default:
+				m.renewAt, due.renewals = now.Add(l.engine.leaseLength/renewalsPerLease), append(due.renewals, m)
+			}
+			over = false
 		}
-	}
+		return over
+	})
 	return due
-}
-
-// nudge wakes the one goroutine that waits on a channel of capacity 1.
-func nudge(waiter chan<- struct{}) {
-	select {
-	case waiter <- struct{}{}:
-	default:
-	}
 }

@@ -236,3 +236,24 @@ func TestDamagedLedgerEntry(t *testing.T) {
 		equal(t, "an ID from before the reset", b.has(old, time.Now()), false)
 	}
 }
+
+func FuzzLedgerEntry(f *testing.F) {
+	const key = `{"connector":"c","subscription":"s","batch":1}`
+	f.Add([]byte(key), []byte(`{"version":1,"first":0,"clock":5,"ids":["8","9"],"published":[1,2],"acked":[1]}`))
+	f.Add([]byte(key), []byte(`{"version":1,"ids":["8"]}`))
+	f.Fuzz(func(t *testing.T, key, value []byte) {
+		l := newLedger("t", owner{"c", "s"}, windowLimits{age: time.Minute, ids: 1}, 1)
+		reader := newLedgerReader(l, slog.New(slog.DiscardHandler))
+		reader.apply(kafka.LogRecord{Key: key, Value: value})
+		if err := reader.finish(true); err != nil {
+			mentions(t, err, "partition 0, offset 0")
+			return
+		}
+		for _, batch := range l.recent.batches {
+			for _, id := range batch.ids {
+				equal(t, "remembered", l.has(id, time.Time{}), true)
+			}
+		}
+		l.retire(make([]connect.Record, 2))
+	})
+}

@@ -1,16 +1,16 @@
 package pubsub
 
 import (
+	"slices"
+	"strings"
 	"time"
-
-	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 )
 
 // content is what a record is made from: a message, or an entry of a batch message.
 type content struct {
 	ID          string
 	Data        []byte
-	Attributes  map[string]string
+	Attributes  attributes
 	PublishTime time.Time
 	OrderingKey string
 }
@@ -26,25 +26,49 @@ type message struct {
 	// settled is made, under the tracker's lock, once another copy waits for this one.
 	settled chan struct{}
 
+	// Guarded by the lock of its leases.
+	leased  bool
+	renewAt time.Time
+
 	// Guarded by the task's lock.
 	unsettled                 int // records
 	failed, expired, finished bool
 }
 
-// messagesOf returns a response's messages, in one allocation.
-func (s *session) messagesOf(response *pb.StreamingPullResponse) []message {
-	now, messages := time.Now(), make([]message, len(response.ReceivedMessages))
-	for i, delivery := range response.ReceivedMessages {
-		sent, m := delivery.GetMessage(), &messages[i]
-		m.content = content{
-			ID: sent.GetMessageId(), Data: sent.GetData(), Attributes: sent.GetAttributes(),
-			PublishTime: sent.GetPublishTime().AsTime(), OrderingKey: sent.GetOrderingKey(),
-		}
-		m.identity = s.task.identify(m.ID, m.PublishTime, m.Attributes)
-		m.received, m.size, m.ackID, m.leases = now, int64(len(m.Data)), delivery.AckId, s.leases
-		for name, value := range m.Attributes {
-			m.size += int64(len(name) + len(value))
+// receive completes the messages of a response.
+func (s *session) receive(messages []message) {
+	now := time.Now()
+	for i := range messages {
+		m := &messages[i]
+		m.identity, m.received, m.leases, m.size = s.task.identify(&m.content), now, s.leases, int64(len(m.Data))
+		for _, a := range m.Attributes {
+			m.size += int64(len(a.name) + len(a.value))
 		}
 	}
-	return messages
+}
+
+type attribute struct{ name, value string }
+
+// attributes are sorted by name, and have each name once.
+type attributes []attribute
+
+// tidied makes attributes of a list in any order. Of equal names, the last counts.
+func (list attributes) tidied() attributes {
+	slices.Reverse(list)
+	slices.SortStableFunc(list, func(a, b attribute) int { return strings.Compare(a.name, b.name) })
+	return slices.CompactFunc(list, func(a, b attribute) bool { return a.name == b.name })
+}
+
+func (list attributes) lookup(name string) (value string, ok bool) {
+	for _, a := range list {
+		if a.name == name {
+			return a.value, true
+		}
+	}
+	return "", false
+}
+
+func (list attributes) get(name string) string {
+	value, _ := list.lookup(name)
+	return value
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 )
 
-const pollBytes = 1 << 20
+const pollBytes = 512 << 10
 
 // unpacking is a batch message whose entries are being polled.
 type unpacking struct {
@@ -102,7 +102,6 @@ func (t *task) take(room int64, first bool) *message {
 func (t *task) begin(m *message, r *connect.Record) bool {
 	t.record(m, &m.content, r)
 	if t.unpack == nil {
-		m.Attributes = nil // the record has what it needs, and the map weighs more than many a message
 		return true
 	}
 	batch, err := t.unpack(&m.content)

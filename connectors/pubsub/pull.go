@@ -44,7 +44,7 @@ func (s *pullSource) Declare(c *connect.Config) {
 	c.String(&s.idAttribute, "id.attribute",
 		"Attribute that identifies a message in place of its ID, so that a publisher's retry writes no second record. "+
 			"Messages with the same value count as one, whatever their data.")
-	s.declareStreaming(c, strconv.Itoa(8<<20))
+	s.declareStreaming(c, strconv.Itoa(4<<20))
 	c.Seconds(&s.leaseLength, "max.ack.deadline.sec",
 		"Seconds for which a lease is taken or renewed at a time, and so how long messages wait after a crash.").
 		Default(strconv.Itoa(int(defaultLeaseLength.Seconds()))).AtLeast(10).AtMost(600)
@@ -117,12 +117,12 @@ func (s *pullSource) Open(ctx context.Context, env connect.Env) (connect.SourceT
 }
 
 func (s *pullSource) record(m *content, r *connect.Record) {
-	key, ok := m.Attributes[s.keyAttribute]
+	key, ok := m.Attributes.lookup(s.keyAttribute)
 	if !ok {
 		key = cmp.Or(m.OrderingKey, m.ID)
 	}
 	r.Key, r.Value, r.Time = connect.Text(key), body(m), m.PublishTime
-	if text, ok := m.Attributes[s.timeAttribute]; ok {
+	if text, ok := m.Attributes.lookup(s.timeAttribute); ok {
 		r.Time = epochMillis(text, rfc3339(text, m.PublishTime))
 	}
 	if s.headers {

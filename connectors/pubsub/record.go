@@ -2,9 +2,7 @@ package pubsub
 
 import (
 	"math"
-	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -38,18 +36,16 @@ func epochMillis(text string, otherwise time.Time) time.Time {
 	return otherwise
 }
 
-// attributeHeaders sorts by name, since attributes have no order.
-func attributeHeaders(attributes map[string]string, except string) []connect.Header {
-	if len(attributes) == 0 {
+func attributeHeaders(list attributes, except string) []connect.Header {
+	if len(list) == 0 {
 		return nil
 	}
-	headers := make([]connect.Header, 0, len(attributes))
-	for name, value := range attributes {
-		if name != except {
-			headers = append(headers, header(name, value))
+	headers := make([]connect.Header, 0, len(list))
+	for _, a := range list {
+		if a.name != except {
+			headers = append(headers, header(a.name, a.value))
 		}
 	}
-	slices.SortFunc(headers, func(a, b connect.Header) int { return strings.Compare(a.Name, b.Name) })
 	return headers
 }
 

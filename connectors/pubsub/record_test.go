@@ -25,8 +25,12 @@ func show(r connect.Record) string {
 	return text
 }
 
-func delivery(orderingKey string, attributes settings) *content {
-	return &content{ID: "17", Data: []byte("hi"), PublishTime: time.UnixMilli(1000), OrderingKey: orderingKey, Attributes: attributes}
+func delivery(orderingKey string, named settings) *content {
+	var list attributes
+	for name, value := range named {
+		list = append(list, attribute{name, value})
+	}
+	return &content{ID: "17", Data: []byte("hi"), PublishTime: time.UnixMilli(1000), OrderingKey: orderingKey, Attributes: list.tidied()}
 }
 
 func shaper(t *testing.T, plugin connect.Plugin, more settings) func(*content) connect.Record {

@@ -10,6 +10,8 @@ import (
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/status"
 )
 
@@ -68,21 +70,22 @@ func (s *stream) attempt() error {
 		case <-ctx.Done():
 		}
 	}()
-	read := func() (*pb.StreamingPullResponse, error) {
+	read := func() (messages []message, err error) {
 		defer time.AfterFunc(longestSilence, end).Stop()
-		return live.Recv()
+		err = live.RecvMsg(&messages)
+		return messages, err
 	}
 
 	opened, stopTiming := time.Now(), after(quietStreamAge+s.doubt, s.working)
-	response, err := read()
+	messages, err := read()
 	stopTiming()
 	s.doubt = 0
 	if lasted := time.Since(opened); err != nil && lasted < routineStreamAge {
 		s.doubt = 2 * lasted
 	}
-	for ; err == nil; response, err = read() {
+	for ; err == nil; messages, err = read() {
 		s.working()
-		s.admit(s.messagesOf(response))
+		s.admit(messages)
 	}
 	return err
 }
@@ -96,11 +99,12 @@ func (s *stream) open(ctx context.Context, cut func()) (pb.Subscriber_StreamingP
 			t.health.setStream(s, pullError(t.path(), errors.New("the endpoint does not answer")))
 		})()
 	}
-	live, err := s.client.StreamingPull(ctx, grpc.MaxCallRecvMsgSize(maxResponseBytes))
+	live, err := s.client.StreamingPull(ctx, grpc.MaxCallRecvMsgSize(maxResponseBytes),
+		grpc.ForceCodecV2(responseCodec{encoding.GetCodecV2(proto.Name)}))
 	if err != nil {
 		return nil, err
 	}
-	_ = live.Send(&pb.StreamingPullRequest{ // Recv gets the error
+	_ = live.Send(&pb.StreamingPullRequest{ // RecvMsg gets the error
 		Subscription: t.path(), ClientId: s.clientID, ProtocolVersion: protocolVersion,
 		StreamAckDeadlineSeconds: int32(t.leaseLength.Seconds()),
 		// The server's limits are for each stream, and the task's for all.
@@ -114,7 +118,7 @@ func pingUntil(ctx context.Context, live pb.Subscriber_StreamingPullClient) {
 	for {
 		select {
 		case <-time.After(pingInterval):
-			_ = live.Send(&pb.StreamingPullRequest{}) // Recv gets the error
+			_ = live.Send(&pb.StreamingPullRequest{}) // RecvMsg gets the error
 		case <-ctx.Done():
 			return
 		}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const watchInterval = 500 * time.Millisecond
@@ -60,7 +61,7 @@ func startTask(e *engine, env connect.Env, dial dialer, shared *tracker, book *l
 	return t
 }
 
-func (t *task) wakePoll() { nudge(t.wake) }
+func (t *task) wakePoll() { signal.Ring(t.wake) }
 
 func (t *task) nack(m *message) {
 	t.counts.nacks.Add(1)

@@ -108,6 +108,20 @@ func TestCopyOfAMessageInFlight(t *testing.T) {
 	}
 }
 
+func TestOnlyItsOwnKeyWaitsBehindACopy(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, plain, settings{"id.attribute": "event"})
+	for _, name := range []string{"a1", "a1", "a2", "b1"} {
+		f.send(pubsubfake.Message{Data: []byte(name), Attributes: settings{"event": name}, OrderingKey: name[:1]})
+	}
+	r := f.open()
+	first := r.poll(2)
+	equal(t, "while a1 is in flight", values(first), []string{"a1", "b1"})
+	r.settleAs(connect.Written, first)
+	equal(t, "after it", values(r.poll(1)), []string{"a2"})
+	equal(t, "suppressed", r.metric(suppressedMetric), 1)
+}
+
 func TestCopyThatReachesAnotherTask(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, plain)
@@ -189,6 +203,19 @@ func TestWindowBounds(t *testing.T) {
 		w.add(id, now)
 	}
 	equal(t, "pushed out, and kept for its failed ack", []bool{w.has(b, now), w.has(a, now)}, []bool{false, true})
+}
+
+func TestWindowKeysTellIDsApart(t *testing.T) {
+	keys := map[windowKey]identity{}
+	for _, id := range []string{"", "0", "7", "07", "+7", "7 ", "m7", "9223372036854775807", "9223372036854775808", "18446744073709551623"} {
+		for _, published := range []int64{byAttribute, 0, 7} {
+			each := identity{id, published}
+			if other, taken := keys[keyOf(each)]; taken {
+				t.Errorf("%v and %v have one key", each, other)
+			}
+			keys[keyOf(each)] = each
+		}
+	}
 }
 
 func TestIDAttributeCoversPublisherRetries(t *testing.T) {

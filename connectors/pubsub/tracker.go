@@ -3,6 +3,7 @@ package pubsub
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"strings"
 	"sync"
 	"time"
 )
@@ -20,16 +21,16 @@ const (
 	digestLength = 2 * sha256.Size
 )
 
-func (e *engine) identify(id string, published time.Time, attributes map[string]string) identity {
-	given := attributes[e.idAttribute]
+func (e *engine) identify(m *content) identity {
+	given := m.Attributes.get(e.idAttribute)
 	switch {
 	case given == "":
-		return identity{id, published.UnixMicro()}
+		return identity{m.ID, m.PublishTime.UnixMicro()}
 	case len(given) >= digestLength:
 		digest := sha256.Sum256([]byte(given))
 		given = hex.EncodeToString(digest[:])
 	}
-	return identity{given, byAttribute}
+	return identity{strings.Clone(given), byAttribute} // it outlives its response
 }
 
 // history remembers delivered messages. Its tracker's lock guards it.

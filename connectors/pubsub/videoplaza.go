@@ -43,15 +43,15 @@ func (s *videoplazaSource) Declare(c *connect.Config) {
 }
 
 func (s *videoplazaSource) record(m *content, r *connect.Record) {
-	key, ok := m.Attributes[s.keyAttribute]
+	key, ok := m.Attributes.lookup(s.keyAttribute)
 	if !ok {
 		key = m.ID
 	}
-	r.Key, r.Value, r.Time = connect.Text(key), body(m), epochMillis(m.Attributes[s.timeAttribute], m.PublishTime)
+	r.Key, r.Value, r.Time = connect.Text(key), body(m), epochMillis(m.Attributes.get(s.timeAttribute), m.PublishTime)
 }
 
 func (s *videoplazaSource) entries(m *content) (*avroBatch, error) {
-	kind, isBatch := m.Attributes[s.batchAttribute]
+	kind, isBatch := m.Attributes.lookup(s.batchAttribute)
 	if !isBatch {
 		return nil, nil
 	}
@@ -62,6 +62,6 @@ func (s *videoplazaSource) entries(m *content) (*avroBatch, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the Avro batch: %w", err)
 	}
-	batch.entry.ID, batch.entry.PublishTime = m.ID, epochMillis(m.Attributes[s.timeAttribute], m.PublishTime)
+	batch.entry.ID, batch.entry.PublishTime = m.ID, epochMillis(m.Attributes.get(s.timeAttribute), m.PublishTime)
 	return batch, nil
 }

@@ -1,6 +1,9 @@
 package pubsub
 
 import (
+	"crypto/sha256"
+	"encoding/binary"
+	"strconv"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -12,8 +15,24 @@ type windowLimits struct {
 	ids int
 }
 
+// windowKey is an identity with no pointer for the collector to follow. Pub/Sub's
+// own IDs are numbers and fit exactly; any other is kept as a digest.
+type windowKey struct {
+	high, low uint64 // the top bit of high marks a digest
+}
+
+func keyOf(id identity) windowKey {
+	if id.id != "" && id.id[0] >= '1' && id.id[0] <= '9' {
+		if number, err := strconv.ParseUint(id.id, 10, 63); err == nil {
+			return windowKey{number, uint64(id.published)}
+		}
+	}
+	digest := sha256.Sum256(append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+digestLength), uint64(id.published)), id.id...))
+	return windowKey{binary.BigEndian.Uint64(digest[:]) | 1<<63, binary.BigEndian.Uint64(digest[8:])}
+}
+
 // lastSeen maps a message to when it was last seen, counted from the window's start.
-type lastSeen = simplelru.LRU[identity, time.Duration]
+type lastSeen = simplelru.LRU[windowKey, time.Duration]
 
 // window is the history of an at-least-once connector. Messages whose acks
 // failed are kept apart: they are sure to come again, perhaps only after a
@@ -27,8 +46,8 @@ type window struct {
 func newWindow(limits windowLimits) *window {
 	w := &window{start: time.Now(), age: limits.age}
 	// Only a size below 1 is an error, and the setting cannot be.
-	w.delivered, _ = simplelru.NewLRU[identity, time.Duration](limits.ids, nil)
-	w.unacked, _ = simplelru.NewLRU[identity, time.Duration](limits.ids, nil)
+	w.delivered, _ = simplelru.NewLRU[windowKey, time.Duration](limits.ids, nil)
+	w.unacked, _ = simplelru.NewLRU[windowKey, time.Duration](limits.ids, nil)
 	return w
 }
 
@@ -39,8 +58,9 @@ func (w *window) setLimits(limits windowLimits) {
 }
 
 func (w *window) has(id identity, now time.Time) bool {
+	key := keyOf(id)
 	for _, ids := range [...]*lastSeen{w.delivered, w.unacked} {
-		if seen, ok := ids.Peek(id); ok && !w.expired(seen, now) {
+		if seen, ok := ids.Peek(key); ok && !w.expired(seen, now) {
 			w.add(id, now)
 			return true
 		}
@@ -48,13 +68,13 @@ func (w *window) has(id identity, now time.Time) bool {
 	return false
 }
 
-func (w *window) add(id identity, now time.Time) { w.delivered.Add(id, now.Sub(w.start)) }
+func (w *window) add(id identity, now time.Time) { w.delivered.Add(keyOf(id), now.Sub(w.start)) }
 
 func (w *window) acked(id identity, confirmed bool) {
-	if confirmed {
-		w.unacked.Remove(id)
-	} else {
-		w.unacked.Add(id, time.Since(w.start))
+	if !confirmed {
+		w.unacked.Add(keyOf(id), time.Since(w.start))
+	} else if w.unacked.Len() > 0 {
+		w.unacked.Remove(keyOf(id))
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // TopicSpec describes a topic to create. -1 asks for the broker's default.
@@ -90,7 +91,7 @@ func (c *Client) awaitPartitions(ctx context.Context, name string, least int) er
 		if !connect.IsRetriable(err) {
 			return err
 		}
-		if !pause(ctx, delay) {
+		if !signal.Sleep(ctx, delay) {
 			return gaveUp(ctx, err)
 		}
 	}

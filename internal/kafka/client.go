@@ -12,6 +12,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const (
@@ -31,6 +32,9 @@ type Client struct {
 	log      *slog.Logger
 	life     context.Context
 	end      context.CancelFunc
+
+	topicChecks gathering[bool, string, *sarama.MetadataResponse] // by whether they ask for all
+	endChecks   gathering[endCheck, TopicPartition, *sarama.OffsetResponse]
 
 	mu        sync.Mutex
 	brokers   map[int32]string // addresses, from the latest metadata
@@ -253,7 +257,7 @@ func briefly(ctx context.Context, attempt func() error) error {
 		if !connect.IsRetriable(err) || settled || silences > 1 || time.Now().After(giveUp) {
 			return err
 		}
-		if !pause(ctx, delay) {
+		if !signal.Sleep(ctx, delay) {
 			return gaveUp(ctx, err)
 		}
 	}
@@ -265,14 +269,4 @@ func gaveUp(ctx context.Context, cause error) error {
 		return cause
 	}
 	return fmt.Errorf("%w: %w", ctx.Err(), cause)
-}
-
-// pause waits, and reports false if ctx ended first.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

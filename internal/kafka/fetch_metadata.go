@@ -3,6 +3,9 @@ package kafka
 import (
 	"context"
 	"errors"
+	"slices"
+
+	"github.com/IBM/sarama"
 )
 
 // TopicsNamed is [Client.Topic] for many topics in one request. It leaves out
@@ -12,8 +15,15 @@ func (c *Client) TopicsNamed(ctx context.Context, names []string) ([]Topic, erro
 	if err != nil {
 		return nil, err
 	}
-	var topics []Topic
+	return namedTopics(reply, names)
+}
+
+func namedTopics(reply *sarama.MetadataResponse, names []string) (topics []Topic, err error) {
+	names = slices.Sorted(slices.Values(names))
 	for _, described := range reply.Topics {
+		if _, wanted := slices.BinarySearch(names, described.Name); !wanted {
+			continue
+		}
 		switch topic, err := topicFrom(described); {
 		case err == nil:
 			topics = append(topics, topic)

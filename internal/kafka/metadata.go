@@ -69,6 +69,10 @@ func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
 	if err != nil {
 		return nil, err
 	}
+	return visibleTopics(reply), nil
+}
+
+func visibleTopics(reply *sarama.MetadataResponse) []Topic {
 	topics := make([]Topic, 0, len(reply.Topics))
 	for _, described := range reply.Topics {
 		if topic, err := topicFrom(described); err == nil {
@@ -76,7 +80,7 @@ func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
 		}
 	}
 	slices.SortFunc(topics, func(a, b Topic) int { return cmp.Compare(a.Name, b.Name) })
-	return topics, nil
+	return topics
 }
 
 // metadata asks any broker about topics: all for nil, none for an empty list.

@@ -61,16 +61,8 @@ func (c *Client) askLeaders(ctx context.Context, topics map[string]Topic, at map
 	var asking sync.WaitGroup
 	var mu sync.Mutex
 	for leader, partitions := range led {
-		request := &sarama.OffsetRequest{Version: 5}
-		if readCommitted {
-			request.IsolationLevel = sarama.ReadCommitted
-		}
-		for _, tp := range partitions {
-			request.AddBlock(tp.Topic, tp.Partition, at[tp], 1)
-		}
 		asking.Go(func() {
-			var reply *sarama.OffsetResponse
-			err := c.askBroker(ctx, leader, func(cn *conn) (err error) { reply, err = cn.GetAvailableOffsets(request); return err })
+			reply, err := c.askLeader(ctx, leader, partitions, func(tp TopicPartition) int64 { return at[tp] }, readCommitted)
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {
@@ -81,6 +73,20 @@ func (c *Client) askLeaders(ctx context.Context, topics map[string]Topic, at map
 	}
 	asking.Wait()
 	return failure
+}
+
+func (c *Client) askLeader(ctx context.Context, leader int32, partitions []TopicPartition, at func(TopicPartition) int64,
+	readCommitted bool,
+) (reply *sarama.OffsetResponse, err error) {
+	request := &sarama.OffsetRequest{Version: 5}
+	if readCommitted {
+		request.IsolationLevel = sarama.ReadCommitted
+	}
+	for _, tp := range partitions {
+		request.AddBlock(tp.Topic, tp.Partition, at(tp), 1)
+	}
+	err = c.askBroker(ctx, leader, func(cn *conn) (err error) { reply, err = cn.GetAvailableOffsets(request); return err })
+	return reply, err
 }
 
 func collectOffsets(reply *sarama.OffsetResponse, partitions []TopicPartition, found map[TopicPartition]int64) (failure error) {

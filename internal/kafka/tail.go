@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const (
@@ -89,10 +90,7 @@ func (t *Tail) round(ctx context.Context, delay time.Duration) {
 	case <-ctx.Done():
 	case <-t.grown:
 	case <-failed:
-		select {
-		case <-ctx.Done():
-		case <-time.After(delay):
-		}
+		signal.Sleep(ctx, delay)
 	}
 }
 
@@ -226,9 +224,7 @@ func (t *Tail) awaitEnds(ctx context.Context) (map[TopicPartition]int64, error) 
 		if ctx.Err() == nil {
 			cause = err
 		}
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
+		if !signal.Sleep(ctx, delay) {
 			return nil, connect.Retriable(fmt.Errorf("%w: %w", ctx.Err(), cmp.Or(cause, t.Trouble(), err)))
 		}
 	}
@@ -243,10 +239,7 @@ func (t *Tail) listEnds(ctx context.Context) (map[TopicPartition]int64, error) {
 	known := len(t.next)
 	t.mu.Unlock()
 	if known > 0 && known < len(topic.Partitions) {
-		select {
-		case t.grown <- struct{}{}:
-		default:
-		}
+		signal.Ring(t.grown)
 	}
 	all := make([]TopicPartition, len(topic.Partitions))
 	for i, p := range topic.Partitions {

@@ -214,14 +214,6 @@ func earlier(a, b time.Time) time.Time {
 	return b
 }
 
-// signal wakes the goroutine that waits on wake, or will next.
-func signal(wake chan struct{}) {
-	select {
-	case wake <- struct{}{}:
-	default:
-	}
-}
-
 // sleep waits for a signal, for d to pass or for the writer to close, with mu
 // released.
 func (w *Writer) sleep(wake chan struct{}, timer *time.Timer, d time.Duration) {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/IBM/sarama"
+
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // lane sends the batches for one broker, one request at a time.
@@ -35,7 +37,7 @@ func (w *Writer) laneTo(broker int32) *lane {
 func (l *lane) add(p *outPartition) {
 	p.state, p.lane = ready, l
 	l.ready = append(l.ready, p)
-	signal(l.wake)
+	signal.Ring(l.wake)
 }
 
 // interrupt ends what the lane is waiting for.

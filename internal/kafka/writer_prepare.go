@@ -8,6 +8,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // preparer gets what parked partitions and held messages lack: metadata, a
@@ -38,7 +39,7 @@ func (w *Writer) prepareSoon(t *outTopic) {
 		return
 	}
 	w.preparer.topics[t] = struct{}{}
-	signal(w.preparer.wake)
+	signal.Ring(w.preparer.wake)
 	if !w.preparer.running {
 		w.preparer.running = true
 		w.running.Go(w.runPreparer)

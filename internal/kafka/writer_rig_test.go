@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/internal/standin"
 )
 
@@ -185,7 +186,7 @@ func (r *writeRig) stall(key kmsg.Key) (arrived chan struct{}, release func()) {
 func (r *writeRig) until(what string, condition func() bool) {
 	r.Helper()
 	for !condition() {
-		if !pause(r.ctx, 5*time.Millisecond) {
+		if !signal.Sleep(r.ctx, 5*time.Millisecond) {
 			r.Fatalf("waited in vain for %s", what)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // stickyBytes is the least that records without a key put in one partition
@@ -121,7 +122,7 @@ func (w *Writer) place(t *outTopic, e entry, now time.Time) {
 	if p.state == resting {
 		w.schedule(p)
 	} else if p.state == ready && w.settings.linger > 0 && p.full() {
-		signal(p.lane.wake)
+		signal.Ring(p.lane.wake)
 	}
 }
 

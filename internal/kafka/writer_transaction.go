@@ -10,6 +10,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // ErrTransactionExpired comes with [ErrFenced] when the transaction had been
@@ -204,7 +205,7 @@ func (w *Writer) persist(ctx context.Context, attempt func(context.Context) erro
 			silence.Stop()
 			report(err, false)
 		}
-		if !pause(ctx, r.due.Sub(now)) {
+		if !signal.Sleep(ctx, r.due.Sub(now)) {
 			return gaveUp(ctx, err)
 		}
 	}

@@ -140,7 +140,7 @@ type Prefetch struct {
 	// Records bounds each consumer's queue. The default is 1500, and a negative
 	// number turns prefetch off.
 	Records int
-	// Bytes bounds the memory of all queues together; the default is 8 MiB.
+	// Bytes bounds the memory of all queues together; the default is 32 MiB.
 	Bytes int64
 }
 
@@ -175,7 +175,7 @@ func (c *Config) check() error {
 
 func (c *Config) fillDefaults() {
 	c.Prefetch.Records = max(cmp.Or(c.Prefetch.Records, 1500), 0)
-	c.Prefetch.Bytes = cmp.Or(c.Prefetch.Bytes, 8<<20)
+	c.Prefetch.Bytes = cmp.Or(c.Prefetch.Bytes, 32<<20)
 	c.Pool.MaxSize = cmp.Or(c.Pool.MaxSize, 32)
 	c.Pool.ExpireAfterAccess = cmp.Or(c.Pool.ExpireAfterAccess, 5*time.Minute)
 	c.PollTimeout = cmp.Or(c.PollTimeout, 2*time.Minute)

@@ -10,7 +10,7 @@ import (
 
 const (
 	// largestReply is the memory that one fetch aims to stay within.
-	largestReply = 4 << 20
+	largestReply = 8 << 20
 	// smallestFetch keeps a guess at a partition's needs from being too tight.
 	smallestFetch = 4 << 10
 	// firstExpansion keeps the first fetches small, until the data's compression is known.

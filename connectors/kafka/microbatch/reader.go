@@ -17,6 +17,7 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/plan"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // Errors of a [Reader], for errors.Is.
@@ -127,12 +128,7 @@ func (r *Reader) fail(err error) {
 
 func (r *Reader) continuous() bool { return r.config.Interval == 0 }
 
-func (r *Reader) signal() {
-	select {
-	case r.wake <- struct{}{}:
-	default:
-	}
-}
+func (r *Reader) signal() { signal.Ring(r.wake) }
 
 // wait lets go of the lock until a signal, or until the deadline if there is one.
 func (r *Reader) wait(ctx context.Context, deadline time.Time) error {
@@ -189,6 +185,8 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 			if err = r.awaitData(ctx, time.Time{}); err != nil {
 				return nil, err
 			}
+		} else {
+			r.due = signal.NextBeat(began, r.config.Interval) // idle readers share their surveys
 		}
 	}
 	return nil, r.err

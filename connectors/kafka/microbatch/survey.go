@@ -5,12 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // surveyRest is the pause after a survey has run out of retries.
@@ -46,16 +48,13 @@ func (s *surveyor) init(r *Reader) {
 // ask requests a survey. The caller holds the lock.
 func (s *surveyor) ask(thorough bool) {
 	s.thorough = s.thorough || thorough
-	select {
-	case s.asked <- struct{}{}:
-	default:
-	}
+	signal.Ring(s.asked)
 }
 
 // first surveys for Open, which needs to know only where to start.
 func (s *surveyor) first(ctx context.Context) error {
 	err := s.survey(ctx, true)
-	for failures := 1; !s.adopted && connect.IsRetriable(err) && failures <= s.config.Retries && sleep(ctx, backoff(failures)); failures++ {
+	for failures := 1; !s.adopted && connect.IsRetriable(err) && failures <= s.config.Retries && signal.Sleep(ctx, backoff(failures)); failures++ {
 		err = s.survey(ctx, true)
 	}
 	if !s.adopted || !connect.IsRetriable(err) {
@@ -68,24 +67,27 @@ func (s *surveyor) first(ctx context.Context) error {
 }
 
 func (s *surveyor) run(ctx context.Context) {
-	interval := s.settings.RefreshInterval(s.config.RefreshInterval)
 	for failures := 0; ctx.Err() == nil; {
 		if failures == 0 {
 			select {
 			case <-s.asked:
-			case <-time.After(interval - time.Since(s.refreshed)):
+			case <-time.After(time.Until(s.refreshDue())):
 			case <-ctx.Done():
 				return
 			}
 		}
-		if s.attempt(ctx, failures > 0 || time.Since(s.refreshed) >= interval, failures >= s.config.Retries) {
+		if s.attempt(ctx, failures > 0, failures >= s.config.Retries) {
 			failures = 0
 		} else if failures++; failures <= s.config.Retries {
-			sleep(ctx, backoff(failures))
+			signal.Sleep(ctx, backoff(failures))
 		} else {
-			sleep(ctx, surveyRest)
+			signal.Sleep(ctx, surveyRest)
 		}
 	}
+}
+
+func (s *surveyor) refreshDue() time.Time {
+	return signal.NextBeat(s.refreshed, s.settings.RefreshInterval(s.config.RefreshInterval))
 }
 
 // attempt surveys once and reports whether that worked. Even a failure lets a
@@ -117,14 +119,8 @@ func (s *surveyor) attempt(ctx context.Context, thorough, lastRetry bool) bool {
 }
 
 func (s *surveyor) survey(ctx context.Context, thorough bool) error {
-	// While no end moves, one request is enough.
-	if s.idle && !thorough {
-		ends, err := s.client.EndOffsets(ctx, s.topics, slices.Collect(maps.Keys(s.known)), s.settings.ReadCommitted())
-		s.mu.Lock()
-		s.idle = err == nil && !slices.ContainsFunc(s.partitions, func(p *partition) bool { return ends[p.name] != p.end })
-		if s.mu.Unlock(); s.idle {
-			return nil
-		}
+	if s.idle && !thorough && s.stillIdle(ctx) {
+		return nil
 	}
 	s.idle = false
 	if err := s.readMetadata(ctx); err != nil {
@@ -142,22 +138,45 @@ func (s *surveyor) survey(ctx context.Context, thorough bool) error {
 	return passing
 }
 
+// stillIdle reports whether nothing has changed, by requests that idle readers share.
+func (s *surveyor) stillIdle(ctx context.Context) bool {
+	if !time.Now().Before(s.refreshDue()) {
+		topics, err := s.client.RecheckTopics(ctx, s.config.Subscription.topics)
+		if err != nil || !reflect.DeepEqual(s.subscribed(topics), s.topics) {
+			return false
+		}
+		s.refreshed = time.Now()
+	}
+	ends := make(map[kafka.TopicPartition]int64, len(s.partitions))
+	s.mu.Lock()
+	for _, p := range s.partitions {
+		ends[p.name] = p.end
+	}
+	s.mu.Unlock()
+	return s.client.StillEndAt(ctx, s.topics, ends, s.settings.ReadCommitted())
+}
+
 func (s *surveyor) readMetadata(ctx context.Context) (err error) {
 	var topics []kafka.Topic
-	if match := s.config.Subscription.match; match != nil {
+	if s.config.Subscription.match != nil {
 		topics, err = s.client.Topics(ctx)
-		topics = slices.DeleteFunc(topics, func(t kafka.Topic) bool { return origin.IsInternal(t) || !match(t.Name) })
 	} else {
 		topics, err = s.client.TopicsNamed(ctx, s.config.Subscription.topics)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		s.topics, s.refreshed = s.subscribed(topics), time.Now()
 	}
-	s.topics, s.refreshed = make(map[string]kafka.Topic, len(topics)), time.Now()
+	return err
+}
+
+func (s *surveyor) subscribed(topics []kafka.Topic) map[string]kafka.Topic {
+	byName := map[string]kafka.Topic{}
 	for _, topic := range topics {
-		s.topics[topic.Name] = topic
+		if match := s.config.Subscription.match; match == nil || !origin.IsInternal(topic) && match(topic.Name) {
+			byName[topic.Name] = topic
+		}
 	}
-	return nil
+	return byName
 }
 
 func (s *surveyor) exists(tp kafka.TopicPartition) bool {
@@ -322,14 +341,4 @@ func (s *surveyor) findEnds(ctx context.Context) error {
 		p.end = max(p.end, end)
 	}
 	return err
-}
-
-// sleep waits, and reports false if ctx ended first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/types/known/emptypb"
+
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 type subscriberService struct {
@@ -221,10 +223,7 @@ func (s *subscriberService) readStream(stream pb.Subscriber_StreamingPullServer,
 			return err
 		}
 		if first.ProtocolVersion >= 1 {
-			select {
-			case pings <- struct{}{}:
-			default:
-			}
+			signal.Ring(pings)
 		}
 	}
 }

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // One response holds at most this much, or one larger message.
@@ -252,10 +254,7 @@ func (s *subscription) replay() {
 
 func (s *subscription) wakeStreams() {
 	for p := range s.streams {
-		select {
-		case p.wake <- struct{}{}:
-		default:
-		}
+		signal.Ring(p.wake)
 	}
 }
 

@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
-	"github.com/penstock-connect/penstock/runtime/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 

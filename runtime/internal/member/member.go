@@ -19,8 +19,8 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/assign"
-	"github.com/penstock-connect/penstock/runtime/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -120,10 +120,7 @@ func (m *Member) View() View {
 // after the call began, and with it for all that the View then says.
 func (m *Member) Confirm(ctx context.Context) error {
 	asked := time.Now()
-	select {
-	case m.nudge <- struct{}{}:
-	default:
-	}
+	signal.Ring(m.nudge)
 	err := m.Changed.Await(ctx, func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
-	"github.com/penstock-connect/penstock/runtime/internal/signal"
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/runtime/internal/signal"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const (
@@ -135,9 +135,4 @@ type bell chan struct{}
 
 func newBell() bell { return make(bell, 1) }
 
-func (b bell) ring() {
-	select {
-	case b <- struct{}{}:
-	default:
-	}
-}
+func (b bell) ring() { signal.Ring(b) }

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/runtime/internal/signal"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const emptyPollRest = 10 * time.Millisecond

@@ -8,7 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	"github.com/penstock-connect/penstock/runtime/internal/signal"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // setback is a passing fault that left records unwritten.

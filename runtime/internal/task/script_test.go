@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/runtime/internal/signal"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // script is a source that gives the records it is fed, and checks that the

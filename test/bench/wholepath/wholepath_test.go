@@ -31,8 +31,8 @@ func BenchmarkPubSubToKafka(b *testing.B) {
 }
 
 func TestAllocationsPerRecord(t *testing.T) {
-	// Google's client and gRPC make about 24.
-	const records, most = 20_000, 34
+	// A message's two IDs and its place in the window make three.
+	const records, most = 20_000, 5
 	s := startPath(t)
 	s.deliver(t, records, 100)
 	_, allocations := cost(t, func() { s.deliver(t, records, 100) })

@@ -1,5 +1,5 @@
-// Package signal has the two ways the worker's goroutines wait: for a change,
-// and for a passing fault to pass.
+// Package signal has the ways in which goroutines wait: for a change, for a
+// time, and for a passing fault to pass.
 package signal
 
 import (
@@ -50,6 +50,20 @@ func (c *Change) Await(ctx context.Context, done func() bool) error {
 	}
 }
 
+// Ring wakes the one goroutine that waits, or next will, on a channel of capacity 1.
+func Ring(waiter chan<- struct{}) {
+	select {
+	case waiter <- struct{}{}:
+	default:
+	}
+}
+
+// NextBeat returns the first multiple of period after t. Routine work that waits
+// for it falls into step, and can share wake-ups and requests.
+func NextBeat(t time.Time, period time.Duration) time.Time {
+	return t.Add(period - t.Sub(t.Truncate(period))) // Add keeps the monotonic clock
+}
+
 const (
 	firstBackoff   = 50 * time.Millisecond
 	longestBackoff = 3 * time.Second
@@ -61,8 +75,13 @@ type Backoff struct{ last time.Duration }
 // Wait sleeps twice as long as last time, and reports whether ctx still lives.
 func (b *Backoff) Wait(ctx context.Context) bool {
 	b.last = min(max(2*b.last, firstBackoff), longestBackoff)
+	return Sleep(ctx, b.last)
+}
+
+// Sleep waits, and reports whether ctx still lives.
+func Sleep(ctx context.Context, d time.Duration) bool {
 	select {
-	case <-time.After(b.last):
+	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil

@@ -1,0 +1,154 @@
+package pubsub
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+	"unsafe"
+
+	"google.golang.org/grpc/encoding"
+	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/encoding/protowire"
+)
+
+// Field numbers of google.pubsub.v1.
+const (
+	responseMessages = 1
+
+	receivedAckID, receivedMessage = 1, 2
+
+	messageData, messageAttributes, messageID, messagePublishTime, messageOrderingKey = 1, 2, 3, 4, 5
+
+	attributeName, attributeValue = 1, 2
+	timeSeconds, timeNanos        = 1, 2
+)
+
+// responseCodec reads a StreamingPullResponse into a *[]message, whose data and
+// attributes share one buffer. The generated decoder allocates a dozen times
+// for each message.
+type responseCodec struct{ encoding.CodecV2 }
+
+// Name is empty to leave the request's content type as other clients send it.
+func (responseCodec) Name() string { return "" }
+
+func (responseCodec) Unmarshal(data mem.BufferSlice, into any) (err error) {
+	messages, ok := into.(*[]message)
+	if !ok {
+		return fmt.Errorf("cannot decode a response into %T", into)
+	}
+	*messages, err = decodeResponse(data.Materialize())
+	return err
+}
+
+func decodeResponse(response []byte) ([]message, error) {
+	var d decoder
+	count := 0
+	for f := d.fields(response); f.next(); {
+		if f.is(responseMessages) {
+			count++
+		}
+	}
+	messages := make([]message, 0, count)
+	for f := d.fields(response); f.next(); {
+		if f.is(responseMessages) {
+			messages = messages[:len(messages)+1]
+			d.delivery(f.bytes, &messages[len(messages)-1])
+		}
+	}
+	if d.damaged {
+		return nil, errors.New("the response is not valid protobuf")
+	}
+	return messages, nil
+}
+
+type decoder struct {
+	attributes attributes // backs those of the messages
+	damaged    bool
+}
+
+// delivery copies the two IDs, which outlive the rest.
+func (d *decoder) delivery(encoded []byte, m *message) {
+	var published [timeNanos + 1]int64
+	first := len(d.attributes)
+	for outer := d.fields(encoded); outer.next(); {
+		if outer.is(receivedAckID) {
+			m.ackID = strings.Clone(outer.text())
+		}
+		for f := d.fields(outer.bytes); outer.is(receivedMessage) && f.next(); {
+			switch {
+			case f.is(messageData):
+				m.Data = f.bytes
+			case f.is(messageAttributes):
+				d.attributes = append(d.attributes, d.attribute(f.bytes))
+			case f.is(messageID):
+				m.ID = strings.Clone(f.text())
+			case f.is(messageOrderingKey):
+				m.OrderingKey = f.text()
+			case f.is(messagePublishTime):
+				for part := d.fields(f.bytes); part.next(); {
+					if part.kind == protowire.VarintType && part.number <= timeNanos {
+						published[part.number] = int64(part.integer)
+					}
+				}
+			}
+		}
+	}
+	m.PublishTime = time.Unix(published[timeSeconds], int64(int32(published[timeNanos]))).UTC()
+	m.Attributes = d.attributes[first:len(d.attributes):len(d.attributes)].tidied()
+}
+
+func (d *decoder) attribute(encoded []byte) (a attribute) {
+	for f := d.fields(encoded); f.next(); {
+		if f.is(attributeName) {
+			a.name = f.text()
+		} else if f.is(attributeValue) {
+			a.value = f.text()
+		}
+	}
+	return a
+}
+
+// fields steps through the fields of one protobuf message.
+type fields struct {
+	rest    []byte
+	damaged *bool
+
+	number  protowire.Number
+	kind    protowire.Type
+	bytes   []byte
+	integer uint64
+}
+
+func (d *decoder) fields(encoded []byte) fields { return fields{rest: encoded, damaged: &d.damaged} }
+
+func (f *fields) next() bool {
+	if len(f.rest) == 0 {
+		return false
+	}
+	var tagSize, size int
+	switch f.number, f.kind, tagSize = protowire.ConsumeTag(f.rest); {
+	case tagSize < 0:
+		size = tagSize
+	case f.kind == protowire.BytesType:
+		f.bytes, size = protowire.ConsumeBytes(f.rest[tagSize:])
+	case f.kind == protowire.VarintType:
+		f.integer, size = protowire.ConsumeVarint(f.rest[tagSize:])
+	default:
+		size = protowire.ConsumeFieldValue(f.number, f.kind, f.rest[tagSize:])
+	}
+	if size < 0 {
+		*f.damaged = true
+		return false
+	}
+	f.rest, f.bytes = f.rest[tagSize+size:], f.bytes[:len(f.bytes):len(f.bytes)]
+	return true
+}
+
+// is reports whether the field has that number, and holds bytes, text or a message.
+func (f *fields) is(number protowire.Number) bool {
+	return f.number == number && f.kind == protowire.BytesType
+}
+
+// text shares the response's memory, which is never written to.
+func (f *fields) text() string { return unsafe.String(unsafe.SliceData(f.bytes), len(f.bytes)) }

@@ -1,0 +1,52 @@
+package pubsub
+
+import (
+	"fmt"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+// rounds runs n messages' leases to their end, and lists the rounds that said something.
+func rounds(t *testing.T, n int, act func(*leases, []message)) (said []string) {
+	synctest.Test(t, func(t *testing.T) {
+		l := newLeases(&engine{maxMessages: 16, maxBytes: 1000, leaseLength: 30 * time.Second, deadlines: deadlines{extension: 35 * time.Second}})
+		start, messages := time.Now(), make([]message, n)
+		for i := range messages {
+			messages[i].ackID, messages[i].received = fmt.Sprint(i), start
+		}
+		l.hold(messages)
+		go act(l, messages)
+		for l.awaitRound(t.Context()) {
+			if r := l.nextRound(time.Now()); len(r.acks)+len(r.nacks)+len(r.renewals) > 0 {
+				said = append(said, fmt.Sprint(time.Since(start), " ack", ackIDs(r.acks), " nack", ackIDs(r.nacks), " renew", ackIDs(r.renewals)))
+			}
+		}
+	})
+	return said
+}
+
+func TestLeasesAreRenewedUntilTheOutcomeOrTheExtensionsEnd(t *testing.T) {
+	equal(t, "rounds", rounds(t, 3, func(l *leases, messages []message) {
+		l.close()
+		l.ack(&messages[0])
+		time.Sleep(15*time.Second + time.Millisecond)
+		l.nack(&messages[1])
+	}), []string{
+		"100ms ack[0] nack[] renew[1 2]",
+		"10.1s ack[] nack[] renew[1 2]",
+		"15.1s ack[] nack[1] renew[]",
+		"20.1s ack[] nack[] renew[2]",
+		"30.1s ack[] nack[] renew[2]",
+	})
+}
+
+func TestAcksGoEarlyToFreeRoomAndAtTheEnd(t *testing.T) {
+	equal(t, "rounds", rounds(t, 5, func(l *leases, messages []message) {
+		for i := range messages {
+			time.Sleep(time.Millisecond)
+			l.ack(&messages[i])
+		}
+		l.close()
+	}), []string{"4ms ack[0 1 2 3] nack[] renew[]", "5ms ack[4] nack[] renew[]"})
+}
