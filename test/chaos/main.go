@@ -80,6 +80,6 @@ func outageCommand(flags *flag.FlagSet) func() error {
 
 func soakCommand(flags *flag.FlagSet) func() error {
 	duration := flags.Duration("duration", 30*time.Minute, "how long connectors are churned")
-	rate := flags.Int("rate", 500, "records a second for each connector")
+	rate := flags.Int("rate", 2000, "records a second for each connector")
 	return func() error { return soak(*duration, *rate) }
 }

@@ -14,8 +14,9 @@ import (
 
 const (
 	// readTimeout bounds a lookup, so that its cause is reported and not waited out.
-	readTimeout = 20 * time.Second
-	copyTimeout = 5 * time.Second
+	readTimeout   = 20 * time.Second
+	copyTimeout   = 5 * time.Second
+	writeAttempts = 5
 )
 
 // ConnectorOffsets is one connector's offsets. They are in the worker's topic,
@@ -108,12 +109,20 @@ func (c *ConnectorOffsets) Store(ctx context.Context, changes []connect.OffsetCh
 	return nil
 }
 
+// write tries more than once: all tasks share the topic's writer, and one that
+// gives up its own write, as when it is stopped, fails those beside it.
 func (c *ConnectorOffsets) write(ctx context.Context, to *Offsets, changes []connect.OffsetChange) error {
-	messages, err := to.messages(c.connector, changes)
-	if err != nil || len(messages) == 0 {
-		return err
+	for attempt := 1; ; attempt++ {
+		messages, err := to.messages(c.connector, changes)
+		if err != nil || len(messages) == 0 {
+			return err
+		}
+		err = to.send(ctx, messages...)
+		deadline, bounded := ctx.Deadline()
+		if err == nil || attempt == writeAttempts || ctx.Err() != nil || bounded && !time.Now().Before(deadline) {
+			return err
+		}
 	}
-	return to.send(ctx, messages...)
 }
 
 // Messages returns the records that store changes, for a task's transaction.

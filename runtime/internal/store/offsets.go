@@ -1,11 +1,10 @@
 package store
 
 import (
+	"cmp"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -17,32 +16,30 @@ type Offsets struct {
 	*topicLog
 
 	mu          sync.Mutex
-	byConnector map[string]map[string]*storedOffset // then by partition ID
+	byConnector map[string]map[string]spellings // then by partition ID
 }
 
-// storedOffset is one source partition's. Java finds an offset by the bytes of
-// its key, and one partition can be spelled in several orders, so every known
-// spelling is remembered and written.
-type storedOffset struct {
-	partition connect.Fields
-	spellings map[string]offsetRecord
-}
+// spellings are the last records of one source partition. Java finds an offset
+// by the bytes of its key, and one partition can be spelled in several orders,
+// so every known spelling is remembered and written.
+type spellings []offsetRecord
 
+// offsetRecord stays encoded, since deleted connectors' offsets are kept too.
 type offsetRecord struct {
-	offset connect.Fields
-	damage error
-	time   time.Time
+	key, value string // a tombstone has no value
+	damage     error
+	millis     int64
 }
 
-func (r offsetRecord) isTombstone() bool { return r.offset == nil && r.damage == nil }
+func (r offsetRecord) counts() bool { return r.value != "" || r.damage != nil }
 
-func (s *storedOffset) newest() offsetRecord {
-	return slices.MaxFunc(slices.Collect(maps.Values(s.spellings)), func(a, b offsetRecord) int { return a.time.Compare(b.time) })
+func (s spellings) newest() offsetRecord {
+	return slices.MaxFunc(s, func(a, b offsetRecord) int { return cmp.Compare(a.millis, b.millis) })
 }
 
 // NewOffsets returns the store of an offset topic.
 func NewOffsets(cluster Cluster, topic string) *Offsets {
-	o := &Offsets{byConnector: map[string]map[string]*storedOffset{}}
+	o := &Offsets{byConnector: map[string]map[string]spellings{}}
 	o.topicLog = newTopicLog(cluster, topic, o.apply)
 	return o
 }
@@ -54,28 +51,23 @@ func (o *Offsets) apply(r kafka.LogRecord) {
 		return
 	}
 	id, _ := wire.PartitionID(partition) // a decoded partition always encodes
-	record := offsetRecord{time: r.Time}
-	if record.offset, err = wire.DecodeOffset(r.Value); err != nil {
-		record.offset, record.damage = nil, o.reportDamage(r, err)
+	record := offsetRecord{key: string(r.Key), millis: r.Time.UnixMilli()}
+	if offset, err := wire.DecodeOffset(r.Value); err != nil {
+		record.damage = o.reportDamage(r, err)
+	} else if offset != nil {
+		record.value = string(r.Value)
 	}
 
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	partitions := o.byConnector[connector]
 	if partitions == nil {
-		partitions = map[string]*storedOffset{}
+		partitions = map[string]spellings{}
 		o.byConnector[connector] = partitions
 	}
-	stored := partitions[id]
-	if stored == nil {
-		stored = &storedOffset{partition: partition, spellings: map[string]offsetRecord{}}
-		partitions[id] = stored
-	}
-	stored.spellings[string(r.Key)] = record
-	for _, spelling := range stored.spellings {
-		if !spelling.isTombstone() {
-			return
-		}
+	others := slices.DeleteFunc(partitions[id], func(old offsetRecord) bool { return old.key == record.key })
+	if partitions[id] = append(others, record); slices.ContainsFunc(partitions[id], offsetRecord.counts) {
+		return
 	}
 	if delete(partitions, id); len(partitions) == 0 {
 		delete(o.byConnector, connector)
@@ -95,11 +87,14 @@ func (o *Offsets) get(connector string, partition connect.Fields) (connect.Field
 	if stored == nil {
 		return nil, nil
 	}
-	record := stored.newest()
-	if record.damage != nil {
+	switch record := stored.newest(); {
+	case record.damage != nil:
 		return nil, fmt.Errorf("offset of source partition %s: %w; stop the connector, then set or reset its offsets", id, record.damage)
+	case record.value == "":
+		return nil, nil
+	default:
+		return wire.DecodeOffset([]byte(record.value))
 	}
-	return record.offset, nil
 }
 
 // partitions adds the connector's stored partitions to found, by ID.
@@ -107,7 +102,7 @@ func (o *Offsets) partitions(connector string, found map[string]connect.Fields) 
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	for id, stored := range o.byConnector[connector] {
-		found[id] = stored.partition
+		_, found[id], _ = wire.DecodeOffsetKey([]byte(stored[0].key)) // as it did in apply
 	}
 }
 
@@ -143,8 +138,8 @@ func (o *Offsets) messages(connector string, changes []connect.OffsetChange) ([]
 			messages = append(messages, o.message(key, value))
 			continue
 		}
-		for spelling := range stored.spellings {
-			messages = append(messages, o.message([]byte(spelling), value))
+		for _, spelling := range stored {
+			messages = append(messages, o.message([]byte(spelling.key), value))
 		}
 	}
 	return messages, nil
