@@ -2,10 +2,13 @@ package rest
 
 import (
 	"errors"
+	"fmt"
 	"io"
+	"maps"
 	"mime"
 	"net/http"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -100,6 +103,16 @@ func (c *call) flatObject() (conffile.Object, error) {
 		return nil, badBody(errors.New(`send the settings alone, with no "config" around them`))
 	}
 	return object, err
+}
+
+// onlyMembers refuses an object that has any other member; fix says what to send.
+func onlyMembers(object map[string]any, fix string, known ...string) error {
+	for _, member := range slices.Sorted(maps.Keys(object)) {
+		if !slices.Contains(known, member) {
+			return badBody(fmt.Errorf("unknown member %.200q: %s", member, fix))
+		}
+	}
+	return nil
 }
 
 func badBody(err error) error {

@@ -2,7 +2,6 @@ package rest
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -18,14 +17,6 @@ type expansion struct {
 
 type topicList struct {
 	Topics []string `json:"topics"`
-}
-
-type offsetList struct {
-	Offsets []runtime.Offset `json:"offsets"`
-}
-
-type message struct {
-	Message string `json:"message"`
 }
 
 func listConnectors(c *call) (reply, error) {
@@ -54,11 +45,10 @@ func createConnector(c *call) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	for _, member := range slices.Sorted(maps.Keys(object)) {
-		// Clients send tasks and type back from a reply.
-		if !slices.Contains([]string{"name", "config", "initial_state", "tasks", "type"}, member) {
-			return reply{}, badBody(fmt.Errorf(`unknown member %.200q: send {"name": ..., "config": {...}}, with the settings inside config`, member))
-		}
+	const fix = `send {"name": ..., "config": {...}}, with the settings inside config`
+	// Clients send tasks and type back from a reply.
+	if err := onlyMembers(object, fix, "name", "config", "initial_state", "tasks", "type"); err != nil {
+		return reply{}, err
 	}
 	request, err := object.Connector()
 	if err != nil {
@@ -182,43 +172,4 @@ func restartTask(c *call) (reply, error) {
 func listTopics(c *call) (reply, error) {
 	topics, err := c.worker.Topics(c.Context(), c.name())
 	return found(map[string]topicList{c.name(): {orEmpty(topics)}}, err)
-}
-
-func getOffsets(c *call) (reply, error) {
-	offsets, err := c.worker.Offsets(c.Context(), c.name())
-	return found(offsetList{orEmpty(offsets)}, err)
-}
-
-func alterOffsets(c *call) (reply, error) {
-	offsets, err := c.offsets()
-	if err != nil {
-		return reply{}, err
-	}
-	text, err := c.worker.AlterOffsets(c.Context(), c.name(), offsets)
-	return found(message{text}, err)
-}
-
-// offsets refuses unknown members, since a misspelt "offset" would delete one.
-func (c *call) offsets() ([]runtime.Offset, error) {
-	var body struct {
-		Offsets []map[string]map[string]any `json:"offsets"`
-	}
-	if err := c.decode(&body); err != nil {
-		return nil, err
-	}
-	offsets := make([]runtime.Offset, len(body.Offsets))
-	for i, entry := range body.Offsets {
-		for member := range entry {
-			if member != "partition" && member != "offset" {
-				return nil, badBody(fmt.Errorf(`unknown member %.200q: each of offsets has "partition" and "offset"`, member))
-			}
-		}
-		offsets[i] = runtime.Offset{Partition: entry["partition"], Offset: entry["offset"]}
-	}
-	return offsets, nil
-}
-
-func resetOffsets(c *call) (reply, error) {
-	text, err := c.worker.ResetOffsets(c.Context(), c.name())
-	return found(message{text}, err)
 }

@@ -52,7 +52,20 @@ func TestConnectorLife(t *testing.T) {
 	n.expect("PUT /connectors/a/stop", "", 204)
 	n.await("/connectors/a/status", "STOPPED", `"tasks":[]`)
 	n.expect("PATCH /connectors/a/offsets", change, 200, `"message"`)
-	n.expect("PATCH /connectors/a/offsets", `{"offsets":[{"partition":{"p":"only"},"ofset":{"at":2}}]}`, 400, "ofset")
+	for _, c := range []struct{ body, want string }{
+		{`{"offsets":[{"partition":{"p":"only"},"offset":null}],"dry_run":true}`, `unknown member \"dry_run\"`},
+		{`{"Offsets":[{"partition":{"p":"only"},"offset":null}]}`, `unknown member \"Offsets\"`},
+		{`{"offsets":[{"partition":{"p":"only"},"ofset":{"at":2}}]}`, `unknown member \"ofset\"`},
+		{`{"offsets":[{"partition":{"p":"only"},"offset":null,"note":"x"}]}`, `unknown member \"note\"`},
+		{`{"offsets":[{"partition":{"p":"only"},"offset":null},{"at":2}]}`, `unknown member \"at\": offsets[1]`},
+		{`{"offsets":[{"partition":{"p":"only"},"offset":2}]}`, "offsets[0].offset must be an object"},
+		{`{"offsets":[{"partition":"only","offset":null}]}`, "offsets[0].partition must be an object"},
+		{`{"offsets":[null]}`, "offsets[0] must be an object"},
+		{`{"offsets":{}}`, "must be an array"},
+		{`{}`, "need to be provided"},
+	} {
+		n.expect("PATCH /connectors/a/offsets", c.body, 400, c.want)
+	}
 	n.expect("GET /connectors/a/offsets", "", 200, change)
 	n.expect("DELETE /connectors/a/offsets", "", 200, `"message"`)
 	n.expect("GET /connectors/a/offsets", "", 200, `{"offsets":[]}`)
