@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime"
 )
 
@@ -32,12 +33,10 @@ func (s *Server) Apply(ctx context.Context, worker *runtime.Worker, name string,
 		if code := asError(err).Code; code != http.StatusConflict && code < http.StatusInternalServerError {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !signal.Sleep(ctx, pause) {
 			return ctx.Err()
-		case <-time.After(pause):
-			a.log.Warn("Trying again to store a connector", "connector", name, "cause", err)
 		}
+		a.log.Warn("Trying again to store a connector", "connector", name, "cause", err)
 	}
 }
 

@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime"
 )
 
@@ -49,13 +50,8 @@ func (c *call) complete(handle func(*call) (reply, error)) (reply, error) {
 				"It belongs at %q (%s) and may be forwarded no further. Nothing was changed.", unsettled, elsewhere.URL, elsewhere.Reason)
 		}
 		answer, mayRetry, err := c.forward(elsewhere.URL, isFirstHop)
-		if !mayRetry || time.Now().After(giveUp) {
+		if !mayRetry || time.Now().After(giveUp) || !signal.Sleep(c.Context(), forwardPause) {
 			return answer, err
-		}
-		select {
-		case <-c.Context().Done():
-			return answer, err
-		case <-time.After(forwardPause):
 		}
 	}
 }

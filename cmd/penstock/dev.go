@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-connect/penstock/internal/conffile"
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/internal/standin"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
 )
@@ -153,10 +154,8 @@ func (p playground) publishSamples(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		select {
-		case <-ctx.Done():
+		if !signal.Sleep(ctx, sampleInterval) {
 			return nil
-		case <-time.After(sampleInterval):
 		}
 	}
 }

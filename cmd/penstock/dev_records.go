@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const (
@@ -50,12 +51,10 @@ func printRecords(ctx context.Context, broker string, out io.Writer) error {
 			tail := client.NewTail(topic.Name, true, func(r kafka.LogRecord) { printer.print(topic.Name, r) })
 			tails.Go(func() { tail.Run(ctx) })
 		}
-		select {
-		case <-ctx.Done():
+		if !signal.Sleep(ctx, topicScanInterval) {
 			return nil
-		case <-time.After(topicScanInterval):
-			printer.makeRoom()
 		}
+		printer.makeRoom()
 	}
 }
 

@@ -40,7 +40,7 @@ type Tail struct {
 	mu       sync.Mutex
 	next     map[int32]int64 // of every partition known to Run
 	troubles map[int32]error // by broker; noBroker for the topic's metadata
-	changed  chan struct{}   // closed and replaced when either of those changes
+	changed  signal.Change   // notified when either of those changes
 }
 
 const noBroker = -1
@@ -49,8 +49,8 @@ const noBroker = -1
 func (c *Client) NewTail(topic string, readCommitted bool, apply func(LogRecord)) *Tail {
 	return &Tail{
 		client: c, topic: topic, readCommitted: readCommitted, apply: apply,
-		grown: make(chan struct{}, 1), changed: make(chan struct{}),
-		next: map[int32]int64{}, troubles: map[int32]error{},
+		grown: make(chan struct{}, 1),
+		next:  map[int32]int64{}, troubles: map[int32]error{},
 	}
 }
 
@@ -172,8 +172,7 @@ func (t *Tail) update(change func()) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	change()
-	close(t.changed)
-	t.changed = make(chan struct{})
+	t.changed.Notify()
 }
 
 // Trouble returns why the Tail cannot read now, or nil.
@@ -255,7 +254,7 @@ func (t *Tail) behind(ends map[TopicPartition]int64) (<-chan struct{}, error) {
 	defer t.mu.Unlock()
 	for tp, end := range ends {
 		if next := t.next[tp.Partition]; next < end {
-			return t.changed, fmt.Errorf("partition %d is read up to offset %d of %d; a transaction may be open", tp.Partition, next, end)
+			return t.changed.Next(), fmt.Errorf("partition %d is read up to offset %d of %d; a transaction may be open", tp.Partition, next, end)
 		}
 	}
 	return nil, nil

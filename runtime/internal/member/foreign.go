@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -77,9 +78,7 @@ func (m *Member) RefuseStrangers(ctx context.Context) error {
 		if first {
 			m.opts.Log.Warn("The group has "+kind+"; waiting one session timeout for them to go", "workers", workers)
 		}
-		select {
-		case <-time.After(retrySoon):
-		case <-ctx.Done():
+		if !signal.Sleep(ctx, retrySoon) {
 			return ctx.Err()
 		}
 	}

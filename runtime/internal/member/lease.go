@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // retrySoon is the wait after a heartbeat that got no answer.
@@ -48,9 +49,7 @@ func (m *Member) withLease(ctx context.Context, work func(context.Context) error
 	defer cancel(nil)
 	_, stop := alongside(ctx, func(ctx context.Context) {
 		for left := m.leaseLeft(); left > 0; left = m.leaseLeft() {
-			select {
-			case <-time.After(left):
-			case <-ctx.Done():
+			if !signal.Sleep(ctx, left) {
 				return
 			}
 		}
