@@ -185,11 +185,11 @@ func (s *Settings) declareTopic(c *connect.Config, t *store.Topic, kind, suffix,
 	c.String(&t.Spec.Name, t.Setting, "The "+kind+" topic; by default the group.id followed by "+suffix+".")
 	if defaultPartitions != "" {
 		c.Int(&partitions, prefix+"partitions", "Its partitions, if it is created; -1 is the broker's default.").
-			Default(defaultPartitions).Validate(countOrDefault)
+			Default(defaultPartitions).Validate(spec.CountOrDefault)
 	}
 	c.Int(&replication, prefix+"replication.factor",
 		"Its replicas, if it is created; -1 is the broker's default. By default 3, or as many as there are brokers.").
-		AtMost(math.MaxInt16).Validate(countOrDefault)
+		AtMost(math.MaxInt16).Validate(spec.CountOrDefault)
 	t.Spec.Config = c.Prefixed(prefix)
 	maps.DeleteFunc(t.Spec.Config, func(name, _ string) bool {
 		return slices.Contains([]string{"topic", "partitions", "replication.factor", "file.filename"}, name)
@@ -225,13 +225,6 @@ func (s *Settings) stateProducer() (*kafka.ProducerSettings, error) {
 func notBlank(text string) error {
 	if text == "" {
 		return errors.New("give a name, or leave the key out")
-	}
-	return nil
-}
-
-func countOrDefault(text string) error {
-	if text != "-1" && (strings.HasPrefix(text, "-") || strings.Trim(text, "+0") == "") {
-		return errors.New("use 1 or more, or -1 for the broker's default")
 	}
 	return nil
 }

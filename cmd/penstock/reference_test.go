@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/rest"
 	"github.com/penstock-connect/penstock/runtime"
@@ -105,7 +106,7 @@ func (p *page) connectors() {
 	p.line("\n## Connectors\n\nSee [Pub/Sub source](pubsub-source.md) and [the Kafka source](kafka-source.md).")
 	var earlier []connect.Plugin
 	for _, plugin := range plugins() {
-		p.line("\n### %s\n\n`connector.class=%s`", shortName(plugin.Class), plugin.Class)
+		p.line("\n### %s\n\n`connector.class=%s`", java.SimpleName(plugin.Class), plugin.Class)
 		own := declaredBy(plugin.New().Declare)
 		for _, other := range earlier {
 			others, shared := declaredBy(other.New().Declare), []string{}
@@ -117,7 +118,7 @@ func (p *page) connectors() {
 				}
 				return same
 			})
-			p.list("As in "+shortName(other.Class), shared)
+			p.list("As in "+java.SimpleName(other.Class), shared)
 		}
 		p.settingsBesideClient(own)
 		earlier = append(earlier, plugin)
@@ -131,7 +132,7 @@ func (p *page) recordPlugins(t *testing.T, worker *runtime.Worker) {
 			if plugin.Type != kind || strings.HasSuffix(plugin.Class, "$Value") {
 				continue
 			}
-			name := strings.Replace(shortName(plugin.Class), "$Key", "$Key and $Value", 1)
+			name := strings.Replace(java.SimpleName(plugin.Class), "$Key", "$Key and $Value", 1)
 			if own := without(declaredUnder(t, worker, prefix, configFor(plugin.Class)), shown); len(own) == 0 {
 				plain = append(plain, name)
 			} else {
@@ -163,7 +164,7 @@ func metricsPage(worker *runtime.Worker) string {
 	for _, m := range worker.MetricDefinitions() {
 		var classes []string
 		for _, class := range m.Classes {
-			classes = append(classes, shortName(class))
+			classes = append(classes, java.SimpleName(class))
 		}
 		owner := cmp.Or(strings.Join(classes, ", "), "Worker and tasks")
 		if byOwner[owner] == nil {
@@ -267,5 +268,3 @@ func codes(texts []string) string {
 func prose(text string) string {
 	return strings.NewReplacer("|", `\|`, "<", `\<`, "*", `\*`, "$", `\$`, "__", `\_\_`, "\n", " ").Replace(text)
 }
-
-func shortName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }

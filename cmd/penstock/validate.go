@@ -73,7 +73,7 @@ func validate(workerPath string, paths []string) []*checkedFile {
 	var worker *runtime.Worker
 	s, err := readSettings(workerPath)
 	if err == nil {
-		worker, err = s.newWorker(runtime.Options{Log: slog.New(slog.DiscardHandler), AdvertisedURL: "http://127.0.0.1:8083"})
+		worker, err = s.newWorker(runtime.Options{Log: slog.New(slog.DiscardHandler)})
 	}
 	workerFile := newCheckedFile(cmp.Or(workerPath, "(environment)"), s.warnings, err)
 	if err != nil {

@@ -37,8 +37,8 @@ type mirror struct {
 	engine
 	policy           policy
 	enabled          bool
-	include, exclude patterns
-	excludeConfig    patterns
+	include, exclude java.Patterns
+	excludeConfig    java.Patterns
 	withDefaults     bool
 	syncInterval     time.Duration
 }
@@ -78,14 +78,14 @@ func (m *mirror) declareNaming(c *connect.Config) {
 
 func (m *mirror) declareTopics(c *connect.Config) {
 	c.Bool(&m.enabled, "enabled", "With false, nothing is mirrored.").Default("true")
-	m.include.declare(c, "topics", "Java patterns of the topics to mirror.").Default(".*")
-	m.exclude.declare(c, "topics.exclude", "Java patterns of topics to leave out.").
+	declarePatterns(c, &m.include, "topics", "Java patterns of the topics to mirror.").Default(".*")
+	declarePatterns(c, &m.exclude, "topics.exclude", "Java patterns of topics to leave out.").
 		Default(`mm2.*\.internal, .*\.replica, __.*`).Alias("topics.blacklist")
 	c.Bool(&m.policy.heartbeats, "heartbeats.replication.enabled", "Mirrors heartbeat topics whatever the patterns say.").Default("true")
 	declareReplication(c, &m.replication, "replication.factor").Default("2")
 	declarePeriod(c, &m.refresh, "refresh.topics", "look for new topics and partitions")
 	declarePeriod(c, &m.syncInterval, "sync.topic.configs", "copy changed topic settings")
-	m.excludeConfig.declare(c, "config.properties.exclude", "Java patterns of topic settings that are not copied.").
+	declarePatterns(c, &m.excludeConfig, "config.properties.exclude", "Java patterns of topic settings that are not copied.").
 		Default(`follower\.replication\.throttled\.replicas, leader\.replication\.throttled\.replicas, ` +
 			`log\.message\.timestamp\.before\.max\.ms, log\.message\.timestamp\.after\.max\.ms, ` +
 			`message\.timestamp\.difference\.max\.ms, message\.timestamp\.type, unclean\.leader\.election\.enable, min\.insync\.replicas`).
@@ -219,38 +219,20 @@ func warnOfConverters(c *connect.Config) {
 	}
 }
 
-// patterns is a list of Java patterns, of which any may match.
-type patterns []*java.Pattern
-
-func (p *patterns) declare(c *connect.Config, name, doc string) *connect.Key {
+func declarePatterns(c *connect.Config, dst *java.Patterns, name, doc string) *connect.Key {
 	var list []string
-	return c.List(&list, name, doc).Validate(func(string) error {
-		for _, expr := range list {
-			pattern, err := java.CompilePattern(expr)
-			if err != nil {
-				return err
-			}
-			*p = append(*p, pattern)
-		}
-		return nil
+	return c.List(&list, name, doc).Validate(func(string) (err error) {
+		*dst, err = java.CompilePatterns(list)
+		return err
 	})
-}
-
-func (p patterns) match(name string) (bool, error) {
-	for _, pattern := range p {
-		if ok, err := pattern.Matches(name); ok || err != nil {
-			return ok, err
-		}
-	}
-	return false, nil
 }
 
 func (m *mirror) mirrors(topic string) (bool, error) {
 	if !m.enabled || m.policy.isInternal(topic) || m.policy.cameFromTarget(topic) {
 		return false, nil
 	}
-	included, err := m.include.match(topic)
-	excluded, other := m.exclude.match(topic)
+	included, err := m.include.Matches(topic)
+	excluded, other := m.exclude.Matches(topic)
 	return included && !excluded || m.policy.heartbeats && m.policy.isHeartbeats(topic), errors.Join(err, other)
 }
 
@@ -260,7 +242,7 @@ func (m *mirror) copiedConfig(ctx context.Context, source *kafka.Client, topic s
 		config = all
 	}
 	maps.DeleteFunc(config, func(name, _ string) bool {
-		excluded, other := m.excludeConfig.match(name)
+		excluded, other := m.excludeConfig.Matches(name)
 		err = cmp.Or(err, other)
 		return excluded
 	})

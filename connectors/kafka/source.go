@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -210,12 +209,9 @@ func declareReplication(c *connect.Config, dst *int, key string) *connect.Key {
 }
 
 func checkTopicNames(names ...string) error {
-	illegal := func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
-	}
 	for _, name := range names {
-		if name == "" || name == "." || name == ".." || len(name) > 249 || strings.ContainsFunc(name, illegal) {
-			return fmt.Errorf("%.80q is not a topic name: use 1 to 249 of a-z, A-Z, 0-9, '.', '_' and '-'", name)
+		if err := kafka.CheckTopicName(name); err != nil {
+			return fmt.Errorf("%.80q is not a topic name: %w", name, err)
 		}
 	}
 	return nil

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/penstock-connect/penstock/internal/java"
 )
 
 const variablePrefix = "CONNECT_"
@@ -85,7 +87,7 @@ func (f File) WithEnvironment(environ []string) (File, error) {
 			key = keySpelling.Replace(strings.ToLower(name[len(variablePrefix):]))
 		}
 		// The images paste values into a properties file, so its escapes apply.
-		value, err := unescape(trim(continuation.ReplaceAllString(lineEnds.Replace(variables[name]), "$1")))
+		value, err := unescape(java.Trim(continuation.ReplaceAllString(lineEnds.Replace(variables[name]), "$1")))
 		if err != nil {
 			return File{}, fmt.Errorf("environment variable %s: %w", name, err)
 		}

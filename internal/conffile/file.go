@@ -10,6 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"github.com/penstock-connect/penstock/internal/java"
 )
 
 // maxFileSize keeps a wrong path, such as a device's, from filling memory.
@@ -59,7 +61,7 @@ func Read(path string) (Connector, error) {
 func parse(text string, namedJSON bool) (c Connector, err error) {
 	if !namedJSON && !strings.HasPrefix(strings.TrimLeft(text, blanks+"\n"), "{") {
 		c.File, err = parseProperties(text)
-		c.Name = trim(c.Values["name"])
+		c.Name = java.Trim(c.Values["name"])
 		return c, err
 	}
 	var object Object
@@ -71,7 +73,7 @@ func parse(text string, namedJSON bool) (c Connector, err error) {
 	} else {
 		c.Values, err = object.Settings()
 	}
-	switch inner := trim(c.Values["name"]); {
+	switch inner := java.Trim(c.Values["name"]); {
 	case c.Name == "":
 		c.Name = inner
 	case inner != "" && inner != c.Name:

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/penstock-connect/penstock/internal/java"
 )
 
 const (
@@ -142,7 +144,7 @@ func (o Object) Connector() (Connector, error) {
 	}
 	var c Connector
 	if name := head["name"]; name != nil {
-		c.Name = trim(*name)
+		c.Name = java.Trim(*name)
 	}
 	if state := head["initial_state"]; state != nil {
 		c.InitialState = strings.ToUpper(*state)
@@ -152,9 +154,4 @@ func (o Object) Connector() (Connector, error) {
 	}
 	c.Values, err = Object(config).Settings()
 	return c, err
-}
-
-// trim drops spaces and control characters, as Java does.
-func trim(text string) string {
-	return strings.TrimFunc(text, func(r rune) bool { return r <= ' ' })
 }

@@ -25,12 +25,12 @@ func HashCode(s string) int32 {
 // yields them, if they were put in the given order.
 func HashOrder(keys []string) []string {
 	ordered := slices.Clone(keys)
-	SortAsHashMap(ordered, DefaultCapacity, HashCode)
+	SortAsHashMap(ordered, defaultCapacity, HashCode)
 	return ordered
 }
 
-// DefaultCapacity is the capacity of a HashMap made with no argument.
-const DefaultCapacity = 16
+// defaultCapacity is the capacity of a HashMap made with no argument.
+const defaultCapacity = 16
 
 // SortAsHashMap moves items from insertion order into the iteration order of
 // a HashMap made with the given initial capacity. Nine or more keys in one
@@ -59,7 +59,7 @@ func SortAsHashMap[T any](items []T, capacity int, hash func(T) int32) {
 // copy of a map with size entries.
 func CopyCapacity(size int) int {
 	if size == 0 {
-		return DefaultCapacity
+		return defaultCapacity
 	}
 	return size*4/3 + 1
 }

@@ -90,7 +90,7 @@ var floatSyntax = regexp.MustCompile(
 
 // ParseFloat reads text as Float.parseFloat (32 bits) or Double.parseDouble (64) does.
 func ParseFloat(text string, bits int) (float64, bool) {
-	text = strings.TrimFunc(text, func(r rune) bool { return r <= ' ' })
+	text = Trim(text)
 	if !floatSyntax.MatchString(text) {
 		return 0, false
 	}

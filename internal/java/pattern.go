@@ -46,12 +46,6 @@ func CompilePattern(expr string) (*Pattern, error) {
 	return p, nil
 }
 
-// CheckPattern returns the error of [CompilePattern], for validating a setting.
-func CheckPattern(expr string) error {
-	_, err := CompilePattern(expr)
-	return err
-}
-
 // String returns the expression as it was given.
 func (p *Pattern) String() string { return p.expr }
 
@@ -68,6 +62,32 @@ func (p *Pattern) find(re *regexp2.Regexp, s string) (*regexp2.Match, error) {
 		}
 	}
 	return nil, fmt.Errorf("regular expression %.200q: %w: simplify its nested repetitions", p.expr, ErrMatchTimeout)
+}
+
+// Patterns is a list of patterns, of which any may match.
+type Patterns []*Pattern
+
+// CompilePatterns compiles each of exprs.
+func CompilePatterns(exprs []string) (Patterns, error) {
+	var all Patterns
+	for _, expr := range exprs {
+		p, err := CompilePattern(expr)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, p)
+	}
+	return all, nil
+}
+
+// Matches reports whether any pattern matches all of s. The error is a time-out.
+func (all Patterns) Matches(s string) (bool, error) {
+	for _, p := range all {
+		if ok, err := p.Matches(s); ok || err != nil {
+			return ok, err
+		}
+	}
+	return false, nil
 }
 
 // Replacement is a pattern with a replacement text in Java's syntax: $1 and

@@ -48,7 +48,7 @@ func TestPatternRefusals(t *testing.T) {
 		`a{100001}`: "above 100000", strings.Repeat("(", 101): "nests", strings.Repeat(`\pL`, 1000): "too long",
 		"[" + strings.Repeat(`\pL`, 100_000) + "]": "too large", `ab)`: "at character 2",
 	} {
-		if err := CheckPattern(expr); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := CompilePattern(expr); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.30s: got %v, want %q", expr, err, want)
 		}
 	}

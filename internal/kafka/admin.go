@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/IBM/sarama"
@@ -12,12 +13,25 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
+const maxTopicName = 249
+
 // TopicSpec describes a topic to create. -1 asks for the broker's default.
 type TopicSpec struct {
 	Name        string
 	Partitions  int32
 	Replication int16
 	Config      map[string]string
+}
+
+// CheckTopicName says why Kafka would refuse a topic name, or returns nil.
+func CheckTopicName(name string) error {
+	illegal := func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune("._-", r)
+	}
+	if name == "" || name == "." || name == ".." || len(name) > maxTopicName || strings.ContainsFunc(name, illegal) {
+		return fmt.Errorf("a topic's name is 1 to %d of the characters a-z, A-Z, 0-9, '.', '_' and '-'", maxTopicName)
+	}
+	return nil
 }
 
 // errIncomplete is for an answer that leaves out what was asked about.

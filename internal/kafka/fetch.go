@@ -13,8 +13,8 @@ import (
 	"github.com/rcrowley/go-metrics"
 )
 
-// MaxBatchBytes is the most that one fetched record batch may decompress to.
-const MaxBatchBytes = 64 << 20
+// maxBatchBytes is the most that one fetched record batch may decompress to.
+const maxBatchBytes = 64 << 20
 
 const fetchVersion = 12
 
@@ -27,7 +27,7 @@ var (
 )
 
 // Sarama has this limit only as a package variable.
-var limitDecompression = sync.OnceFunc(func() { sarama.MaxDecompressedBatchSize = MaxBatchBytes })
+var limitDecompression = sync.OnceFunc(func() { sarama.MaxDecompressedBatchSize = maxBatchBytes })
 
 // Fetcher reads from one broker on a connection of its own, which it opens
 // when needed and drops after a fault. It is for one goroutine at a time.
@@ -178,7 +178,7 @@ func (f *Fetcher) exchange(ctx context.Context, request *sarama.FetchRequest) (r
 		if _, damaged := errors.AsType[sarama.PacketDecodingError](err); damaged {
 			unreadable = fmt.Errorf("%w: %w", ErrUnreadable, err)
 		} else if errors.Is(err, sarama.ErrDecompressedBatchTooLarge) {
-			unreadable = fmt.Errorf("%w: it decompresses to more than the limit of %d MiB", ErrUnreadable, MaxBatchBytes>>20)
+			unreadable = fmt.Errorf("%w: it decompresses to more than the limit of %d MiB", ErrUnreadable, maxBatchBytes>>20)
 		}
 		return err
 	})

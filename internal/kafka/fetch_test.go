@@ -167,14 +167,14 @@ func TestFetchRefusesDamagedAndHugeBatches(t *testing.T) {
 	}
 
 	producer := r.producer(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(80<<20))
-	r.put(producer, 0, string(bytes.Repeat([]byte{1}, MaxBatchBytes+1)))
-	r.put(producer, 0, string(bytes.Repeat([]byte{1}, MaxBatchBytes-100)))
+	r.put(producer, 0, string(bytes.Repeat([]byte{1}, maxBatchBytes+1)))
+	r.put(producer, 0, string(bytes.Repeat([]byte{1}, maxBatchBytes-100)))
 	if _, err := r.fetch(0, false); !errors.Is(err, ErrUnreadable) {
 		t.Errorf("a batch over the limit gave %v", err)
 	}
 	reply, err := r.fetch(1, false)
 	r.must(err)
-	if reply.Parts[0].Records.Len() != 1 || reply.Memory < MaxBatchBytes-100 || reply.Wire == 0 || reply.Wire > 1<<20 {
+	if reply.Parts[0].Records.Len() != 1 || reply.Memory < maxBatchBytes-100 || reply.Wire == 0 || reply.Wire > 1<<20 {
 		t.Errorf("a batch under the limit gave %d records, memory %d, wire %d", reply.Parts[0].Records.Len(), reply.Memory, reply.Wire)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -59,15 +60,13 @@ func Classes() []Class {
 func Find(nameOrAlias string) (Class, bool) {
 	name := strings.TrimSpace(nameOrAlias)
 	for _, class := range Classes() {
-		if short := shortName(class.Name); name == class.Name || name == short || name+"Converter" == short ||
+		if short := java.SimpleName(class.Name); name == class.Name || name == short || name+"Converter" == short ||
 			!class.Record && name+"HeaderConverter" == short {
 			return class, true
 		}
 	}
 	return Class{}, false
 }
-
-func shortName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }
 
 // PassThrough returns the converter for keys and values where none is set:
 // bytes and strings stay as they are, and anything else is an error.

@@ -10,7 +10,7 @@ var (
 	ErrOffsetsRefused = errors.New("the offsets were not changed")
 	ErrTooLarge       = errors.New("the config is too large for the config topic")
 	ErrRebalancing    = errors.New("the group is rebalancing")
-	ErrShuttingDown   = errors.New("the worker is shutting down")
+	errShuttingDown   = errors.New("the worker is shutting down")
 	ErrOutcomeUnknown = errors.New("the change may or may not have been stored, so read it back before repeating it")
 )
 

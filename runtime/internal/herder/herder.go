@@ -144,7 +144,7 @@ func (h *Herder) call(ctx context.Context, f func()) error {
 		<-done
 		return nil
 	case <-h.ended:
-		return ErrShuttingDown
+		return errShuttingDown
 	case <-ctx.Done():
 		return ctx.Err()
 	}

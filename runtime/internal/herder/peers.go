@@ -31,7 +31,7 @@ func (h *Herder) sendFence(ctx context.Context, leader, name string) error {
 func (h *Herder) callLeader(ctx context.Context, method, leader, path string, body []byte) error {
 	key := h.opts.Configs.Snapshot().SessionKey
 	if key.Secret == nil {
-		return ErrNoSessionKey
+		return errNoSessionKey
 	}
 	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 	defer cancel()

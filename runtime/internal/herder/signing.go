@@ -26,7 +26,7 @@ var hashes = map[string]func() hash.Hash{
 var (
 	ErrUnsigned     = errors.New("the call between workers is not properly signed")
 	ErrBadSignature = errors.New("the call between workers has a wrong signature")
-	ErrNoSessionKey = errors.New("this worker has not read a session key yet")
+	errNoSessionKey = errors.New("this worker has not read a session key yet")
 )
 
 // Signing is how calls between workers are signed.
@@ -85,7 +85,7 @@ func (h *Herder) Verify(body []byte, signature, algorithm string) error {
 	}
 	key := h.opts.Configs.Snapshot().SessionKey
 	if key.Secret == nil {
-		return ErrNoSessionKey
+		return errNoSessionKey
 	}
 	if !hmac.Equal(given, sign(key, algorithm, body)) {
 		return ErrBadSignature

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/runtime/internal/convert"
 	"github.com/penstock-connect/penstock/runtime/internal/transform"
 	"github.com/penstock-connect/penstock/test/rig"
@@ -72,10 +73,10 @@ func TestRandomCasesAgainstJava(t *testing.T) {
 	}
 	var names []string
 	for _, class := range transform.Classes() {
-		names = append(names, shortName(class.Name))
+		names = append(names, java.SimpleName(class.Name))
 	}
 	for _, class := range convert.Classes() {
-		names = append(names, shortName(class.Name))
+		names = append(names, java.SimpleName(class.Name))
 	}
 	for _, name := range names {
 		if !worked[name] {

@@ -13,8 +13,6 @@ import (
 
 type settings = map[string]string
 
-func shortName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }
-
 func (c testCase) set(prefix string, s settings) {
 	for key, text := range s {
 		c.Config[prefix+key] = text
@@ -37,7 +35,7 @@ func (g generator) from(pool string) func() string {
 // converterCase puts one value through one converter.
 func (g generator) converterCase() testCase {
 	c, class := testCase{Config: settings{}}, pick(g, convert.Classes()...)
-	name, d := shortName(class.Name), g.anyData()
+	name, d := java.SimpleName(class.Name), g.anyData()
 	switch {
 	case g.oneIn(2):
 		name = pick(g, "JsonConverter", "JsonConverter", "StringConverter")
@@ -102,7 +100,7 @@ func (g generator) addTransform(c *testCase, alias string) {
 	for class.Predicate {
 		class = pick(g, transform.Classes()...)
 	}
-	base, part, _ := strings.Cut(shortName(class.Name), "$")
+	base, part, _ := strings.Cut(java.SimpleName(class.Name), "$")
 	d, prefix := c.Value, "transforms."+alias+"."
 	if part == "Key" {
 		if c.Key.Is == nil {
@@ -111,7 +109,7 @@ func (g generator) addTransform(c *testCase, alias string) {
 		d = c.Key
 	}
 	c.set(prefix, g.transformSettings(base, d))
-	c.Config[prefix+"type"] = shortName(class.Name)
+	c.Config[prefix+"type"] = java.SimpleName(class.Name)
 	if g.oneIn(4) && part != "" && base != "Flatten" && base != "HoistField" {
 		c.Config[prefix+"replace.null.with.default"] = "false"
 	}

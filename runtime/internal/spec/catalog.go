@@ -11,14 +11,15 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/runtime/internal/convert"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
 	"github.com/penstock-connect/penstock/runtime/internal/transform"
 )
 
-// ErrUnknownClass is wrapped by errors about a connector class that the worker
+// errUnknownClass is wrapped by errors about a connector class that the worker
 // lacks. Clients recognise its words, which are Java's.
-var ErrUnknownClass = errors.New("Failed to find any class that implements Connector") //nolint:staticcheck // see above
+var errUnknownClass = errors.New("Failed to find any class that implements Connector") //nolint:staticcheck // see above
 
 // Catalog knows a worker's plugins and settings. It is safe for concurrent use.
 type Catalog struct {
@@ -59,7 +60,7 @@ func (c *Catalog) Find(class string) (connect.Plugin, error) {
 		if p.Class == class {
 			return p, nil
 		}
-		if simple := simpleName(p.Class); class != "" && (class == simple || class+"Connector" == simple) {
+		if simple := java.SimpleName(p.Class); class != "" && (class == simple || class+"Connector" == simple) {
 			aliased = append(aliased, p)
 		}
 		available = append(available, p.Class)
@@ -68,10 +69,8 @@ func (c *Catalog) Find(class string) (connect.Plugin, error) {
 		return aliased[0], nil
 	}
 	return connect.Plugin{}, fmt.Errorf("%w and which name matches %.200s, available connectors are: %s",
-		ErrUnknownClass, class, strings.Join(available, ", "))
+		errUnknownClass, class, strings.Join(available, ", "))
 }
-
-func simpleName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }
 
 // PluginInfo describes a plugin of any kind.
 type PluginInfo struct {
@@ -118,7 +117,7 @@ func (c *Catalog) Definitions(plugin string) ([]connect.Definition, bool) {
 		return connect.Parse(class.New().Declare, nil, nil).Definitions, true
 	}
 	for _, class := range transform.Classes() {
-		if class.Name == plugin || simpleName(class.Name) == plugin {
+		if class.Name == plugin || java.SimpleName(class.Name) == plugin {
 			return connect.Parse(class.Declare, nil, nil).Definitions, true
 		}
 	}

@@ -17,9 +17,8 @@ import (
 
 // Limits on what a config may ask for.
 const (
-	MaxNameBytes = 1024
-	MaxTasks     = 1000
-	maxTopicName = 249
+	maxNameBytes = 1024
+	maxTasks     = 1000
 )
 
 const (
@@ -81,9 +80,9 @@ func (c *Connector) Redact(text string) string { return c.secrets.Redact(text) }
 // declare binds the settings that every source connector has.
 func (c *Connector) declare(cfg *connect.Config) {
 	cfg.String(new(string), "name", "The connector's name, unique in the cluster.").Required()
-	cfg.Check(func() error { return CheckName(c.Name) }, "name")
+	cfg.Check(func() error { return checkName(c.Name) }, "name")
 	cfg.Class(new(string), classKey, "The connector's class, in full or by its last part.").Required()
-	cfg.Int(&c.MaxTasks, "tasks.max", "Most tasks to run.").Default("1").AtLeast(1).AtMost(MaxTasks)
+	cfg.Int(&c.MaxTasks, "tasks.max", "Most tasks to run.").Default("1").AtLeast(1).AtMost(maxTasks)
 	cfg.Bool(&c.EnforceMaxTasks, "tasks.max.enforce",
 		"Whether a connector that plans more than tasks.max tasks fails.").Default("true")
 	c.KeyConverter = keyRole.declare(cfg)
@@ -158,7 +157,7 @@ func (p *ErrorPolicy) declare(cfg *connect.Config) {
 		Validate(optionalTopic)
 	cfg.Int(&p.DeadLetterReplication, "errors.deadletterqueue.topic.replication.factor",
 		"Replication of the dead-letter topic, if it has to be created. It defaults to 3, or the number of "+
-			"brokers if that is less.").Validate(positiveOrBrokerDefault).AtMost(maxReplication)
+			"brokers if that is less.").Validate(CountOrDefault).AtMost(maxReplication)
 	cfg.Bool(&p.ContextHeaders, "errors.deadletterqueue.context.headers.enable",
 		"Whether dead letters say what went wrong, in __connect.errors.* headers.").Default("true")
 	cfg.Check(func() error {
@@ -184,26 +183,15 @@ func warnIfSet(cfg *connect.Config, key, reason string) {
 	}
 }
 
-// CheckName says why a connector cannot have this name, or returns nil.
-func CheckName(name string) error {
+// checkName says why a connector cannot have this name, or returns nil.
+func checkName(name string) error {
 	switch {
 	case strings.TrimSpace(name) == "":
 		return errors.New("the connector's name must not be blank")
-	case len(name) > MaxNameBytes:
-		return fmt.Errorf("the connector's name has %d bytes: use at most %d", len(name), MaxNameBytes)
+	case len(name) > maxNameBytes:
+		return fmt.Errorf("the connector's name has %d bytes: use at most %d", len(name), maxNameBytes)
 	case !utf8.ValidString(name) || strings.ContainsFunc(name, unicode.IsControl):
 		return fmt.Errorf("the connector's name %q must be text without control characters", name)
-	}
-	return nil
-}
-
-// CheckTopicName says why Kafka would refuse a topic name, or returns nil.
-func CheckTopicName(name string) error {
-	illegal := func(r rune) bool {
-		return r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("._-", r)
-	}
-	if name == "" || name == "." || name == ".." || len(name) > maxTopicName || strings.ContainsFunc(name, illegal) {
-		return fmt.Errorf("a topic's name is 1 to %d of the characters a-z, A-Z, 0-9, '.', '_' and '-'", maxTopicName)
 	}
 	return nil
 }
@@ -212,5 +200,5 @@ func optionalTopic(name string) error {
 	if name == "" {
 		return nil
 	}
-	return CheckTopicName(name)
+	return kafka.CheckTopicName(name)
 }

@@ -26,7 +26,7 @@ type TopicCreation struct {
 }
 
 type topicGroup struct {
-	include, exclude        []*java.Pattern
+	include, exclude        java.Patterns
 	partitions, replication int
 	config                  map[string]string
 }
@@ -39,8 +39,8 @@ func (t *TopicCreation) Spec(topic string) (*kafka.TopicSpec, error) {
 	}
 	chosen := t.fallback
 	for _, g := range t.groups {
-		included, includeErr := matchesAny(g.include, topic)
-		excluded, excludeErr := matchesAny(g.exclude, topic)
+		included, includeErr := g.include.Matches(topic)
+		excluded, excludeErr := g.exclude.Matches(topic)
 		if err := cmp.Or(includeErr, excludeErr); err != nil {
 			return nil, fmt.Errorf("matching topic %q against topic.creation.groups: %w", topic, err)
 		}
@@ -55,15 +55,6 @@ func (t *TopicCreation) Spec(topic string) (*kafka.TopicSpec, error) {
 		Replication: int16(cmp.Or(chosen.replication, t.fallback.replication)),
 		Config:      chosen.config,
 	}, nil
-}
-
-func matchesAny(patterns []*java.Pattern, topic string) (bool, error) {
-	for _, p := range patterns {
-		if ok, err := p.Matches(topic); ok || err != nil {
-			return ok, err
-		}
-	}
-	return false, nil
 }
 
 func (t *TopicCreation) declare(c *connect.Config, enabled bool) {
@@ -97,9 +88,9 @@ func declareGroup(c *connect.Config, name string) *topicGroup {
 		delete(g.config, own)
 	}
 	replication := c.Int(&g.replication, prefix+"replication.factor",
-		"Replication of new topics; -1 is the broker's default.").Validate(positiveOrBrokerDefault).AtMost(maxReplication)
+		"Replication of new topics; -1 is the broker's default.").Validate(CountOrDefault).AtMost(maxReplication)
 	partitions := c.Int(&g.partitions, prefix+"partitions",
-		"Partitions of new topics; -1 is the broker's default.").Validate(positiveOrBrokerDefault)
+		"Partitions of new topics; -1 is the broker's default.").Validate(CountOrDefault)
 	if name == defaultGroup {
 		replication.Required()
 		partitions.Required()
@@ -112,20 +103,15 @@ func declareGroup(c *connect.Config, name string) *topicGroup {
 	return g
 }
 
-func compileInto(dst *[]*java.Pattern) func(string) error {
-	return func(list string) error {
-		for _, expr := range connect.SplitList(list) {
-			pattern, err := java.CompilePattern(expr)
-			if err != nil {
-				return err
-			}
-			*dst = append(*dst, pattern)
-		}
-		return nil
+func compileInto(dst *java.Patterns) func(string) error {
+	return func(list string) (err error) {
+		*dst, err = java.CompilePatterns(connect.SplitList(list))
+		return err
 	}
 }
 
-func positiveOrBrokerDefault(text string) error {
+// CountOrDefault validates a number of partitions or replicas.
+func CountOrDefault(text string) error {
 	if n, _ := strconv.Atoi(text); n < 1 && n != -1 {
 		return errors.New("use 1 or more, or -1 for the broker's default")
 	}

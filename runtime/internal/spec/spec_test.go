@@ -331,7 +331,7 @@ func TestCatalog(t *testing.T) {
 			t.Errorf("%s: got %q, %v", name, p.TaskClass, err)
 		}
 	}
-	if _, err := catalog.Find("plain"); !errors.Is(err, ErrUnknownClass) {
+	if _, err := catalog.Find("plain"); !errors.Is(err, errUnknownClass) {
 		t.Errorf("got %v", err)
 	}
 	kinds := map[string]int{}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
 
 const maxMemo = 1 << 14
@@ -67,7 +66,7 @@ func (p *pump) openRoute(ctx context.Context, r route, deadline time.Time) error
 	if p.routes.has(r) {
 		return nil
 	}
-	if err := spec.CheckTopicName(r.final); err != nil {
+	if err := kafka.CheckTopicName(r.final); err != nil {
 		return &recordFault{stage: stageProduce, topic: r.final, cause: err}
 	}
 	if err := p.refuseInternal(r.final); err != nil {

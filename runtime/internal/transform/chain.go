@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
 )
 
 // Chain is a connector's transforms, in order. Each task has its own; it is
@@ -36,7 +37,7 @@ type StageError struct {
 }
 
 func (e *StageError) Error() string {
-	return fmt.Sprintf("%s (%s): %v", e.Alias, shortName(e.Class), e.Err)
+	return fmt.Sprintf("%s (%s): %v", e.Alias, java.SimpleName(e.Class), e.Err)
 }
 
 func (e *StageError) Unwrap() error { return e.Err }
@@ -135,7 +136,7 @@ func declareClass[T declarer](c *connect.Config, kind string, classes map[string
 func findClass[T any](given, kind string, classes map[string]func() T) (string, error) {
 	var known []string
 	for name := range classes {
-		short := shortName(name)
+		short := java.SimpleName(name)
 		if given == name || given == short {
 			return name, nil
 		}
@@ -149,5 +150,3 @@ func findClass[T any](given, kind string, classes map[string]func() T) (string, 
 	return "", fmt.Errorf("only Apache Kafka's own %ss are built in, and Java plugins cannot be loaded: use one of %s",
 		kind, strings.Join(slices.Compact(known), ", "))
 }
-
-func shortName(class string) string { return class[strings.LastIndexByte(class, '.')+1:] }

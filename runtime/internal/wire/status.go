@@ -19,8 +19,8 @@ const (
 	StateStopped    State = "STOPPED"
 )
 
-// States lists every state.
-var States = []State{StateUnassigned, StateRunning, StatePaused, StateFailed, StateRestarting, StateStopped}
+// states lists every state.
+var states = []State{StateUnassigned, StateRunning, StatePaused, StateFailed, StateRestarting, StateStopped}
 
 // Status is the value of a job's record in the status topic. The zero Status
 // is its tombstone.
@@ -91,7 +91,7 @@ func DecodeStatus(value []byte) (Status, error) {
 		return Status{}, nil
 	}
 	s, err := decodeExact[Status](value)
-	if err == nil && !slices.Contains(States, s.State) {
+	if err == nil && !slices.Contains(states, s.State) {
 		err = errors.New("its state is unknown")
 	}
 	return s, err
