@@ -16,16 +16,18 @@ import (
 
 const (
 	// idsPerCall keeps a request under Pub/Sub's 512 KB.
-	idsPerCall  = 1000
-	callsAtOnce = 16
-	// These are short because no lease is renewed until a round is over.
-	roundTimeout = 10 * time.Second
-	retrySpan    = 2 * time.Second
+	idsPerCall   = 1000
+	callsAtOnce  = 16
+	longestRound = 10 * time.Second
+	// ackBlip is how long an ack may go on failing before that is trouble.
+	ackBlip = time.Second
 )
 
-// send makes a round's calls. What fails in the end leads to a redelivery, never to a loss.
+// send makes a round's calls, once each. What fails for now goes into a later
+// round, and what fails for good leads to a redelivery, never to a loss.
 func (s *session) send(r round) {
-	ctx, cancel := context.WithTimeout(s.severed, roundTimeout)
+	// No lease is renewed until the round is over.
+	ctx, cancel := context.WithTimeout(s.severed, min(longestRound, s.task.leaseLength/renewalsPerLease))
 	defer cancel()
 	var calls errgroup.Group
 	calls.SetLimit(callsAtOnce)
@@ -37,47 +39,48 @@ func (s *session) send(r round) {
 			})
 		}
 	}
-	inParts(r.renewals, func(part []*message) { s.setLease(ctx, part, s.task.leaseLength) })
-	inParts(r.acks, func(part []*message) { s.acknowledge(ctx, part) })
-	inParts(r.nacks, func(part []*message) { s.setLease(ctx, part, 0) })
+	inParts(r.renewals, func(part []*message) { s.leases.retry(round{renewals: s.setLease(ctx, part, s.task.leaseLength)}) })
+	inParts(r.acks, func(part []*message) { s.leases.retry(round{acks: s.acknowledge(ctx, part)}) })
+	inParts(r.nacks, func(part []*message) { s.leases.retry(round{nacks: s.setLease(ctx, part, 0)}) })
 	_ = calls.Wait()
 }
 
-func (s *session) setLease(ctx context.Context, messages []*message, lease time.Duration) {
-	request := &pb.ModifyAckDeadlineRequest{Subscription: s.task.path(), AckIds: ackIDs(messages), AckDeadlineSeconds: int32(lease.Seconds())}
-	call := func() error {
-		_, err := s.client.ModifyAckDeadline(ctx, request)
-		return err
-	}
-	if err := retry(ctx, call(), call); err != nil {
+func (s *session) setLease(ctx context.Context, messages []*message, lease time.Duration) (later []*message) {
+	_, err := s.client.ModifyAckDeadline(ctx,
+		&pb.ModifyAckDeadlineRequest{Subscription: s.task.path(), AckIds: ackIDs(messages), AckDeadlineSeconds: int32(lease.Seconds())})
+	if err != nil {
 		s.task.log.Debug("Pub/Sub did not change some leases", "messages", len(messages), "lease", lease, "error", err)
 	}
+	_, later, _ = sortOut(messages, err)
+	return later
 }
 
-func (s *session) acknowledge(ctx context.Context, messages []*message) {
+func (s *session) acknowledge(ctx context.Context, messages []*message) (later []*message) {
 	t := s.task
-	request := &pb.AcknowledgeRequest{Subscription: t.path(), AckIds: ackIDs(messages)}
-	call := func() error {
-		_, err := s.client.Acknowledge(ctx, request)
-		return err
+	_, err := s.client.Acknowledge(ctx, &pb.AcknowledgeRequest{Subscription: t.path(), AckIds: ackIDs(messages)})
+	taken, later, never := sortOut(messages, err)
+	t.counts.acks.Add(int64(len(taken)))
+	t.tracker.acked(taken, true)
+	failed, lasting := slices.Concat(later, never), false
+	t.tracker.acked(failed, false)
+	for _, m := range failed {
+		if m.failingSince.IsZero() {
+			t.counts.failedAcks.Add(1)
+		} else {
+			lasting = lasting || time.Since(m.failingSince) >= ackBlip
+		}
 	}
-	err := call()
-	if err != nil {
-		t.counts.failedAcks.Add(int64(len(messages)))
-		t.tracker.acked(messages, false)
-		err = retry(ctx, err, call)
-	}
+	tooLate := status.Code(err) == codes.InvalidArgument
 	switch {
 	case err == nil:
-		t.counts.acks.Add(int64(len(messages)))
-		t.tracker.acked(messages, true)
 		t.health.setAcks(nil)
 	case s.severed.Err() != nil:
-	case status.Code(err) == codes.InvalidArgument:
-		t.log.Warn("Pub/Sub refused acks that came too late; it will redeliver those messages", "error", err)
-	default:
-		t.health.setAcks(fmt.Errorf("cannot ack messages of %s, so they will be redelivered: %w", t.path(), err))
+	case len(later) > 0 && lasting, len(never) > 0 && !tooLate:
+		t.health.setAcks(fmt.Errorf("cannot ack messages of %s, so they may be redelivered: %w", t.path(), err))
+	case len(never) > 0:
+		t.log.Warn("Pub/Sub refused acks that came too late; it will redeliver those messages", "messages", len(never), "error", err)
 	}
+	return later
 }
 
 func ackIDs(messages []*message) []string {
@@ -88,25 +91,31 @@ func ackIDs(messages []*message) []string {
 	return ids
 }
 
-func retry(ctx context.Context, err error, call func() error) error {
-	span, cancel := context.WithTimeout(ctx, retrySpan)
-	defer cancel()
-	for failures := 1; err != nil && (passing(err) || partlyPassing(err)) && span.Err() == nil; failures++ {
-		pauseAfter(span, failures)
-		err = call()
+// sortOut tells what a call did for each message. A subscription with
+// exactly-once delivery lists the ack IDs that failed.
+func sortOut(messages []*message, err error) (taken, later, never []*message) {
+	if err == nil {
+		return messages, nil, nil
 	}
-	return err
-}
-
-// partlyPassing reports whether a subscription with exactly-once delivery asks for some ack IDs again.
-func partlyPassing(err error) bool {
+	verdicts := map[string]string{}
 	for _, detail := range status.Convert(err).Details() {
 		info, _ := detail.(*errdetails.ErrorInfo)
-		for _, verdict := range info.GetMetadata() {
-			if strings.HasPrefix(verdict, "TRANSIENT_") {
-				return true
+		for ackID, verdict := range info.GetMetadata() {
+			if strings.HasPrefix(verdict, "TRANSIENT_") || strings.HasPrefix(verdict, "PERMANENT_") {
+				verdicts[ackID] = verdict
 			}
 		}
 	}
-	return false
+	forNow := passing(err)
+	for _, m := range messages {
+		switch verdict, listed := verdicts[m.ackID]; {
+		case strings.HasPrefix(verdict, "TRANSIENT_"), !listed && forNow:
+			later = append(later, m)
+		case !listed && len(verdicts) > 0:
+			taken = append(taken, m)
+		default:
+			never = append(never, m)
+		}
+	}
+	return taken, later, never
 }

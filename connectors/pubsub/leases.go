@@ -16,6 +16,10 @@ const (
 	renewalsPerLease = 3
 	// A round goes early once its acks would free this share of the flow-control limits.
 	earlyRoundShare = 4
+
+	longestRetryRest = time.Second
+	// closingRetrySpan is short because the next session waits for this one.
+	closingRetrySpan = 2 * time.Second
 )
 
 // round is what Pub/Sub is told at one time. No message is in it twice.
@@ -29,12 +33,12 @@ type leases struct {
 	engine      *engine
 	woken, rush chan struct{}
 
-	mu        sync.Mutex
-	responses [][]message // those with a leased message, as of the last round
-	held      int         // leased messages
-	next      round
-	ackBytes  int64
-	closed    bool
+	mu                sync.Mutex
+	responses         [][]message // those with a leased message, as of the last round
+	held              int         // leased messages
+	next              round
+	acked, ackedBytes int64 // since the last round
+	closed            bool
 }
 
 func newLeases(e *engine) *leases {
@@ -47,7 +51,7 @@ func (l *leases) hold(messages []message) {
 	defer l.mu.Unlock()
 	for i := range messages {
 		// Most are acked before this, and need no renewal.
-		messages[i].leased, messages[i].renewAt = true, messages[i].received.Add(roundInterval)
+		messages[i].leased, messages[i].dueAt = true, messages[i].received.Add(roundInterval)
 	}
 	if l.held += len(messages); len(messages) > 0 {
 		l.responses = append(l.responses, messages)
@@ -58,8 +62,8 @@ func (l *leases) hold(messages []message) {
 func (l *leases) ack(m *message) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.next.acks, l.ackBytes = append(l.next.acks, m), l.ackBytes+m.size
-	if int64(len(l.next.acks)) >= l.engine.maxMessages/earlyRoundShare || l.ackBytes >= l.engine.maxBytes/earlyRoundShare {
+	l.next.acks, l.acked, l.ackedBytes = append(l.next.acks, m), l.acked+1, l.ackedBytes+m.size
+	if l.acked >= l.engine.maxMessages/earlyRoundShare || l.ackedBytes >= l.engine.maxBytes/earlyRoundShare {
 		signal.Ring(l.rush)
 	}
 	l.end(m)
@@ -73,12 +77,40 @@ func (l *leases) nack(m *message) {
 }
 
 func (l *leases) end(m *message) {
-	if m.leased {
+	if m.dueAt = (time.Time{}); m.leased {
 		m.leased, l.held = false, l.held-1
 	}
 	if l.held == 0 {
 		l.noteChange()
 	}
+}
+
+// retry has later rounds repeat what failed for now. An ack or a nack is given
+// up once its lease must be over, and soon in a session that is ending.
+func (l *leases) retry(failed round) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, span := time.Now(), l.engine.leaseLength
+	if l.closed {
+		span = closingRetrySpan
+	}
+	for _, m := range failed.renewals {
+		if m.leased {
+			m.dueAt = now.Add(longestRetryRest)
+		}
+	}
+	requeue := func(queue *[]*message, messages []*message) {
+		for _, m := range messages {
+			if m.failingSince.IsZero() {
+				m.failingSince = now
+			}
+			if failing := now.Sub(m.failingSince); failing < span && int64(len(*queue)) < l.engine.maxMessages+idsPerCall {
+				m.dueAt, *queue = now.Add(min(failing, longestRetryRest)), append(*queue, m)
+			}
+		}
+	}
+	requeue(&l.next.acks, failed.acks)
+	requeue(&l.next.nacks, failed.nacks)
 }
 
 // close says that no more messages will come.
@@ -126,8 +158,8 @@ func (l *leases) awaitRound(ctx context.Context) bool {
 func (l *leases) nextRound(now time.Time) round {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	due := l.next
-	l.next, l.ackBytes = round{}, 0
+	due := round{acks: takeDue(&l.next.acks, now), nacks: takeDue(&l.next.nacks, now)}
+	l.acked, l.ackedBytes = 0, 0
 	select {
 	case <-l.rush:
 	default:
@@ -138,16 +170,28 @@ func (l *leases) nextRound(now time.Time) round {
 			switch m := &messages[i]; {
 			case !m.leased:
 				continue
-			case now.Before(m.renewAt):
+			case now.Before(m.dueAt):
 			case now.Sub(m.received) >= l.engine.deadlines.extension:
 				l.end(m)
 				continue
 			default:
-				m.renewAt, due.renewals = now.Add(l.engine.leaseLength/renewalsPerLease), append(due.renewals, m)
+				m.dueAt, due.renewals = now.Add(l.engine.leaseLength/renewalsPerLease), append(due.renewals, m)
 			}
 			over = false
 		}
 		return over
+	})
+	return due
+}
+
+func takeDue(queue *[]*message, now time.Time) (due []*message) {
+	due = make([]*message, 0, len(*queue))
+	*queue = slices.DeleteFunc(*queue, func(m *message) bool {
+		if now.Before(m.dueAt) {
+			return false
+		}
+		due = append(due, m)
+		return true
 	})
 	return due
 }

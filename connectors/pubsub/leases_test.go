@@ -50,3 +50,13 @@ func TestAcksGoEarlyToFreeRoomAndAtTheEnd(t *testing.T) {
 		l.close()
 	}), []string{"4ms ack[0 1 2 3] nack[] renew[]", "5ms ack[4] nack[] renew[]"})
 }
+
+func TestARetryHoldsUpNoOtherAck(t *testing.T) {
+	equal(t, "rounds", rounds(t, 2, func(l *leases, messages []message) {
+		l.ack(&messages[1])
+		time.Sleep(150 * time.Millisecond)
+		l.retry(round{acks: []*message{&messages[1]}})
+		l.ack(&messages[0])
+		l.close()
+	}), []string{"100ms ack[1] nack[] renew[0]", "150ms ack[1 0] nack[] renew[]"})
+}

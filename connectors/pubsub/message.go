@@ -27,8 +27,10 @@ type message struct {
 	settled chan struct{}
 
 	// Guarded by the lock of its leases.
-	leased  bool
-	renewAt time.Time
+	leased bool
+	dueAt  time.Time // of its next renewal, or of the next try of its ack or nack
+	// failingSince is when its ack or nack first failed. Only its session's rounds use it.
+	failingSince time.Time
 
 	// Guarded by the task's lock.
 	unsettled                 int // records

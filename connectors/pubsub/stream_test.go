@@ -9,7 +9,6 @@ import (
 	gpubsub "cloud.google.com/go/pubsub/v2"
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/api/option"
-	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/metadata"
@@ -57,14 +56,4 @@ func TestStreamsOpenAsGooglesClientOpensThem(t *testing.T) {
 	}
 	mentions(t, subscriber.Receive(t.Context(), func(context.Context, *gpubsub.Message) {}), "refused")
 	equal(t, "the opening request", <-d.openings, <-d.openings)
-}
-
-func TestAckIDsThatFailedForNowAreRetried(t *testing.T) {
-	for verdict, want := range map[string]int{"TRANSIENT_FAILURE_UNORDERED_ACK_ID": 1, "PERMANENT_FAILURE_INVALID_ACK_ID": 0} {
-		refusal, err := status.New(codes.InvalidArgument, "").WithDetails(&errdetails.ErrorInfo{Metadata: settings{"id": verdict}})
-		must(t, err)
-		calls := 0
-		_ = retry(t.Context(), refusal.Err(), func() error { calls++; return nil })
-		equal(t, verdict, calls, want)
-	}
 }
