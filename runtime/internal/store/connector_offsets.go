@@ -9,14 +9,14 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
 const (
 	// readTimeout bounds a lookup, so that its cause is reported and not waited out.
-	readTimeout   = 20 * time.Second
-	copyTimeout   = 5 * time.Second
-	writeAttempts = 5
+	readTimeout = 20 * time.Second
+	copyTimeout = 5 * time.Second
 )
 
 // ConnectorOffsets is one connector's offsets. They are in the worker's topic,
@@ -109,17 +109,16 @@ func (c *ConnectorOffsets) Store(ctx context.Context, changes []connect.OffsetCh
 	return nil
 }
 
-// write tries more than once: all tasks share the topic's writer, and one that
+// write outlasts passing faults: all tasks share the topic's writer, and one that
 // gives up its own write, as when it is stopped, fails those beside it.
 func (c *ConnectorOffsets) write(ctx context.Context, to *Offsets, changes []connect.OffsetChange) error {
-	for attempt := 1; ; attempt++ {
+	var backoff signal.Backoff
+	for {
 		messages, err := to.messages(c.connector, changes)
 		if err != nil || len(messages) == 0 {
 			return err
 		}
-		err = to.send(ctx, messages...)
-		deadline, bounded := ctx.Deadline()
-		if err == nil || attempt == writeAttempts || ctx.Err() != nil || bounded && !time.Now().Before(deadline) {
+		if err = to.send(ctx, messages...); !connect.IsRetriable(err) || !backoff.Wait(ctx) {
 			return err
 		}
 	}
