@@ -2,8 +2,10 @@ package rest_test
 
 import (
 	"context"
+	"fmt"
 	"log"
 	"log/slog"
+	"net/http/httptest"
 	"os"
 	"os/signal"
 
@@ -36,4 +38,26 @@ func Example() {
 	if err := server.Run(ctx, worker); err != nil {
 		log.Print(err)
 	}
+}
+
+// A program with an HTTP server of its own mounts the API there, and runs the
+// worker itself.
+func ExampleHandler() {
+	var api rest.Settings
+	settings, err := runtime.LoadSettings(map[string]string{"group.id": "shop"}, api.Declare)
+	if err != nil {
+		log.Fatal(err)
+	}
+	worker, err := runtime.New(settings, runtime.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	handler, err := rest.Handler(worker, &api)
+	if err != nil {
+		log.Fatal(err)
+	}
+	reply := httptest.NewRecorder()
+	handler.ServeHTTP(reply, httptest.NewRequest("GET", "http://localhost/health", nil))
+	fmt.Print(reply.Body)
+	// Output: {"status":"starting","message":"Worker is still starting up."}
 }

@@ -32,3 +32,28 @@ func ExampleWorker_Validate() {
 	}
 	// Output: Invalid value "none" for configuration tasks.max: use a whole number, with no unit or separator
 }
+
+// A binary can write its own reference of settings from the declarations.
+func ExampleSettings_Definitions() {
+	settings, err := runtime.LoadSettings(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	first := settings.Definitions()[0]
+	fmt.Println(first.Name, first.Type, first.DefaultValue)
+	// Output: bootstrap.servers LIST localhost:9092
+}
+
+func ExampleWorker_MetricDefinitions() {
+	settings, err := runtime.LoadSettings(nil)
+	if err != nil {
+		log.Fatal(err)
+	}
+	worker, err := runtime.New(settings, runtime.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	first := worker.MetricDefinitions()[0]
+	fmt.Println(first.Name, first.Kind, first.Labels)
+	// Output: penstock_worker_info gauge [worker_id group version commit]
+}

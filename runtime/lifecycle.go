@@ -2,8 +2,6 @@ package runtime
 
 import (
 	"context"
-	"encoding/json"
-	"net/http"
 
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -72,34 +70,4 @@ func (w *Worker) Restart(ctx context.Context, name string, o RestartOptions) (Co
 	}
 	return status, w.leadExisting(ctx, name,
 		wire.ConfigEntry{Kind: wire.KindRestart, Name: name, IncludeTasks: o.IncludeTasks, OnlyFailed: o.OnlyFailed})
-}
-
-// PutTaskConfigs commits the tasks that another worker has planned.
-func (w *Worker) PutTaskConfigs(ctx context.Context, name string, call SignedCall) error {
-	c, err := w.verify(ctx, name, call)
-	if err != nil {
-		return err
-	}
-	var tasks []map[string]string
-	if json.Unmarshal(call.Body, &tasks) != nil {
-		return failure(http.StatusBadRequest, "The body must be a JSON array of task configs")
-	}
-	return publicError(name, c.herder.CommitTasks(ctx, name, tasks))
-}
-
-// Fence fences a connector's earlier tasks, for a worker about to start a new one.
-func (w *Worker) Fence(ctx context.Context, name string, call SignedCall) error {
-	c, err := w.verify(ctx, name, call)
-	if err != nil {
-		return err
-	}
-	return publicError(name, c.herder.Fence(ctx, name))
-}
-
-func (w *Worker) verify(ctx context.Context, name string, call SignedCall) (*cluster, error) {
-	c, err := w.started(ctx)
-	if err != nil {
-		return nil, err
-	}
-	return c, publicError(name, c.herder.Verify(call.Body, call.Signature, call.Algorithm))
 }

@@ -133,21 +133,3 @@ type SignedCall struct {
 	// X-Connect-Request-Signature-Algorithm.
 	Signature, Algorithm string
 }
-
-// Error is a refused or failed operation. With a code below 500, nothing was
-// changed.
-type Error struct {
-	Code    int    `json:"error_code"`
-	Message string `json:"message"`
-}
-
-func (e *Error) Error() string { return e.Message }
-
-// ElsewhereError says that another worker must carry the operation out.
-type ElsewhereError struct {
-	// URL is that worker's advertised address.
-	URL    string
-	Reason string
-}
-
-func (e *ElsewhereError) Error() string { return e.Reason }

@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"os"
-	"runtime/debug"
-	"strings"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
@@ -95,20 +92,4 @@ func run(ctx context.Context, paths []string, l logging) error {
 		}
 		return nil
 	})
-}
-
-// limitMemory has the collector work harder before the kernel would kill the
-// container. A tenth is left for what Go does not count.
-func limitMemory(log *slog.Logger, containerLimit func() (uint64, error)) {
-	if strings.TrimSpace(os.Getenv("GOMEMLIMIT")) != "" {
-		return
-	}
-	limit, err := containerLimit()
-	if err != nil || limit == 0 || limit > 1<<60 {
-		log.Debug("Found no container memory limit", "cause", err)
-		return
-	}
-	soft := int64(limit - limit/10)
-	debug.SetMemoryLimit(soft)
-	log.Info("Set Go's memory limit from the container's", "bytes", soft)
 }

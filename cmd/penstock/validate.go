@@ -4,35 +4,13 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/penstock-connect/penstock/internal/conffile"
 	"github.com/penstock-connect/penstock/runtime"
 )
-
-const classKey = "connector.class"
-
-// checkedFile is a file and what is wrong with it.
-type checkedFile struct {
-	Path     string    `json:"file"`
-	Problems []problem `json:"problems"`
-	Warnings []string  `json:"warnings"`
-
-	connector conffile.Connector
-}
-
-type problem struct {
-	// Key is empty for a fault of the file itself.
-	Key     string `json:"key,omitempty"`
-	Message string `json:"message"`
-}
 
 func validateCommand() *cobra.Command {
 	var workerPath string
@@ -85,104 +63,6 @@ func validate(workerPath string, paths []string) []*checkedFile {
 		return files
 	}
 	return append([]*checkedFile{workerFile}, files...)
-}
-
-func newCheckedFile(path string, warnings []string, err error) *checkedFile {
-	f := &checkedFile{Path: path, Problems: []problem{}, Warnings: []string{}}
-	for _, warning := range warnings {
-		f.Warnings = append(f.Warnings, strings.TrimPrefix(warning, path+": "))
-	}
-	if err != nil {
-		for line := range strings.SplitSeq(err.Error(), "\n") {
-			f.Problems = append(f.Problems, problem{Message: strings.TrimPrefix(line, path+": ")})
-		}
-	}
-	return f
-}
-
-func readFiles(paths []string) []*checkedFile {
-	files := make([]*checkedFile, len(paths))
-	for i, path := range paths {
-		c, err := conffile.Read(path)
-		files[i] = newCheckedFile(path, c.Warnings, err)
-		files[i].connector = c
-	}
-	return files
-}
-
-// isConnector tells a connector's file from a worker's, by its name if it
-// cannot be read.
-func (f *checkedFile) isConnector() bool {
-	_, hasClass := f.connector.Values[classKey]
-	return hasClass || strings.HasSuffix(f.Path, ".json") && (f.connector.Name != "" || len(f.Problems) > 0)
-}
-
-func checkConnectors(worker *runtime.Worker, files []*checkedFile) {
-	namedIn := map[string]string{}
-	for _, f := range files {
-		if len(f.Problems) > 0 {
-			continue
-		}
-		name := f.connector.Name
-		if other, taken := namedIn[name]; taken && name != "" {
-			f.Problems = append(f.Problems, problem{"name", fmt.Sprintf("the name %q is also used in %s: rename one", name, other)})
-		}
-		namedIn[name] = f.Path
-		f.connector.Values["name"] = name
-		f.check(worker)
-	}
-}
-
-func (f *checkedFile) check(worker *runtime.Worker) {
-	class := strings.TrimSpace(f.connector.Values[classKey])
-	if class == "" {
-		fix := "name the connector, as in PubSubPullSourceConnector"
-		if _, isWorker := f.connector.Values["bootstrap.servers"]; isWorker {
-			fix = "this looks like a worker's file, which goes after --worker"
-		}
-		f.Problems = append(f.Problems, problem{classKey, "connector.class is missing: " + fix})
-		return
-	}
-	validation, err := worker.Validate(class, maps.Clone(f.connector.Values))
-	if err != nil {
-		f.Problems = append(f.Problems, problem{classKey, err.Error()})
-		return
-	}
-	for _, config := range validation.Configs {
-		for _, message := range config.Value.Errors {
-			f.Problems = append(f.Problems, problem{config.Value.Name, message})
-		}
-	}
-	f.Warnings = append(f.Warnings, validation.Warnings...)
-}
-
-// problemLines gives a problem that spans keys once, with all of them.
-func (f *checkedFile) problemLines() []string {
-	var messages []string
-	keys := map[string][]string{}
-	for _, p := range f.Problems {
-		if !slices.Contains(messages, p.Message) {
-			messages = append(messages, p.Message)
-		}
-		keys[p.Message] = append(keys[p.Message], p.Key)
-	}
-	for i, message := range messages {
-		if at := strings.Join(keys[message], ", "); at != "" {
-			message = at + ": " + message
-		}
-		messages[i] = f.Path + ": " + message
-	}
-	return messages
-}
-
-func problemsOf(files ...*checkedFile) error {
-	var problems []error
-	for _, f := range files {
-		for _, line := range f.problemLines() {
-			problems = append(problems, errors.New(line))
-		}
-	}
-	return errors.Join(problems...)
 }
 
 func printChecked(w io.Writer, files []*checkedFile) {

@@ -3,6 +3,7 @@ package kafka
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -171,4 +172,30 @@ func (c *Client) askBroker(ctx context.Context, brokerID int32, request func(*co
 		return err
 	}
 	return c.ask(ctx, address, request)
+}
+
+// TopicsNamed is [Client.Topic] for many topics in one request. It leaves out
+// those that do not exist.
+func (c *Client) TopicsNamed(ctx context.Context, names []string) ([]Topic, error) {
+	reply, err := c.metadata(ctx, append([]string{}, names...), false)
+	if err != nil {
+		return nil, err
+	}
+	return namedTopics(reply, names)
+}
+
+func namedTopics(reply *sarama.MetadataResponse, names []string) (topics []Topic, err error) {
+	names = slices.Sorted(slices.Values(names))
+	for _, described := range reply.Topics {
+		if _, wanted := slices.BinarySearch(names, described.Name); !wanted {
+			continue
+		}
+		switch topic, err := topicFrom(described); {
+		case err == nil:
+			topics = append(topics, topic)
+		case !errors.Is(err, ErrUnknownTopic):
+			return nil, err
+		}
+	}
+	return topics, nil
 }

@@ -2,16 +2,12 @@ package kafka
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"sync"
 
 	"github.com/IBM/sarama"
-
-	"github.com/penstock-connect/penstock/connect"
 )
 
 // The ends of a partition, for [Client.ListOffsets].
@@ -117,47 +113,21 @@ func (c *Client) probeLeaders(ctx context.Context, topic Topic) error {
 	return c.askLeaders(ctx, map[string]Topic{topic.Name: topic}, at, false, map[TopicPartition]int64{})
 }
 
-// Writable returns nil if each partition's leader answers and has enough
-// in-sync replicas, else the cause. Like a write, it lets the broker create a
-// missing topic.
-func (c *Client) Writable(ctx context.Context, name string) error {
-	reply, err := c.metadata(ctx, []string{name}, true)
-	if err != nil {
-		return err
-	}
-	topic, err := topicIn(reply, name)
-	if err != nil {
-		return explainTopicFault(err)
-	}
-	if err := c.probeLeaders(ctx, topic); err != nil {
-		return err
-	}
-	if !slices.ContainsFunc(topic.Partitions, func(p Partition) bool { return len(p.InSync) < len(p.Replicas) }) {
-		return nil
-	}
-	config, _, err := c.TopicConfig(ctx, name)
-	if err != nil && !errors.Is(err, ErrDenied) { // a writer needs no right to read settings
-		return err
-	}
-	needed, _ := strconv.Atoi(config["min.insync.replicas"])
-	for _, p := range topic.Partitions {
-		if len(p.InSync) < min(needed, len(p.Replicas)) {
-			return connect.Retriable(fmt.Errorf("%v has %d in-sync replicas, and min.insync.replicas is %d",
-				TopicPartition{name, p.ID}, len(p.InSync), needed))
+// EndOffsets asks the leaders that topics names, once, where partitions end.
+// With an error it still returns the ends that it learned.
+func (c *Client) EndOffsets(ctx context.Context, topics map[string]Topic, partitions []TopicPartition, readCommitted bool) (map[TopicPartition]int64, error) {
+	at := make(map[TopicPartition]int64, len(partitions))
+	var leaderless error
+	for _, tp := range partitions {
+		if _, err := topics[tp.Topic].leaderOf(tp.Partition); err != nil {
+			leaderless = err
+		} else {
+			at[tp] = Latest
 		}
 	}
-	return nil
-}
-
-// explainTopicFault adds the fix to an error about a topic to be written.
-func explainTopicFault(err error) error {
-	switch {
-	case errors.Is(err, ErrUnknownTopic):
-		return fmt.Errorf("%w; the broker did not create it: create the topic, or set "+
-			"topic.creation.default.partitions and topic.creation.default.replication.factor on the connector", err)
-	case codeOf(err) == sarama.ErrTopicAuthorizationFailed:
-		return fmt.Errorf("%w; grant this client Write on the topic, and Create if it does not exist", err)
-	default:
-		return err
+	ends := make(map[TopicPartition]int64, len(at))
+	if err := c.askLeaders(ctx, topics, at, readCommitted, ends); err != nil {
+		return ends, err
 	}
+	return ends, leaderless
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log"
+	"regexp"
 	"time"
 
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
@@ -77,4 +78,20 @@ func ExampleBatch_CommitAsync() {
 	// tea
 	// cake
 	// <nil>
+}
+
+func ExamplePattern() {
+	reader, err := microbatch.Open(context.Background(), microbatch.Config{
+		Client:       map[string]string{"bootstrap.servers": brokers},
+		Subscription: microbatch.Pattern(regexp.MustCompile(`^orders(-eu|-us)?$`).MatchString),
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer reader.Close()
+
+	for _, partition := range reader.Stats().Partitions {
+		fmt.Println(partition.Topic, partition.Partition)
+	}
+	// Output: orders 0
 }

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
@@ -19,8 +17,6 @@ const (
 	// as Terraform's give up after ten seconds.
 	settleTimeout = 8 * time.Second
 	writeTimeout  = 20 * time.Second
-	// parallelFences bounds the producers being fenced at once.
-	parallelFences = 16
 )
 
 // leadership lets the leader make one write at a time.
@@ -185,47 +181,4 @@ func (h *Herder) CommitTasks(ctx context.Context, name string, tasks []map[strin
 		}
 		return turn.Append(ctx, append(entries, wire.ConfigEntry{Kind: wire.KindCommit, Name: name, Count: len(tasks)})...)
 	})
-}
-
-// Fence makes sure, on the leader, that no earlier task of a connector can
-// still write.
-func (h *Herder) Fence(ctx context.Context, name string) error {
-	return h.Lead(ctx, func(ctx context.Context, turn *Turn) error { return h.fence(ctx, turn, name) })
-}
-
-func (h *Herder) fence(ctx context.Context, turn *Turn, name string) error {
-	c, exists := turn.Snapshot.Connector(name)
-	if !exists {
-		return ErrNotFound
-	}
-	if !c.NeedsFencing() {
-		return nil
-	}
-	// A lone task fences its forerunner itself, having the same transactional ID.
-	if c.FencedCount > 1 || c.FencedCount == 1 && len(c.Tasks) != 1 {
-		if err := h.fenceProducers(ctx, name, c); err != nil {
-			return err
-		}
-	}
-	return turn.Append(ctx, wire.ConfigEntry{Kind: wire.KindTaskCount, Name: name, Count: len(c.Tasks)})
-}
-
-func (h *Herder) fenceProducers(ctx context.Context, name string, c state.Connector) error {
-	loaded, report := h.opts.Catalog.Load(c.Config)
-	if loaded == nil {
-		return report.Err()
-	}
-	client, release, err := h.opts.Clients.Get(&loaded.Producer.Settings, h.log)
-	if err != nil {
-		return err
-	}
-	defer release()
-	fences, ctx := errgroup.WithContext(ctx)
-	fences.SetLimit(parallelFences)
-	for task := range c.FencedCount {
-		fences.Go(func() error {
-			return client.FenceProducer(ctx, h.transactionalID(wire.Job{Connector: name, Task: task}))
-		})
-	}
-	return fences.Wait()
 }

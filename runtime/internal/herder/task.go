@@ -3,11 +3,9 @@ package herder
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"time"
 
-	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
@@ -75,42 +73,4 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 	in.setTask(t)
 	in.log.Info("Starting")
 	return t.Run(ctx)
-}
-
-func (h *Herder) transactionalID(job wire.Job) string {
-	return h.opts.Group.GroupID + "-" + job.String()
-}
-
-// fenceForerunners has the leader fence the producers of the connector's
-// earlier tasks, whose source partitions may now be this task's.
-func (h *Herder) fenceForerunners(ctx context.Context, in *instance) error {
-	name := in.job.Connector
-	if c, _ := h.opts.Configs.Snapshot().Connector(name); c.NeedsFencing() {
-		err := h.Fence(ctx, name)
-		if elsewhere, ok := errors.AsType[*ElsewhereError](err); ok {
-			err = h.sendFence(ctx, elsewhere.URL, name)
-		}
-		if err != nil {
-			return connect.Retriable(fmt.Errorf("cannot fence earlier tasks: %w", err))
-		}
-	}
-	return h.confirmOwner(ctx, in)
-}
-
-// confirmOwner checks with Kafka that the task is current and still ours. If it
-// is not, the loop is about to stop it, so it has only to wait.
-func (h *Herder) confirmOwner(ctx context.Context, in *instance) error {
-	ctx, cancel := context.WithTimeout(ctx, h.opts.Group.SessionTimeout)
-	defer cancel()
-	if err := h.Member.Confirm(ctx); err != nil {
-		return err
-	}
-	if err := h.opts.Configs.CatchUp(ctx); err != nil {
-		return connect.Retriable(err)
-	}
-	c, _ := h.opts.Configs.Snapshot().Connector(in.job.Connector)
-	if c.TasksMark != in.connector.TasksMark || c.NeedsFencing() || !h.Member.View().Owned[in.job] {
-		return connect.Retriable(errors.New("the task has been replaced or moved"))
-	}
-	return nil
 }

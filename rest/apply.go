@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"net/http"
 	"time"
@@ -75,33 +74,4 @@ func (a *api) callSelf(ctx context.Context, method, path string, body any, handl
 	a.logins.sign(request)
 	_, err = (&call{api: a, Request: request, body: encoded}).complete(handle)
 	return err
-}
-
-// CheckHealth asks the worker that runs on this machine with these settings
-// for its health, using its own login and certificate.
-func CheckHealth(ctx context.Context, settings *Settings) error {
-	p, err := settings.prepare()
-	if err != nil {
-		return err
-	}
-	local := p.main()[advertisedIndex(p.main(), p.advertisedScheme)]
-	if isWildcard(local.host) {
-		local.host = "localhost"
-	}
-	if p.peers, err = p.newPeerClient(local.hostPort()); err != nil {
-		return err
-	}
-	named := local
-	if local.secure { // the certificate is for the advertised name, which need not lead here
-		named = p.advertise(p.main())
-	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, named.String()+"/health", nil)
-	if err != nil {
-		return err
-	}
-	p.logins.sign(request)
-	if _, err := p.exchange(request); err != nil {
-		return fmt.Errorf("the worker at %s is not healthy: %w", local, withoutURL(err))
-	}
-	return nil
 }

@@ -1,0 +1,41 @@
+package microbatch
+
+// Stats is a snapshot of a [Reader].
+type Stats struct {
+	Partitions []PartitionStats
+	// Batches counts the batches so far, and BatchSize the offsets of the latest.
+	Batches, BatchSize int64
+	// RateLimit is what backpressure allows, in offsets per second; 0 is no limit.
+	RateLimit float64
+	// Consumers are in the pool now, and ConsumersOpened ever were.
+	Consumers, ConsumersOpened int
+	// PrefetchedRecords wait to be read, and keep PrefetchedBytes of memory alive.
+	PrefetchedRecords int
+	PrefetchedBytes   int64
+}
+
+// PartitionStats is the state of one partition.
+type PartitionStats struct {
+	TopicPartition
+	// Lag counts the offsets from the next to be read to the last known end.
+	Lag int64
+	// Skipped counts offsets lost to retention under SkipLostData.
+	Skipped int64
+}
+
+// Stats returns the Reader's present state, with no I/O.
+func (r *Reader) Stats() Stats {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	stats := Stats{
+		Batches: r.batches, BatchSize: r.planned, RateLimit: r.rate,
+		Consumers: r.pool.size(), ConsumersOpened: r.pool.opened, PrefetchedBytes: r.held,
+	}
+	for _, route := range r.routes {
+		stats.PrefetchedRecords += route.queued
+	}
+	for _, p := range r.partitions {
+		stats.Partitions = append(stats.Partitions, PartitionStats{TopicPartition(p.name), max(p.end-p.position, 0), p.skipped})
+	}
+	return stats
+}

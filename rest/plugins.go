@@ -1,0 +1,64 @@
+package rest
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/penstock-connect/penstock/internal/conffile"
+	"github.com/penstock-connect/penstock/runtime"
+)
+
+// maxStrayNulls keeps a validation's reply in proportion to its request.
+const maxStrayNulls = 1000
+
+func listPlugins(c *call) (reply, error) {
+	return found(orEmpty(c.worker.Plugins(c.flag("connectorsOnly", true))), nil)
+}
+
+func getPluginConfig(c *call) (reply, error) {
+	definitions, err := c.worker.PluginConfig(c.param("plugin"))
+	return found(orEmpty(definitions), err)
+}
+
+// validateConfig reports a null as a fault of its key, as Java does, since
+// forms send them.
+func validateConfig(c *call) (reply, error) {
+	object, err := c.flatObject()
+	if err != nil {
+		return reply{}, err
+	}
+	var nulls []string
+	for _, key := range slices.Sorted(maps.Keys(object)) {
+		if object[key] == nil {
+			nulls = append(nulls, key)
+			delete(object, key)
+		}
+	}
+	config, err := object.Settings()
+	if err != nil {
+		return reply{}, badBody(err)
+	}
+	v, err := c.worker.Validate(c.param("plugin"), config)
+	declared := len(v.Configs)
+	for _, key := range nulls {
+		_, fault := conffile.Object{key: nil}.Settings()
+		at := slices.IndexFunc(v.Configs[:declared], func(entry runtime.ValidatedConfig) bool { return entry.Value.Name == key })
+		if at < 0 {
+			if len(v.Configs)-declared == maxStrayNulls {
+				return reply{}, badBody(fault)
+			}
+			at, v.Configs = len(v.Configs), append(v.Configs, undeclared(key))
+		}
+		v.Configs[at].Value.Errors = append(v.Configs[at].Value.Errors, fault.Error())
+		v.ErrorCount++
+	}
+	return found(v, err)
+}
+
+// undeclared makes up a definition, since kcctl needs one beside each error.
+func undeclared(key string) runtime.ValidatedConfig {
+	return runtime.ValidatedConfig{
+		Definition: runtime.ConfigDefinition{Name: key, Type: "STRING", Importance: "LOW", Width: "NONE", DisplayName: key, Dependents: []string{}, Order: -1},
+		Value:      runtime.ConfigValue{Name: key, RecommendedValues: []string{}, Visible: true},
+	}
+}
