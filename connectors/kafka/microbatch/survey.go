@@ -119,8 +119,10 @@ func (s *surveyor) attempt(ctx context.Context, thorough, lastRetry bool) bool {
 }
 
 func (s *surveyor) survey(ctx context.Context, thorough bool) error {
-	if s.idle && !thorough && s.stillIdle(ctx) {
-		return nil
+	if s.idle && !thorough {
+		if idle, err := s.stillIdle(ctx); idle || err != nil {
+			return err
+		}
 	}
 	s.idle = false
 	if err := s.readMetadata(ctx); err != nil {
@@ -139,11 +141,12 @@ func (s *surveyor) survey(ctx context.Context, thorough bool) error {
 }
 
 // stillIdle reports whether nothing has changed, by requests that idle readers share.
-func (s *surveyor) stillIdle(ctx context.Context) bool {
+// Failing to list the ends is no error, since their leaders may have moved.
+func (s *surveyor) stillIdle(ctx context.Context) (bool, error) {
 	if !time.Now().Before(s.refreshDue()) {
 		topics, err := s.client.RecheckTopics(ctx, s.config.Subscription.topics)
 		if err != nil || !reflect.DeepEqual(s.subscribed(topics), s.topics) {
-			return false
+			return false, err
 		}
 		s.refreshed = time.Now()
 	}
@@ -153,7 +156,7 @@ func (s *surveyor) stillIdle(ctx context.Context) bool {
 		ends[p.name] = p.end
 	}
 	s.mu.Unlock()
-	return s.client.StillEndAt(ctx, s.topics, ends, s.settings.ReadCommitted())
+	return s.client.StillEndAt(ctx, s.topics, ends, s.settings.ReadCommitted()), nil
 }
 
 func (s *surveyor) readMetadata(ctx context.Context) (err error) {
