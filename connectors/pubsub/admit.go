@@ -54,12 +54,19 @@ func (s *session) offer(m *message) (settled <-chan struct{}) {
 	case settled != nil:
 	case delivered:
 		t.counts.suppressed.Add(1)
+		m.dropContent()
 		m.leases.ack(m)
 	case !t.enqueue(s, m):
 		t.tracker.release(m, false, m.received)
-		t.nack(m)
+		t.turnAway(m)
 	}
 	return settled
+}
+
+// turnAway nacks a message that was never queued.
+func (t *task) turnAway(m *message) {
+	m.dropContent()
+	t.nack(m)
 }
 
 func (l *lines) has(key string) bool {
@@ -76,7 +83,7 @@ func (l *lines) has(key string) bool {
 func (s *session) setAside(m *message) {
 	l, key := s.lines, m.OrderingKey
 	if l.room.Acquire(s.severed, weight(m)) != nil {
-		s.task.nack(m)
+		s.task.turnAway(m)
 		return
 	}
 	l.mu.Lock()
@@ -114,7 +121,7 @@ func (s *session) offerInTurn(m *message) {
 		select {
 		case <-settled:
 		case <-s.severed.Done():
-			s.task.nack(m)
+			s.task.turnAway(m)
 			return
 		}
 	}

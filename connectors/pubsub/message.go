@@ -37,6 +37,10 @@ type message struct {
 	failed, expired, finished bool
 }
 
+// dropContent frees m's share of its response. m itself lives on until Pub/Sub
+// has its outcome, and no limit counts its bytes meanwhile.
+func (m *message) dropContent() { m.content = content{} }
+
 // receive completes the messages of a response.
 func (s *session) receive(messages []message) {
 	now := time.Now()

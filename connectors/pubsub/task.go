@@ -115,7 +115,8 @@ func (t *task) finish(m *message, now time.Time) {
 	default:
 		m.leases.ack(m)
 	}
-	m.finished, m.content = true, content{} // the rest of its response keeps m alive
+	m.finished = true
+	m.dropContent()
 	t.held, t.bytes = t.held-1, t.bytes-m.size
 	t.roomFreed.Signal()
 }
