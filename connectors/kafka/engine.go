@@ -27,6 +27,9 @@ const (
 	firstStartsKey = "marks.first.start"
 )
 
+// taskPrefetchBytes is below the library's default, since a worker runs many readers.
+const taskPrefetchBytes = 8 << 20
+
 // engine is a connector but for its Declare, which fills these fields in.
 type engine struct {
 	dialect
@@ -299,6 +302,7 @@ func (e *engine) readerConfig(env connect.Env, partitions []kafka.TopicPartition
 		config.RefreshInterval = min(e.refresh, 10*time.Second)
 	}
 	config.Prefetch.Records = cmp.Or(config.Prefetch.Records, 3*e.pollRecords)
+	config.Prefetch.Bytes = cmp.Or(config.Prefetch.Bytes, taskPrefetchBytes)
 	assigned := make([]microbatch.TopicPartition, len(partitions))
 	for i, tp := range partitions {
 		assigned[i] = microbatch.TopicPartition(tp)

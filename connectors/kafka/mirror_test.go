@@ -35,6 +35,12 @@ func mirrorKey(partition int64) connect.Fields {
 	return connect.Fields{{Name: "cluster", Value: "a"}, {Name: "partition", Value: partition}, {Name: "topic", Value: "in"}}
 }
 
+func TestMirrorPrefetchesNoMoreThanOtherTasks(t *testing.T) {
+	m, report := parseMirror(nil, nil)
+	must(t, report.Err())
+	wantEqual(t, "prefetch bytes", m.readerConfig(connect.Env{}, nil, nil).Prefetch.Bytes, 8<<20)
+}
+
 func TestMirrorFiltersAndNames(t *testing.T) {
 	topics := []string{"in", "tmp1", "b.in", "c.b.in", "c.in", "c.heartbeats", "x.replica", "mm2-offsets.b.internal", "c.checkpoints.internal", "__x"}
 	for _, c := range []struct {
