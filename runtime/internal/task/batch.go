@@ -48,7 +48,7 @@ type batch struct {
 // Batches come in these capacities. Pools that all tasks share let an idle
 // task hold one small batch, and let the collector have the rest.
 var (
-	batchSizes = [...]int{2, 8, 32, 128, 512, 2048}
+	batchSizes = [...]int{2, 8, 32, 128, 512, 1024}
 	batchPools [len(batchSizes)]sync.Pool
 )
 

@@ -8,8 +8,8 @@ import (
 
 const (
 	// The budget allows one record for so many of its bytes, which bounds the
-	// task's own bookkeeping when records are tiny.
-	budgetPerRecord = 1 << 10
+	// task's own bookkeeping, and the collector's scans of it, when records are tiny.
+	budgetPerRecord = 2 << 10
 	minRecordBudget = 1 << 10
 )
 
@@ -19,7 +19,7 @@ type load struct{ records, bytes int64 }
 func budgetOf(bufferMemory int64, exactlyOnce bool) load {
 	records := bufferMemory / budgetPerRecord
 	if exactlyOnce {
-		records *= 2 // a transaction takes only half, and each costs several round trips
+		records *= 3 // a transaction takes only half, and each costs several round trips
 	}
 	return load{records: max(records, minRecordBudget), bytes: bufferMemory}
 }
