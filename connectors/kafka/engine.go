@@ -27,9 +27,6 @@ const (
 	firstStartsKey = "marks.first.start"
 )
 
-// taskPrefetchBytes is below the library's default, since a worker runs many readers.
-const taskPrefetchBytes = 8 << 20
-
 // engine is a connector but for its Declare, which fills these fields in.
 type engine struct {
 	dialect
@@ -68,6 +65,8 @@ type engine struct {
 
 func (e *engine) declareCommon(c *connect.Config) {
 	e.task = c.Prefixed(taskPrefix)
+	// Below the library's default, since a worker runs many readers.
+	c.Int64(&e.reader.Prefetch.Bytes, "consumer.prefetch.maxBytes", "Memory for all the prefetch queues of a task.").Default("8388608").AtLeast(1)
 	transforms, _ := c.Lookup("transforms")
 	e.transformed = transforms != ""
 	for _, key := range []string{"errors.deadletterqueue.topic.name", "offsets.storage.topic"} {
@@ -302,7 +301,6 @@ func (e *engine) readerConfig(env connect.Env, partitions []kafka.TopicPartition
 		config.RefreshInterval = min(e.refresh, 10*time.Second)
 	}
 	config.Prefetch.Records = cmp.Or(config.Prefetch.Records, 3*e.pollRecords)
-	config.Prefetch.Bytes = cmp.Or(config.Prefetch.Bytes, taskPrefetchBytes)
 	assigned := make([]microbatch.TopicPartition, len(partitions))
 	for i, tp := range partitions {
 		assigned[i] = microbatch.TopicPartition(tp)

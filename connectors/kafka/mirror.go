@@ -120,6 +120,7 @@ func (m *mirror) declareClients(c *connect.Config) {
 		"source.cluster., consumer. or source.consumer., of which the last wins.").Required()
 	reader := layered(c, sourcePrefix, "consumer.", "source.consumer.")
 	delete(reader, "poll.timeout.ms")
+	delete(reader, "prefetch.maxBytes")
 	if _, set := reader["isolation.level"]; !set {
 		reader["isolation.level"] = "read_uncommitted"
 	}

@@ -35,10 +35,13 @@ func mirrorKey(partition int64) connect.Fields {
 	return connect.Fields{{Name: "cluster", Value: "a"}, {Name: "partition", Value: partition}, {Name: "topic", Value: "in"}}
 }
 
-func TestMirrorPrefetchesNoMoreThanOtherTasks(t *testing.T) {
-	m, report := parseMirror(nil, nil)
-	must(t, report.Err())
-	wantEqual(t, "prefetch bytes", m.readerConfig(connect.Env{}, nil, nil).Prefetch.Bytes, 8<<20)
+func TestMirrorPrefetchesAsOtherTasksDo(t *testing.T) {
+	for want, extra := range map[int64]settings{8 << 20: nil, 1000: {"consumer.prefetch.maxBytes": "1000"}} {
+		m, report := parseMirror(extra, nil)
+		must(t, report.Err())
+		wantEqual(t, "prefetch bytes", m.readerConfig(connect.Env{}, nil, nil).Prefetch.Bytes, want)
+		wantEqual(t, "passed to the client", m.reader.Client["prefetch.maxBytes"], "")
+	}
 }
 
 func TestMirrorFiltersAndNames(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -151,7 +150,6 @@ func (s *source) declareConsumers(c *connect.Config) {
 	c.Int(&r.Prefetch.Records, "consumer.prefetch.queueCapacity", "Records that a consumer queues ahead before it stops fetching; 0 turns prefetch off. "+
 		"The default is 3 x source.cluster.max.poll.records.").AtLeast(0).Alias(sparkKafka + "consumer.prefetch.queueCapacity").
 		Validate(func(string) error { return zeroMeansNone(&r.Prefetch.Records) })
-	c.Int64(&r.Prefetch.Bytes, "consumer.prefetch.maxBytes", "Memory for all the queues of a task.").Default(strconv.Itoa(taskPrefetchBytes)).AtLeast(1)
 	c.Int(&r.Pool.MaxSize, "consumer.cache.maxSize", "Pooled consumers per task. A consumer is one broker connection, which serves many partitions.").
 		Default("32").AtLeast(1).Alias(sparkKafka + "consumer.cache.maxSize")
 	c.Seconds(&r.Pool.ExpireAfterAccess, "consumer.cache.expireAfterAccessSec", "How long an idle consumer stays in the pool.").

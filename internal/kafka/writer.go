@@ -18,9 +18,6 @@ type WriterOptions struct {
 	TransactionalID string
 	// SkipRejected lets a partition go on after a record that [IsRejected].
 	SkipRejected bool
-	// Nothing lingers while so many messages, or so many bytes, are outstanding,
-	// since a caller near its bound has little more to give. 0 means no limit.
-	EnoughMessages, EnoughBytes int64
 	// Trouble is told the cause while the writer retries, and nil once writes
 	// go through again. It must not block.
 	Trouble func(error)
@@ -42,25 +39,23 @@ type Writer struct {
 	end      context.CancelFunc
 	running  sync.WaitGroup // goroutines, and calls of Write that are not done
 
-	mu              sync.Mutex
-	topics          map[string]*outTopic
-	lanes           map[int32]*lane
-	outstanding     int      // calls of Write
-	messages, bytes int64    // of those calls
-	finished        []func() // to call once mu is released
-	stopped         error    // why no message is taken any more
-	producer        *producer
-	txn             transaction
-	preparer        preparer
-	watch           watch
+	mu          sync.Mutex
+	topics      map[string]*outTopic
+	lanes       map[int32]*lane
+	outstanding int      // calls of Write
+	finished    []func() // to call once mu is released
+	stopped     error    // why no message is taken any more
+	producer    *producer
+	txn         transaction
+	preparer    preparer
+	watch       watch
 }
 
 // write is one call of Write.
 type write struct {
-	unsettled       int
-	messages, bytes int64
-	done            func()
-	abandoned       error // set when its Send is cancelled
+	unsettled int
+	done      func()
+	abandoned error // set when its Send is cancelled
 }
 
 // NewWriter returns a writer that connects on first use. It reaches brokers as
@@ -152,9 +147,8 @@ func (w *Writer) enqueue(msgs []Message, call *write) {
 		w.finished = append(w.finished, call.done)
 		return
 	}
-	call.unsettled, call.messages = len(msgs), int64(len(msgs))
+	call.unsettled = len(msgs)
 	w.outstanding++
-	w.messages += call.messages
 	w.running.Add(1)
 
 	var t *outTopic
@@ -169,10 +163,8 @@ func (w *Writer) enqueue(msgs []Message, call *write) {
 			e.millis = m.Time.UnixMilli()
 		}
 		w.watch.expiry = earlier(w.watch.expiry, m.Deadline)
-		call.bytes, w.bytes = call.bytes+int64(e.size), w.bytes+int64(e.size)
 		w.route(t, e, now)
 	}
-	w.endLingerIfEnough()
 	w.setAlarm(now)
 }
 
@@ -188,7 +180,6 @@ func (w *Writer) settle(e entry, result connect.Result, err error) {
 	e.msg.Result, e.msg.Err = result, err
 	if e.call.unsettled--; e.call.unsettled == 0 {
 		w.outstanding--
-		w.messages, w.bytes = w.messages-e.call.messages, w.bytes-e.call.bytes
 		w.finished = append(w.finished, e.call.done, w.running.Done)
 	}
 }

@@ -87,9 +87,6 @@ func (w *Writer) runLane(l *lane) {
 
 // lingering returns how much longer the lane should let its batches grow.
 func (w *Writer) lingering(l *lane, now time.Time) time.Duration {
-	if w.holdsEnough() {
-		return 0
-	}
 	left := w.settings.linger
 	for _, p := range l.ready {
 		if left <= 0 || p.full() || p.batch > 0 || p.mostRecords > 0 {
@@ -98,19 +95,6 @@ func (w *Writer) lingering(l *lane, now time.Time) time.Duration {
 		left = min(left, w.settings.linger-now.Sub(p.waitingSince))
 	}
 	return left
-}
-
-func (w *Writer) holdsEnough() bool {
-	o := &w.options
-	return o.EnoughMessages > 0 && w.messages >= o.EnoughMessages || o.EnoughBytes > 0 && w.bytes >= o.EnoughBytes
-}
-
-func (w *Writer) endLingerIfEnough() {
-	if w.settings.linger > 0 && w.holdsEnough() {
-		for _, l := range w.lanes {
-			signal.Ring(l.wake)
-		}
-	}
 }
 
 // connectLane connects before any batch is taken, so that messages which

@@ -119,24 +119,6 @@ func TestWriterLingersUntilFull(t *testing.T) {
 	r.ok(r.writer(WriterOptions{}, "linger.ms=20").Send(r.ctx, numbered(0, 1)...))
 }
 
-func TestWriterStopsLingeringOnceItHoldsEnough(t *testing.T) {
-	for _, options := range []WriterOptions{{EnoughMessages: 2}, {EnoughBytes: 1500}} {
-		r := newWriteRig(t, standin.KafkaOptions{})
-		w := r.writer(options, "linger.ms=3600000")
-		message := func() []Message { return []Message{{Topic: "t", Value: make([]byte, 1000)}} }
-		first, second := message(), message()
-		wait := r.start(w, first)
-		r.start(w, second)()
-		wait()
-		r.results(append(first, second...), "WW")
-
-		alone := message()
-		alone[0].Deadline = time.Now().Add(300 * time.Millisecond)
-		r.start(w, alone)()
-		r.results(alone, "U")
-	}
-}
-
 func TestWriterFindsRejectedRecords(t *testing.T) {
 	poison := func(r *writeRig, code *kerr.Error) {
 		r.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: code, Count: -1, When: func(request kmsg.Request) bool {

@@ -88,8 +88,6 @@ func (s *session) openWriter() {
 	s.writer = s.kafka.newWriter(kafka.WriterOptions{
 		TransactionalID: s.opts.TransactionalID,
 		SkipRejected:    s.spec.Errors.Tolerate,
-		EnoughMessages:  s.ledger.budget.records / 2,
-		EnoughBytes:     s.ledger.budget.bytes / 2,
 		Trouble: func(cause error) {
 			if !muted.Load() {
 				s.board.report(writing, cause)
