@@ -56,10 +56,11 @@ func (p *ProducerSettings) Declare(c *connect.Config) {
 
 func (p *ProducerSettings) declareOwn(c *connect.Config) {
 	c.Millis(&p.DeliveryTimeout, "delivery.timeout.ms", "Longest a record may take to be written.").AtLeast(1)
-	c.Int64(&p.BufferMemory, "buffer.memory", "Most bytes of records that a task holds unwritten. It also holds at most one record for each 2 KiB of this, or three under exactly-once, but may always hold 1024.").Default("8388608").AtLeast(1)
+	c.Int64(&p.BufferMemory, "buffer.memory", "Most bytes of records that a task holds unwritten. "+
+		"A task also stops polling at this value / 2048 records (three times that under exactly-once, and at least 1024).").Default("8388608").AtLeast(1)
 	c.Int(&p.MaxRequestSize, "max.request.size", "Most bytes in one request, and so in one record.").Default("1048576").AtLeast(1)
 	c.Int(&p.batchSize, "batch.size", "Most bytes in one partition's batch, before compression.").Default("1000000").AtLeast(0)
-	c.Millis(&p.linger, "linger.ms", "How long a batch that is not full waits for more records. The wait ends once a task holds half of what buffer.memory allows.").
+	c.Millis(&p.linger, "linger.ms", "How long a batch that is not full waits for more records. The wait ends with a transaction, or once a task holds half of what buffer.memory allows.").
 		Default("0").AtLeast(0).AtMost(math.MaxInt32)
 	c.String(&p.compression, "compression.type", "How batches are compressed.").
 		Default("none").OneOf("none", "gzip", "snappy", "lz4", "zstd").AnyCase()

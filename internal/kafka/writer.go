@@ -9,6 +9,7 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 var errWriterClosed = connect.Retriable(errors.New("the writer was closed before Kafka confirmed the record"))
@@ -43,6 +44,7 @@ type Writer struct {
 	topics      map[string]*outTopic
 	lanes       map[int32]*lane
 	outstanding int      // calls of Write
+	hurried     bool     // since the last of them
 	finished    []func() // to call once mu is released
 	stopped     error    // why no message is taken any more
 	producer    *producer
@@ -81,6 +83,19 @@ func (c *Client) NewWriter(p *ProducerSettings, o WriterOptions) *Writer {
 // Writer.
 func (w *Writer) Write(msgs []Message, done func()) {
 	w.enqueue(msgs, &write{done: done})
+}
+
+// Hurry stops all lingering until the next Write, for a caller that has no more to give for now.
+func (w *Writer) Hurry() {
+	if w.settings.linger == 0 {
+		return
+	}
+	w.mu.Lock()
+	defer w.unlock()
+	w.hurried = true
+	for _, l := range w.lanes {
+		signal.Ring(l.wake)
+	}
 }
 
 // Send writes msgs and waits. ctx's deadline is their Deadline, and cancelling
@@ -148,7 +163,7 @@ func (w *Writer) enqueue(msgs []Message, call *write) {
 		return
 	}
 	call.unsettled = len(msgs)
-	w.outstanding++
+	w.outstanding, w.hurried = w.outstanding+1, false
 	w.running.Add(1)
 
 	var t *outTopic

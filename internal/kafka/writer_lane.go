@@ -89,7 +89,7 @@ func (w *Writer) runLane(l *lane) {
 func (w *Writer) lingering(l *lane, now time.Time) time.Duration {
 	left := w.settings.linger
 	for _, p := range l.ready {
-		if left <= 0 || p.full() || p.batch > 0 || p.mostRecords > 0 {
+		if left <= 0 || w.hurried || p.full() || p.batch > 0 || p.mostRecords > 0 {
 			return 0
 		}
 		left = min(left, w.settings.linger-now.Sub(p.waitingSince))

@@ -119,6 +119,20 @@ func TestWriterLingersUntilFull(t *testing.T) {
 	r.ok(r.writer(WriterOptions{}, "linger.ms=20").Send(r.ctx, numbered(0, 1)...))
 }
 
+func TestAHurriedWriterLingersAgainFromTheNextWrite(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{})
+	w := r.writer(WriterOptions{}, "linger.ms=3600000")
+	hurried, later := numbered(0, 2), numbered(2, 3)
+	wait := r.start(w, hurried)
+	w.Hurry()
+	wait()
+	r.results(hurried, "WW")
+
+	later[0].Deadline = time.Now().Add(300 * time.Millisecond)
+	r.start(w, later)()
+	r.results(later, "U")
+}
+
 func TestWriterFindsRejectedRecords(t *testing.T) {
 	poison := func(r *writeRig, code *kerr.Error) {
 		r.kafka.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: code, Count: -1, When: func(request kmsg.Request) bool {

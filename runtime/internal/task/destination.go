@@ -22,6 +22,7 @@ type destination interface {
 // writer is what a task needs of a [kafka.Writer].
 type writer interface {
 	Write(msgs []kafka.Message, done func())
+	Hurry()
 	InitTransactions(context.Context) error
 	Commit(context.Context) error
 	Abort(context.Context) error

@@ -105,6 +105,26 @@ func headersOf(record *kgo.Record) settings {
 
 var tooLarge = connect.Record{Topic: "t", Value: connect.Text(strings.Repeat("x", 5000))}
 
+func TestNothingLingersWhenNoMoreCanCome(t *testing.T) {
+	linger := settings{"producer.override.linger.ms": hour, "producer.override.delivery.timeout.ms": "7200000"}
+	for name, cause := range map[string]settings{"no room": {"producer.override.buffer.memory": "1"}, "a commit": exactlyOnce} {
+		t.Run(name, func(t *testing.T) {
+			r := onBroker(t, standin.KafkaOptions{}, linger, cause)
+			r.source.feed("a", numbered(0, 100)...)
+			r.start().untilDone(100)
+			r.stop()
+		})
+	}
+	t.Run("a pause", func(t *testing.T) {
+		r := onBroker(t, standin.KafkaOptions{}, linger)
+		r.source.feed("a", numbered(0, 3)...)
+		r.start().until("the records are polled", func() bool { return r.Stats().Polled == 3 })
+		r.SetPaused(true)
+		r.untilDone(3)
+		r.stop()
+	})
+}
+
 func TestRecordsArriveWholeAndInOrder(t *testing.T) {
 	bothModes(t, func(t *testing.T, mode settings) {
 		r := onBroker(t, standin.KafkaOptions{}, mode)

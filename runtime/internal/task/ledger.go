@@ -29,6 +29,8 @@ func (l *load) add(b *batch, sign int64) {
 	l.bytes += sign * b.bytes
 }
 
+func (l load) half() load { return load{records: l.records / 2, bytes: l.bytes / 2} }
+
 func (l load) reaches(limit load) bool { return l.records >= limit.records || l.bytes >= limit.bytes }
 
 // ledger queues batches in poll order, from the pump to the settler, and holds
@@ -127,4 +129,10 @@ func (l *ledger) awaitBelow(ctx context.Context, limit load) bool {
 			return false
 		}
 	}
+}
+
+func (l *ledger) halfFull() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.held.reaches(l.budget.half())
 }

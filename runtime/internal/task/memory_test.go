@@ -147,6 +147,8 @@ func (w *memoryWriter) Commit(context.Context) error {
 	return nil
 }
 
+func (*memoryWriter) Hurry() {}
+
 func (*memoryWriter) InitTransactions(context.Context) error { return nil }
 func (*memoryWriter) Abort(context.Context) error            { return nil }
 

@@ -35,6 +35,7 @@ func (p *pump) start(ctx context.Context) {
 		defer close(stopped)
 		defer p.board.report(polling, nil)
 		p.run(ctx)
+		p.writer.Hurry() // no more is coming
 	}()
 }
 
@@ -123,6 +124,9 @@ func (p *pump) dispatch(ctx context.Context, b *batch) bool {
 	}
 	if !p.exactlyOnce() {
 		p.write(b)
+		if p.ledger.halfFull() { // a lingering batch would soon hold up the polls
+			p.writer.Hurry()
+		}
 	}
 	return err == nil
 }

@@ -97,6 +97,7 @@ func (s *session) divertRejected(b *batch, undelivered func(topic string, cause 
 		return
 	}
 	s.writer.Write(letters, b.onWritten)
+	s.writer.Hurry()
 	<-b.written
 	for i, place := range places {
 		b.msgs[place] = letters[i]

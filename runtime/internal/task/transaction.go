@@ -55,7 +55,7 @@ func (s *session) transact() {
 // are already waiting. It leaves half the budget for polling ahead.
 func (tx *transaction) gather(first *batch) {
 	until := time.Now().Add(min(tx.spec.TransactionInterval, tx.timeout/2))
-	share := load{records: tx.ledger.budget.records / 2, bytes: tx.ledger.budget.bytes / 2}
+	share := tx.ledger.budget.half()
 	var taken load
 	for b := first; b != nil; b = tx.nextBefore(until) {
 		if tx.spec.TransactionInterval > 0 {
@@ -144,6 +144,7 @@ func (tx *transaction) writeAndJudge(offsets []kafka.Message) {
 		}
 		tx.writer.Write(offsets, written.ring)
 	}
+	tx.writer.Hurry()
 	for _, b := range tx.batches {
 		tx.judge(b, tx.spoil)
 	}
