@@ -13,7 +13,8 @@ func Retriable(err error) error {
 
 // IsRetriable reports whether err, or an error it wraps, came from [Retriable].
 func IsRetriable(err error) bool {
-	return errors.As(err, new(retriableError))
+	_, retriable := errors.AsType[retriableError](err)
+	return retriable
 }
 
 type retriableError struct{ error }

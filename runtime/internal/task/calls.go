@@ -71,6 +71,11 @@ func waitBriefly(event <-chan struct{}) bool {
 
 // sleep waits for d or for early. It reports whether ctx lives.
 func sleep(ctx context.Context, d time.Duration, early <-chan struct{}) bool {
+	select {
+	case <-early: // spares each transaction a timer
+		return ctx.Err() == nil
+	default:
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {

@@ -115,6 +115,9 @@ func (p *pump) convert(b *batch, r *connect.Record, m *kafka.Message) (err error
 		value, header = key, key
 	}
 	if first := len(b.headers); len(r.Headers) > 0 {
+		if b.headers == nil {
+			b.headers = make([]kafka.Header, 0, cap(b.records))
+		}
 		for i := range r.Headers {
 			h := &r.Headers[i]
 			bytes, err := header.Convert(h.Value)

@@ -64,7 +64,7 @@ func (s *session) failOn(err error) {
 	switch {
 	case err == nil || s.failure.Load() != nil:
 	case s.serving.Err() == nil:
-		s.failure.CompareAndSwap(nil, &err)
+		s.failure.CompareAndSwap(nil, new(err))
 		s.stopServing()
 	default:
 		s.warn("error while stopping", err)
