@@ -112,6 +112,7 @@ func TestBodySizeLimit(t *testing.T) {
 	const head = "POST /connectors HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n"
 	for _, request := range []string{
 		head + "Content-Length: 1000000000000\r\n\r\n",
+		head + "Content-Length: 100001\r\n\r\n" + full + " ",
 		head + "Transfer-Encoding: chunked\r\n\r\n" + fmt.Sprintf("%x\r\n%s \r\n0\r\n\r\n", len(full)+1, full),
 	} {
 		expectThenHangUp(t, n.sendRaw(request), `"error_code":413`)

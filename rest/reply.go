@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net/http"
 	"time"
@@ -72,6 +73,17 @@ func (a *api) send(w http.ResponseWriter, r *http.Request, answer reply) {
 	a.logReply(r, answer)
 	w.WriteHeader(answer.code)
 	_, _ = w.Write(body.Bytes()) // a client that has gone needs no answer
+	discardUnread(w, r)
+}
+
+// discardUnread lets a refusal arrive. Closing a connection with unread data
+// resets it, and net/http drains only the connections that it keeps.
+func discardUnread(w http.ResponseWriter, r *http.Request) {
+	const mostBytes, longest = 256 << 10, 500 * time.Millisecond
+	if r.Close && r.ContentLength != 0 && http.NewResponseController(w).SetReadDeadline(time.Now().Add(longest)) == nil {
+		// Past this reader's limit, the server pauses between the reply and the close.
+		_, _ = io.Copy(io.Discard, http.MaxBytesReader(w, r.Body, mostBytes))
+	}
 }
 
 // logReply keeps a record of changes. Reads come by the thousand from probes
