@@ -18,7 +18,7 @@ const (
 	earlyRoundShare = 4
 
 	longestRetryRest = time.Second
-	// closingRetrySpan is short because the next session waits for this one.
+	// closingRetrySpan is short because pulling cannot start again until it is over.
 	closingRetrySpan = 2 * time.Second
 )
 

@@ -15,7 +15,7 @@ const watchInterval = 500 * time.Millisecond
 // task holds messages from receipt to settlement.
 //
 // Any failure stops the session and gives back every message that was not
-// polled, and the next session starts only once that one is done. So no
+// polled, and pulling starts again only once all of that is done. So no
 // message overtakes a failed one with the same ordering key.
 type task struct {
 	*engine

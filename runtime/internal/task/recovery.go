@@ -103,7 +103,7 @@ func (s *session) awaitWritable(topic string) error {
 	}))
 }
 
-// fence makes this session's writer the only one with the task's transactional
+// fence makes s.writer the only one with the task's transactional
 // ID. After any delay it first asks whether it still owns the task, so that a
 // zombie never fences its successor.
 func (s *session) fence(delayed bool) error {

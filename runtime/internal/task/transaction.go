@@ -171,7 +171,7 @@ func (tx *transaction) offsetsDeadline() time.Time {
 // spoil dooms the transaction, and keeps the most telling of its faults.
 func (tx *transaction) spoil(topic string, cause error) {
 	// The broker fences a producer whose transaction it timed out, just as if it
-	// had a successor. The owner check before the next session tells them apart.
+	// had a successor. The owner check before the source reopens tells them apart.
 	if errors.Is(cause, kafka.ErrTransactionExpired) {
 		cause = connect.Retriable(cause)
 	}
