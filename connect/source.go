@@ -24,7 +24,7 @@ type Plugin struct {
 	TaskClass string
 	// Version defaults to the worker's.
 	Version string
-	// New returns a fresh Source for each validation, plan and task.
+	// New returns a fresh Source for each validation, plan, run and task.
 	New func() Source
 	// Metrics lists what the plugin's tasks report through [Measurer].
 	Metrics []*Metric
@@ -119,8 +119,24 @@ type Env struct {
 	ExactlyOnce bool
 	// Planned has, for Plan, the task settings that an earlier run of the
 	// connector left in force under the same config. Planning the same again
-	// keeps those tasks running when the connector moves. Do not change it.
+	// keeps those tasks running when the connector moves. For [Runner.Run] it
+	// has the task settings now in force. Do not change it.
 	Planned []map[string]string
+	// Topics creates topics on the cluster that records go to. It is nil under
+	// a host that has none to offer.
+	Topics Topics
+	// OnNotice receives what is passed to [Env.Notice]. It may be nil.
+	OnNotice func(subject, text string)
+}
+
+// Notice tells the user of something that does not hold the work up, such as a
+// subscribed topic that is missing. The text shows in the status until the next
+// notice on the same subject replaces it; "" removes it. From
+// [OffsetAlterer.AlterOffsets], it is added to the reply. It never blocks.
+func (e Env) Notice(subject, text string) {
+	if e.OnNotice != nil {
+		e.OnNotice(subject, text)
+	}
 }
 
 // OffsetReader reads a connector's stored offsets.
@@ -138,6 +154,9 @@ type Defaults struct {
 	// OwnConverters passes bytes through, whatever converters the worker
 	// defaults to, unless the connector names its own.
 	OwnConverters bool
+	// CreatesTopics says that [TopicPreparer.PrepareTopic] creates a missing
+	// destination through [Env.Topics], so the worker does not do so first.
+	CreatesTopics bool
 }
 
 // Defaulter is a [Source] with [Defaults].
@@ -150,6 +169,15 @@ type Replanner interface {
 	// AwaitChange blocks until Plan would give another answer than it last
 	// gave. The worker then calls Plan and AwaitChange again.
 	AwaitChange(ctx context.Context, env Env) error
+}
+
+// Runner is a [Source] with work of its own beside its tasks'.
+type Runner interface {
+	// Run is called on one worker, on a Source of its own, once the planned tasks
+	// are in force. Its context ends on a pause, a stop, a move or a new plan,
+	// and Run is called afresh when the connector goes on. A [Retriable] error
+	// is shown and retried, any other fails the connector, and nil ends the work.
+	Run(ctx context.Context, env Env) error
 }
 
 // OffsetChange sets one source partition's offset; a nil Offset deletes it.

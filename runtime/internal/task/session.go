@@ -153,6 +153,7 @@ func (s *session) openSource(ctx context.Context) error {
 	env := connect.Env{
 		Connector: s.spec.Name, Task: s.opts.ID, Log: s.log, Offsets: s.opts.Offsets,
 		Destination: s.spec.Destination, InternalTopics: s.opts.InternalTopics, ExactlyOnce: s.exactlyOnce(),
+		Topics: s.opts.Topics, OnNotice: s.opts.OnNotice,
 		Trouble: func(cause error) {
 			if s.draining.Err() == nil {
 				s.board.report(sourceSays, cause)

@@ -56,6 +56,9 @@ type Options struct {
 	// OnTopic is called on a topic's first confirmed record, and again after
 	// ForgetTopics. It must not block.
 	OnTopic func(topic string)
+	// Topics and OnNotice go into the source's [connect.Env].
+	Topics   connect.Topics
+	OnNotice func(subject, text string)
 }
 
 // Task is one run of a source task. Its methods are safe for concurrent use.
@@ -134,6 +137,9 @@ func (t *Task) runSession(ctx context.Context, reopened bool) error {
 	}
 	return s.finish(s.explain(s.serve()))
 }
+
+// IsOpen reports whether the source is open, and so measures itself.
+func (t *Task) IsOpen() bool { return t.open.Load() != nil }
 
 // Measure reports the source's own metrics, if it is open and has any.
 func (t *Task) Measure(report func(*connect.Metric, float64, ...string)) {
