@@ -1,5 +1,5 @@
 // Package signal has the ways in which goroutines wait: for a change, for a
-// time, and for a passing fault to pass.
+// time, and before a retry.
 package signal
 
 import (
@@ -50,7 +50,17 @@ func (c *Change) Await(ctx context.Context, done func() bool) error {
 	}
 }
 
-// Ring wakes the one goroutine that waits, or next will, on a channel of capacity 1.
+// Wakeup wakes one goroutine, which receives from it. A Notify that comes while
+// that goroutine is busy is kept for its next receive.
+type Wakeup chan struct{}
+
+// NewWakeup returns a Wakeup with no Notify pending.
+func NewWakeup() Wakeup { return make(Wakeup, 1) }
+
+// Notify wakes the goroutine. It never blocks.
+func (w Wakeup) Notify() { Ring(w) }
+
+// Ring is Wakeup.Notify for a plain channel of capacity 1.
 func Ring(waiter chan<- struct{}) {
 	select {
 	case waiter <- struct{}{}:
@@ -58,24 +68,10 @@ func Ring(waiter chan<- struct{}) {
 	}
 }
 
-// NextBeat returns the first multiple of period after t. Routine work that waits
-// for it falls into step, and can share wake-ups and requests.
+// NextBeat returns the first multiple of period after t. Periodic jobs that wait
+// for it run at the same moment, so one wake-up or request serves them all.
 func NextBeat(t time.Time, period time.Duration) time.Time {
 	return t.Add(period - t.Sub(t.Truncate(period))) // Add keeps the monotonic clock
-}
-
-const (
-	firstBackoff   = 50 * time.Millisecond
-	longestBackoff = 3 * time.Second
-)
-
-// Backoff spaces out retries. The zero Backoff is ready.
-type Backoff struct{ last time.Duration }
-
-// Wait sleeps twice as long as last time, and reports whether ctx still lives.
-func (b *Backoff) Wait(ctx context.Context) bool {
-	b.last = min(max(2*b.last, firstBackoff), longestBackoff)
-	return Sleep(ctx, b.last)
 }
 
 // Sleep waits, and reports whether ctx still lives.
