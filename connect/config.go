@@ -12,7 +12,8 @@ import (
 // Config collects a declaration of settings. Each key is written once, bound
 // to its field; that drives parsing, validation, masking and the reference
 // pages. Fields are filled after the declaring function returns, and keep
-// their value if the key is neither set nor has a default.
+// their value if the key is neither set nor has a default. The field of a
+// string, password, class or list may be nil, for a key with a [Key.Parse].
 type Config struct {
 	*declaration
 	prefix string
@@ -34,7 +35,7 @@ type check struct {
 
 // String declares a text setting. Like every value, it is trimmed.
 func (c *Config) String(dst *string, name, doc string) *Key {
-	return c.key(name, "STRING", doc, func(text string) error { *dst = text; return nil })
+	return c.key(name, "STRING", doc, func(text string) error { store(dst, text); return nil })
 }
 
 // Password declares a secret, which is masked wherever settings are shown.
@@ -94,14 +95,14 @@ func (c *Config) Float(dst *float64, name, doc string) *Key {
 
 // List declares a comma-separated list.
 func (c *Config) List(dst *[]string, name, doc string) *Key {
-	return c.key(name, "LIST", doc, func(text string) error { *dst = SplitList(text); return nil })
+	return c.key(name, "LIST", doc, func(text string) error { store(dst, SplitList(text)); return nil })
 }
 
 // NoEffect declares a setting that is accepted for compatibility. Setting it
 // gives a warning with the reason.
 func (c *Config) NoEffect(name, reason string) *Key {
 	return c.inert(name, "Has no effect: "+reason+".", func(string) error {
-		c.Warn("%s%s has no effect: %s", c.prefix, name, reason)
+		c.WarnOn(name, "%s%s has no effect: %s", c.prefix, name, reason)
 		return nil
 	})
 }
@@ -156,9 +157,15 @@ func (c *Config) Check(rule func() error, needs ...string) {
 	c.checks = append(c.checks, check{run: rule, prefix: c.prefix, needs: needs})
 }
 
-// Warn adds a warning, from a declaration or a check.
+// Warn adds a warning about the settings as a whole, from a declaration or a
+// check. Prefer [Config.WarnOn], which lets a form show it beside its key.
 func (c *Config) Warn(format string, args ...any) {
-	c.report.Warnings = append(c.report.Warnings, fmt.Sprintf(format, args...))
+	c.warn("", fmt.Sprintf(format, args...))
+}
+
+// WarnOn adds a warning about the setting name. The text should name it too.
+func (c *Config) WarnOn(name, format string, args ...any) {
+	c.warn(c.prefix+name, fmt.Sprintf(format, args...))
 }
 
 // Fault returns an error for [Config.Check] that is put on each of keys.
@@ -211,6 +218,12 @@ func (c *Config) integer(name, kind, doc string, bits int, set func(int64)) *Key
 		set(n)
 		return nil
 	})
+}
+
+func store[T any](dst *T, value T) {
+	if dst != nil {
+		*dst = value
+	}
 }
 
 func saturate(n int64, unit time.Duration) time.Duration {

@@ -178,6 +178,36 @@ func TestWarnings(t *testing.T) {
 	}
 }
 
+func TestWarningsKnowTheirKeys(t *testing.T) {
+	report := connect.Parse(func(c *connect.Config) {
+		c.Warn("general")
+		c.Under("in.", func(c *connect.Config) {
+			c.WarnOn("a", "about a")
+			c.NoEffect("legacy", "it is gone")
+			c.String(nil, "format", "")
+		})
+	}, values{"in.legacy": "1", "in.fromat": "x"}, nil)
+	var keys, messages []string
+	for _, w := range report.KeyedWarnings {
+		keys, messages = append(keys, w.Key), append(messages, w.Message)
+	}
+	if !slices.Equal(keys, []string{"", "in.a", "in.legacy", "in.fromat"}) || !slices.Equal(messages, report.Warnings) {
+		t.Errorf("got %q beside %q", report.KeyedWarnings, report.Warnings)
+	}
+}
+
+func TestParseFunctionRunsAfterTheRules(t *testing.T) {
+	for text, want := range map[string]time.Duration{"2s": 2 * time.Second, "3s": -1, "soon": -1} {
+		got := time.Duration(-1)
+		err := connect.Parse(func(c *connect.Config) {
+			c.String(nil, "wait", "").Parse(connect.Into(&got, time.ParseDuration)).OneOf("2s", "soon")
+		}, values{"wait": text}, nil).Err()
+		if got != want || (err != nil) != (want < 0) {
+			t.Errorf("%s gave %v, %v", text, got, err)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	f.Add("small", "11")
 	f.Add("wait.sec", "-9223372036854775808")

@@ -36,6 +36,7 @@ type Key struct {
 	prefix   string
 	set      func(string) error
 	rules    []func(string) error
+	parse    func(string) error
 	foldCase bool
 }
 
@@ -65,6 +66,26 @@ func (k *Key) Alias(names ...string) *Key {
 func (k *Key) Validate(rule func(text string) error) *Key {
 	k.rules = append(k.rules, rule)
 	return k
+}
+
+// Parse gives the function that stores a value of a type of the plugin's own,
+// such as a compiled pattern. It runs once the text has passed every rule, and
+// not at all for a key that is unset and has no default. Its error is reported
+// as that of [Key.Validate] is. See also [Into].
+func (k *Key) Parse(parse func(text string) error) *Key {
+	k.parse = parse
+	return k
+}
+
+// Into returns a function for [Key.Parse] that stores parse's result in dst.
+func Into[T any](dst *T, parse func(text string) (T, error)) func(string) error {
+	return func(text string) error {
+		value, err := parse(text)
+		if err == nil {
+			*dst = value
+		}
+		return err
+	}
 }
 
 // AtLeast bounds a number from below.
@@ -121,6 +142,9 @@ func (k *Key) assign(text string) error {
 		if err := rule(text); err != nil {
 			return err
 		}
+	}
+	if k.parse != nil {
+		return k.parse(text)
 	}
 	return nil
 }

@@ -15,12 +15,20 @@ type Report struct {
 	Problems    []Problem
 	// Warnings name settings that have no effect or look like a typo.
 	Warnings []string
+	// KeyedWarnings are the same warnings, each with its key.
+	KeyedWarnings []Warning
 	// Unknown lists the given keys that nothing declares, sorted.
 	Unknown []string
 }
 
 // Problem is a fault of one setting. Its message names the key.
 type Problem struct {
+	Key, Message string
+}
+
+// Warning is a remark on settings that are accepted. Key is empty if it is
+// about no one setting.
+type Warning struct {
 	Key, Message string
 }
 
@@ -133,6 +141,11 @@ func (d *declaration) problem(key, message string) {
 	}
 }
 
+func (d *declaration) warn(key, message string) {
+	d.report.Warnings = append(d.report.Warnings, message)
+	d.report.KeyedWarnings = append(d.report.KeyedWarnings, Warning{key, message})
+}
+
 func (d *declaration) findUnknown(known map[string]bool) {
 	for _, name := range slices.Sorted(maps.Keys(d.values)) {
 		claimed := slices.ContainsFunc(d.claimed, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
@@ -142,8 +155,7 @@ func (d *declaration) findUnknown(known map[string]bool) {
 		d.report.Unknown = append(d.report.Unknown, name)
 		for _, k := range d.keys {
 			if oneTypoApart(name, k.Name) {
-				d.report.Warnings = append(d.report.Warnings,
-					fmt.Sprintf("%q is not a setting and has no effect: did you mean %s?", name, k.Name))
+				d.warn(name, fmt.Sprintf("%q is not a setting and has no effect: did you mean %s?", name, k.Name))
 				break
 			}
 		}
