@@ -8,7 +8,9 @@ VERSION ?= $(patsubst v%,%,$(shell git describe --tags --match 'v[0-9]*' --dirty
 PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 DIST ?= dist
 
-# Every binary is compiled alike, since other flags mean compiling every dependency again.
+# Everything is compiled alike, since other flags mean compiling every dependency again.
+# -trimpath also lets a checkout of a released commit share what is already compiled.
+export GOFLAGS := $(strip $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath)
 BUILD = CGO_ENABLED=0 go build
 STAMP = -X main.version=$(VERSION)
 

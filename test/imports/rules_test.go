@@ -85,6 +85,8 @@ func forbidden(file string, l layer, imported string) string {
 		return "the proxy needs only the standard library"
 	case under(imported, "github.com/IBM/sarama") && !under(dir, "internal/kafka"):
 		return "only internal/kafka imports sarama"
+	case imported == "github.com/twmb/franz-go/pkg/kmsg" && under(dir, "internal/kafka"):
+		return "" // it encodes Fetch and Produce
 	case under(imported, standIns...) && !isDev && !under(dir, "internal/standin", "test"):
 		return "stand-ins and franz-go are for the dev command and tests"
 	case under(dir, pure...) && under(imported, impure...) && !under(imported, onlyParsers...):
