@@ -21,6 +21,7 @@ type Header struct {
 type Message struct {
 	Topic string
 	// Partition -1 picks one by murmur2 of the key, or in turns for a nil key.
+	// Once the message is Written, it is the partition that holds it.
 	Partition  int32
 	Key, Value []byte
 	Headers    []Header
@@ -32,6 +33,9 @@ type Message struct {
 	// Result is Written, Unsent or Unknown. Err is nil only with Written.
 	Result connect.Result
 	Err    error
+	// Offset is where a Written message is in its partition. It is -1 if the
+	// broker only said that it had the message already.
+	Offset int64
 }
 
 // ErrTimedOut means that a message's Deadline passed. It is retriable, and

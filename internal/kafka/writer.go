@@ -22,6 +22,12 @@ type WriterOptions struct {
 	// Trouble is told the cause while the writer retries, and nil once writes
 	// go through again. It must not block.
 	Trouble func(error)
+	// CreateTopic is called when a topic with messages waiting does not exist,
+	// at first use or because it was deleted. It is called again, after a
+	// backoff, for as long as the topic is missing. An error that is not
+	// retriable fails the topic's messages. If it is nil, messages wait for
+	// someone else to create the topic.
+	CreateTopic func(ctx context.Context, topic string) error
 }
 
 // Writer writes messages in order, idempotently and with acks=all, and retries

@@ -146,7 +146,15 @@ func (w *Writer) sendRequest(ctx context.Context, l *lane, now time.Time) {
 	for _, p := range l.sending {
 		outcome := err
 		if err == nil {
-			outcome = outcomeOf(reply.GetBlock(p.topic.name, p.id))
+			block := reply.GetBlock(p.topic.name, p.id)
+			if outcome = outcomeOf(block); outcome == nil || codeOf(outcome) == sarama.ErrDuplicateSequenceNumber {
+				for i, e := range p.entries()[:p.batch] {
+					e.msg.Partition, e.msg.Offset = p.id, -1
+					if outcome == nil {
+						e.msg.Offset = block.Offset + int64(i)
+					}
+				}
+			}
 		}
 		w.conclude(p, outcome, left, now)
 	}

@@ -1,6 +1,7 @@
 package kafka
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -108,12 +109,24 @@ func (w *Writer) refresh(topics []*outTopic) map[*outTopic]error {
 		return nil
 	}
 	w.unlock()
-	reply, err := w.client.metadata(w.life, names, true)
+	reply, err := w.client.metadata(w.life, names, w.options.CreateTopic == nil)
+	refused := map[string]error{}
+	if err == nil && w.options.CreateTopic != nil {
+		created := false
+		for _, name := range names {
+			if _, err := topicIn(reply, name); errors.Is(err, ErrUnknownTopic) {
+				refused[name], created = w.options.CreateTopic(w.life, name), true
+			}
+		}
+		if created {
+			reply, err = w.client.metadata(w.life, names, false)
+		}
+	}
 	w.mu.Lock()
 
 	faults := map[*outTopic]error{}
 	for _, t := range stale {
-		if faults[t] = err; err != nil {
+		if faults[t] = graver(refused[t.name], err); faults[t] != nil {
 			continue
 		}
 		described, err := topicIn(reply, t.name)

@@ -35,7 +35,7 @@ func TestWriterKeepsEveryByte(t *testing.T) {
 			r.ok(r.writer(WriterOptions{}, "compression.type="+codec).Send(r.ctx, msgs...))
 			var got []Message
 			for _, g := range r.read() {
-				m := Message{Topic: "t", Key: g.Key, Value: g.Value, Time: time.UnixMilli(g.Timestamp.UnixMilli()), Result: connect.Written, Deadline: msgs[0].Deadline}
+				m := Message{Topic: "t", Key: g.Key, Value: g.Value, Time: time.UnixMilli(g.Timestamp.UnixMilli()), Result: connect.Written, Offset: g.Offset, Deadline: msgs[0].Deadline}
 				for _, h := range g.Headers {
 					m.Headers = append(m.Headers, Header{h.Key, h.Value})
 				}
