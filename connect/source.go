@@ -157,6 +157,9 @@ type Defaults struct {
 	// CreatesTopics says that [TopicPreparer.PrepareTopic] creates a missing
 	// destination through [Env.Topics], so the worker does not do so first.
 	CreatesTopics bool
+	// MaxRecordBytes is the largest record to send, where neither the worker nor
+	// the connector sets the producer's max.request.size. Zero leaves that default.
+	MaxRecordBytes int
 }
 
 // Defaulter is a [Source] with [Defaults].
@@ -176,7 +179,8 @@ type Runner interface {
 	// Run is called on one worker, on a Source of its own, once the planned tasks
 	// are in force. Its context ends on a pause, a stop, a move or a new plan,
 	// and Run is called afresh when the connector goes on. A [Retriable] error
-	// is shown and retried, any other fails the connector, and nil ends the work.
+	// is retried, and shown until Run has lasted a minute or calls Trouble(nil).
+	// Any other fails the connector, and nil ends the work.
 	Run(ctx context.Context, env Env) error
 }
 
