@@ -65,6 +65,7 @@ func (w *Worker) measure() metrics.Reading {
 	}
 	// The loop never blocks, and a worker that has stopped has no jobs.
 	jobs, _ := c.herder.LocalJobs(context.Background())
+	r.Backlogs, _ = c.herder.Backlogs(context.Background())
 	r.Jobs = make(map[wire.Job]metrics.Job, len(jobs))
 	for _, local := range jobs {
 		status, _ := c.statuses.Get(local.Job)

@@ -3,6 +3,7 @@ package runtime
 import (
 	"context"
 	"net/http"
+	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -55,13 +56,16 @@ func (w *Worker) changeOffsets(ctx context.Context, name string, changes []conne
 	if err != nil {
 		return "", err
 	}
-	vetted, err := c.herder.AlterOffsets(ctx, name, changes, changes == nil)
+	altered, err := c.herder.AlterOffsets(ctx, name, changes, changes == nil)
 	if err != nil {
 		return "", publicError(name, err)
 	}
 	message := "The offsets for this connector have been " + done + " successfully"
-	if !vetted {
+	if !altered.Vetted {
 		message += ". If it also keeps a position outside Kafka, change that one too"
+	}
+	for _, warning := range altered.Warnings {
+		message = strings.TrimSuffix(message, ".") + ". Warning: " + warning
 	}
 	return message, nil
 }

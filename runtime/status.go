@@ -4,12 +4,16 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"net/http"
 	"strings"
 
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
+
+const olderConfigNotice = wire.NoticePrefix + "this task runs an older config than the stored one, " +
+	"which has not been planned into tasks yet: see the connector's status"
 
 // Status returns the state of a connector and its tasks.
 func (w *Worker) Status(ctx context.Context, name string) (ConnectorStatus, error) {
@@ -62,6 +66,10 @@ func (w *Worker) stateOf(c *cluster, job wire.Job) State {
 	if status.State == "" || !own && status.WorkerID == w.id {
 		// No one has spoken for the job, or an earlier life of this worker has.
 		status = wire.Status{State: wire.StateUnassigned, WorkerID: status.WorkerID, Version: status.Version}
+	}
+	connector, _ := c.configs.Snapshot().Connector(job.Connector)
+	if job.IsTask() && connector.TasksConfig != nil && !maps.Equal(connector.TasksConfig, connector.Config) {
+		status.Trace = strings.TrimSpace(status.Trace + "\n" + olderConfigNotice)
 	}
 	if cause := cmp.Or(c.cutOff(), c.statuses.Trouble()); cause != nil && !own {
 		stale := fmt.Sprintf("This view is stale: worker %s cannot reach Kafka, and shows what it last read: %v", w.id, cause)

@@ -4,7 +4,7 @@ import { api, HIDDEN } from './api.js';
 import { gauges } from './chart.js';
 import { h } from './dom.js';
 import { amount, exact } from './format.js';
-import { condition, controls, coverage, linkTo, overall, pill } from './status.js';
+import { condition, controls, coverage, linkTo, overall, pill, tone } from './status.js';
 
 export const backToList = () => h('a', { class: 'back', href: '#/' }, '← All connectors');
 
@@ -55,7 +55,7 @@ function jobRow(app, name, job) {
     h('span', { class: 'hint' }, job.worker_id || 'no worker', job.worker_id === app.workerID && ' (this worker)'),
     h('span', { class: 'hint figures' }, isTask && figures(app, name, job)),
     isTask && h('button', { type: 'button', 'aria-label': `Restart task ${job.id}`, onclick: restart }, 'Restart'),
-    job.trace && h('pre', { class: `cause ${condition(job)}`, tabindex: 0 }, job.trace));
+    job.trace && h('pre', { class: `cause ${tone(job)}`, tabindex: 0 }, job.trace));
 }
 
 function figures(app, name, task) {

@@ -3,7 +3,7 @@
 import { gauges } from './chart.js';
 import { h } from './dom.js';
 import { amount, exact, plural, shortClass } from './format.js';
-import { condition, controls, coverage, linkTo, needsAttention, overall, pill } from './status.js';
+import { condition, controls, coverage, linkTo, needsAttention, overall, pill, tone } from './status.js';
 
 const FILTER_FROM = 6;
 
@@ -53,7 +53,7 @@ const running = (tasks) => tasks.filter((task) => condition(task) === 'running')
 function row(app, name, { status, info }) {
   const state = overall(status);
   const jobs = [status.connector, ...status.tasks];
-  const troubled = jobs.find((job) => job.trace && condition(job) === state);
+  const troubled = jobs.find((job) => job.trace && condition(job) === state) ?? jobs.find((job) => job.trace);
   const workers = [...new Set((status.tasks.length ? status.tasks : jobs).map((job) => job.worker_id).filter(Boolean))];
   const partial = coverage(status, app.workerID);
   return h('li', { key: name },
@@ -66,7 +66,7 @@ function row(app, name, { status, info }) {
         workers.length > 0 && ` on ${workers.length === 1 ? workers[0] : plural(workers.length, 'worker')}`)),
     gauges(app.history, name, false),
     h('div', { class: 'actions' }, controls(app, name, status)),
-    troubled && h('p', { class: `cause ${state}` },
+    troubled && h('p', { class: `cause ${tone(troubled)}` },
       h('span', null, 'id' in troubled && `Task ${troubled.id}: `, troubled.trace.slice(0, 600))),
     partial && h('p', { class: 'hint wide' }, partial));
 }

@@ -19,7 +19,13 @@ export function overall({ connector, tasks }) {
   return BY_URGENCY.find((c) => conditions.includes(c)) ?? conditions[0];
 }
 
-export const needsAttention = (status) => ['failed', 'stalled'].includes(overall(status));
+const hasNotice = ({ trace = '' }) => /^Notice: /m.test(trace);
+
+// tone is the class that colours a job's trace.
+export const tone = (job) => (hasNotice(job) && job.state !== 'FAILED' ? 'notice' : condition(job));
+
+export const needsAttention = (status) =>
+  ['failed', 'stalled'].includes(overall(status)) || [status.connector, ...status.tasks].some(hasNotice);
 
 export const pill = (name) => h('span', { class: `pill ${name}` }, name[0].toUpperCase() + name.slice(1));
 

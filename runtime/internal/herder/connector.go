@@ -1,54 +1,60 @@
 package herder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"runtime/debug"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
+	"github.com/penstock-connect/penstock/runtime/internal/topics"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
-
-// pluginGrace is how long a connector has to return from a cancelled call.
-const pluginGrace = time.Second
 
 var errPlanChanged = errors.New("the connector asks for a new plan")
 
 // runConnector plans the connector's tasks, and keeps that plan committed.
 func (h *Herder) runConnector(ctx context.Context, in *instance) error {
-	loaded, err := h.load(in, in.connector.Config)
-	if err != nil {
-		return err
-	}
 	target := in.connector.Target
-	state := map[wire.Target]wire.State{wire.Started: wire.StateRunning, wire.Paused: wire.StatePaused, wire.Stopped: wire.StateStopped}[target]
-	in.report(state, nil, time.Time{})
+	if target == wire.Stopped {
+		// It needs nothing of its config, which may no longer load.
+		in.status.setState(wire.StateStopped)
+		<-ctx.Done()
+		return nil
+	}
+	loaded, report := h.load(in, in.connector.Config)
+	if loaded == nil {
+		return report.Err()
+	}
+	for _, warning := range report.Warnings {
+		in.log.Warn(warning)
+	}
+	in.status.setState(runningOrPaused(target == wire.Paused))
 	// Paused tasks are replanned too, or they would resume on an old config.
-	if target == wire.Stopped || target == wire.Paused && len(in.connector.Tasks) == 0 {
+	if target == wire.Paused && len(in.connector.Tasks) == 0 {
 		<-ctx.Done()
 		return nil
 	}
 
-	offsets := h.offsetsOnDemand(loaded)
-	env := h.env(loaded, in.log, offsets)
-	env.Trouble = in.troubleReporter(state)
+	env := h.connectorEnv(in, loaded, mainWork)
 	if c := in.connector; maps.Equal(c.TasksConfig, c.Config) {
-		env.Planned = c.Tasks
+		env.Planned = h.resolved(c.Tasks)
 	}
 	for {
 		var tasks []map[string]string
-		err := in.retry(ctx, state, func() (err error) {
+		err := in.retry(ctx, mainWork, func() (err error) {
 			tasks, err = h.plan(ctx, in, loaded, env)
 			return err
 		})
 		if err == nil {
-			err = h.keepPlan(ctx, in, state, tasks, loaded.Source, env)
+			err = h.keepPlan(ctx, in, tasks, loaded.Source, env)
 		}
 		if !errors.Is(err, errPlanChanged) {
 			return err
@@ -56,32 +62,41 @@ func (h *Herder) runConnector(ctx context.Context, in *instance) error {
 	}
 }
 
+func runningOrPaused(paused bool) wire.State {
+	if paused {
+		return wire.StatePaused
+	}
+	return wire.StateRunning
+}
+
 func (h *Herder) env(loaded *spec.Connector, log *slog.Logger, offsets connect.OffsetReader) connect.Env {
 	return connect.Env{
 		Connector: loaded.Name, Task: wire.ConnectorItself, Log: log, Offsets: offsets, Trouble: func(error) {},
 		Destination: loaded.Destination, InternalTopics: h.internalTopics(loaded), ExactlyOnce: h.opts.ExactlyOnce,
+		Topics: topics.For(h.opts.Clients, loaded, log),
 	}
 }
 
-// troubleReporter returns a connector's Env.Trouble.
-func (in *instance) troubleReporter(state wire.State) func(error) {
-	return func(cause error) {
-		in.reportMu.Lock()
-		since := in.stalledSince
-		in.reportMu.Unlock()
-		if cause == nil && since.IsZero() {
-			return
+// connectorEnv is an Env whose trouble and notices show in the connector's status.
+func (h *Herder) connectorEnv(in *instance, loaded *spec.Connector, a activity) connect.Env {
+	env := h.env(loaded, in.log, h.offsetsOnDemand(loaded))
+	env.Trouble = func(cause error) {
+		if in.status.setStall(a, cause, time.Time{}); cause == nil {
+			in.status.faults.Set(faultSource{activity: a, retried: true}, nil)
 		}
-		if since.IsZero() {
-			since = time.Now()
-		}
-		in.report(state, cause, since)
 	}
+	env.OnNotice = func(subject, text string) { in.status.setNotice(a, subject, text) }
+	return env
+}
+
+// resolved returns task configs with their placeholders filled in.
+func (h *Herder) resolved(tasks []map[string]string) []map[string]string {
+	return tasks
 }
 
 // plan returns whole task configs, as Java workers expect to find them.
 func (h *Herder) plan(ctx context.Context, in *instance, loaded *spec.Connector, env connect.Env) ([]map[string]string, error) {
-	overlays, err := callPlugin(ctx, func() ([]map[string]string, error) { return loaded.Source.Plan(ctx, env, loaded.MaxTasks) })
+	overlays, err := plugin.Value(ctx, "Plan", func() ([]map[string]string, error) { return loaded.Source.Plan(ctx, env, loaded.MaxTasks) })
 	if err != nil {
 		return nil, err
 	}
@@ -106,34 +121,38 @@ func (h *Herder) plan(ctx context.Context, in *instance, loaded *spec.Connector,
 }
 
 // keepPlan commits tasks, and again whenever a former owner's late write or
-// compaction undoes that, until the connector asks for a new plan.
-func (h *Herder) keepPlan(ctx context.Context, in *instance, state wire.State, tasks []map[string]string, source connect.Source, env connect.Env) error {
+// compaction undoes that, until the connector asks for a new plan. The
+// connector's own work runs for as long.
+func (h *Herder) keepPlan(ctx context.Context, in *instance, tasks []map[string]string, source connect.Source, env connect.Env) error {
 	publish := func() error {
-		return in.retry(ctx, state, func() error { return h.publishTasks(ctx, in, tasks) })
+		return in.retry(ctx, mainWork, func() error { return h.publishTasks(ctx, in, tasks) })
 	}
 	changed := h.opts.Configs.Changed.Next()
 	if err := publish(); err != nil {
 		return err
 	}
+	var calls sync.WaitGroup
+	defer calls.Wait()
 	watch, cancel := context.WithCancel(ctx)
 	defer cancel()
-	replan := make(chan error, 1)
+	ended := make(chan error, 2)
 	if replanner, ok := source.(connect.Replanner); ok {
-		go func() {
-			replan <- in.retry(watch, state, func() error {
-				_, err := callPlugin(watch, func() (struct{}, error) { return struct{}{}, replanner.AwaitChange(watch, env) })
-				return err
-			})
-		}()
+		calls.Go(func() {
+			ended <- cmp.Or(in.retryLongCall(watch, mainWork, "AwaitChange", func() error { return replanner.AwaitChange(watch, env) }), errPlanChanged)
+		})
+	}
+	if _, ok := source.(connect.Runner); ok && in.connector.Target == wire.Started {
+		calls.Go(func() {
+			if err := h.runOwnWork(watch, in, tasks); err != nil {
+				ended <- err
+			}
+		})
 	}
 	for seen := int64(-1); ; {
 		select {
 		case <-ctx.Done():
 			return ctx.Err()
-		case err := <-replan:
-			if err == nil {
-				err = errPlanChanged
-			}
+		case err := <-ended:
 			return err
 		case <-changed:
 		}
@@ -165,34 +184,4 @@ func (h *Herder) publishTasks(ctx context.Context, in *instance, tasks []map[str
 		err = h.catchUp(ctx)
 	}
 	return connect.Retriable(err)
-}
-
-// callPlugin survives a panic, and a plugin that ignores its context.
-func callPlugin[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	type result struct {
-		value T
-		err   error
-	}
-	done := make(chan result, 1)
-	go func() {
-		var r result
-		defer func() {
-			if p := recover(); p != nil {
-				r.err = fmt.Errorf("the connector panicked: %v\n%s", p, debug.Stack())
-			}
-			done <- r
-		}()
-		r.value, r.err = call()
-	}()
-	select {
-	case r := <-done:
-		return r.value, r.err
-	case <-ctx.Done():
-	}
-	select {
-	case <-done:
-	case <-time.After(pluginGrace):
-	}
-	var none T
-	return none, ctx.Err()
 }

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"sync"
-	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -58,13 +57,17 @@ type Herder struct {
 	calls  chan func()
 	ended  chan struct{}
 	leader leadership
+	// background has the goroutines that Run waits for, beside the instances.
+	background sync.WaitGroup
 
 	// Only the loop touches these.
 	running   map[wire.Job]*instance
 	reported  map[wire.Job]bool         // jobs whose status this worker has claimed
 	suspended map[wire.Job]bool         // jobs given up with the lease
 	hosted    map[string]connect.Plugin // by connector, of the tasks that have run here
-	quiet     []chan struct{}           // to close once no instance is ending
+	freeing   map[string]chan struct{}  // by connector; closed once Plugin.Deleted has returned or timed out
+	backlogs  map[wire.Job]*backlog
+	quiet     []chan struct{} // to close once no instance is ending
 	draining  bool
 }
 
@@ -75,7 +78,7 @@ func New(opts Options) *Herder {
 		calls: make(chan func()), ended: make(chan struct{}),
 		leader:  leadership{turn: make(chan struct{}, 1)},
 		running: map[wire.Job]*instance{}, reported: map[wire.Job]bool{}, suspended: map[wire.Job]bool{},
-		hosted: map[string]connect.Plugin{},
+		hosted: map[string]connect.Plugin{}, freeing: map[string]chan struct{}{}, backlogs: map[wire.Job]*backlog{},
 	}
 	h.Member = member.New(member.Options{
 		Settings: opts.Group, URL: opts.URL, Client: opts.Client, Configs: opts.Configs, Topics: opts.InternalTopics,
@@ -90,13 +93,14 @@ func (h *Herder) Run(ctx context.Context) error {
 	inGroup, leave := context.WithCancel(context.WithoutCancel(ctx))
 	stopping, stop := context.WithCancel(ctx)
 	defer stop()
-	var helpers sync.WaitGroup
+	h.opts.Statuses.Disown()
 	var joinErr error
-	helpers.Go(func() {
+	h.background.Go(func() {
 		defer stop()
 		joinErr = h.Member.Run(inGroup)
 	})
-	helpers.Go(func() { h.doLeaderDuties(inGroup) })
+	h.background.Go(func() { h.doLeaderDuties(inGroup) })
+	h.background.Go(func() { h.watchBacklogs(stopping) })
 	h.opts.Statuses.OnTopicsReset(func(connector string) {
 		_ = h.call(inGroup, func() { h.forgetTopics(connector) })
 	})
@@ -109,7 +113,7 @@ func (h *Herder) Run(ctx context.Context) error {
 		h.log.Warn("Could not write the last statuses")
 	}
 	leave()
-	helpers.Wait()
+	h.background.Wait()
 	h.leader.close()
 	return joinErr
 }
@@ -174,7 +178,7 @@ func (h *Herder) reconcile() {
 	for again := true; again; {
 		running := make(map[wire.Job]reconcile.Instance, len(h.running))
 		for job, in := range h.running {
-			running[job] = in.Instance
+			running[job] = in.progress
 		}
 		actions := reconcile.Diff(snapshot, assignment, running)
 		for _, action := range actions {
@@ -184,7 +188,7 @@ func (h *Herder) reconcile() {
 	}
 	h.releaseStatuses(snapshot, view)
 	for _, in := range h.running {
-		if in.Ending {
+		if in.progress.Ending {
 			return
 		}
 	}
@@ -235,33 +239,12 @@ func (h *Herder) releaseStatuses(snapshot state.Snapshot, view member.View) {
 	}
 }
 
-// tellOfDeleted lets plugins free what they kept for connectors that are gone.
-// No instance is ending, so those connectors' tasks have closed.
-func (h *Herder) tellOfDeleted(snapshot state.Snapshot) {
-	for name, plugin := range h.hosted {
-		if _, exists := snapshot.Connector(name); exists {
-			continue
-		}
-		delete(h.hosted, name)
-		ctx, cancel := context.WithTimeout(context.Background(), pluginGrace)
-		if _, err := callPlugin(ctx, func() (struct{}, error) { plugin.Deleted(name); return struct{}{}, nil }); err != nil {
-			h.log.Warn("The plugin did not let go of a deleted connector", "connector", name, "cause", err)
-		}
-		cancel()
-	}
-}
-
 func withoutOwner(view member.View) wire.Status {
 	status := wire.Status{State: wire.StateUnassigned}
 	if view.Lost != nil {
-		status.Trace = stalled(view.LostAt, fmt.Errorf("this worker cannot reach Kafka, and has stopped its work until it can: %w", view.Lost))
+		status.Trace = stalledTrace(view.LostAt, fmt.Errorf("this worker cannot reach Kafka, and has stopped its work until it can: %w", view.Lost))
 	}
 	return status
-}
-
-// stalled is the trace of a job that cannot progress for now.
-func stalled(since time.Time, cause error) string {
-	return fmt.Sprintf("Stalled since %s, and retrying: %v", since.UTC().Format(time.RFC3339), cause)
 }
 
 func (h *Herder) forgetTopics(connector string) {

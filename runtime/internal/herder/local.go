@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -26,10 +27,9 @@ func (h *Herder) LocalJobs(ctx context.Context) (jobs []LocalJob, err error) {
 			local := LocalJob{Job: job, StalledSince: view.LostAt}
 			if in := h.running[job]; in != nil {
 				local.Task = in.currentTask()
-				if in.reportMu.Lock(); view.Lost == nil {
-					local.StalledSince = in.stalledSince
+				if view.Lost == nil {
+					local.StalledSince = in.status.stalledSince()
 				}
-				in.reportMu.Unlock()
 			}
 			jobs = append(jobs, local)
 		}
@@ -38,6 +38,18 @@ func (h *Herder) LocalJobs(ctx context.Context) (jobs []LocalJob, err error) {
 		}
 	})
 	return jobs, err
+}
+
+// Backlogs has what was last measured for each task that this worker answers
+// for and that is not open.
+func (h *Herder) Backlogs(ctx context.Context) (map[wire.Job]connect.Measurer, error) {
+	backlogs := map[wire.Job]connect.Measurer{}
+	err := h.call(ctx, func() {
+		for job, b := range h.backlogs {
+			backlogs[job] = b
+		}
+	})
+	return backlogs, err
 }
 
 // Restart replaces a job's instance if it runs here, and returns once the old
@@ -58,7 +70,7 @@ func (h *Herder) Restart(ctx context.Context, job wire.Job) error {
 	}
 	var old *instance
 	err = h.call(ctx, func() {
-		if old = h.running[job]; old != nil && !old.Ending {
+		if old = h.running[job]; old != nil && !old.progress.Ending {
 			h.restart(old)
 		}
 	})

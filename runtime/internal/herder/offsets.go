@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -117,9 +118,16 @@ func (h *Herder) ListOffsets(ctx context.Context, name string, config map[string
 	return list, err
 }
 
+// Altered is what a connector made of changes to its offsets.
+type Altered struct {
+	// Vetted is false for a connector that does not look at them.
+	Vetted   bool
+	Warnings []string
+}
+
 // AlterOffsets stores changes for a stopped connector, or with reset deletes
-// all of its offsets. It reports whether the connector vetted them.
-func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connect.OffsetChange, reset bool) (vetted bool, err error) {
+// all of its offsets.
+func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connect.OffsetChange, reset bool) (altered Altered, err error) {
 	err = h.Lead(ctx, func(ctx context.Context, turn *Turn) error {
 		loaded, err := h.awaitNoTasks(ctx, turn, name)
 		if err != nil {
@@ -138,20 +146,31 @@ func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connec
 				changes = append(changes, connect.OffsetChange{Partition: partition})
 			}
 		}
-		var alterer connect.OffsetAlterer
-		if alterer, vetted = loaded.Source.(connect.OffsetAlterer); vetted {
-			env := h.env(loaded, h.opts.Logger(loaded.Plugin.Class).With("connector", name), offsets)
-			_, err := callPlugin(ctx, func() (struct{}, error) { return struct{}{}, alterer.AlterOffsets(ctx, env, changes) })
-			if err != nil {
-				return fmt.Errorf("%w: %s", ErrOffsetsRefused, loaded.Redact(err.Error()))
-			}
+		if altered, err = h.vetOffsets(ctx, loaded, offsets, changes); err != nil {
+			return err
 		}
 		if err := offsets.Store(ctx, changes); err != nil {
 			return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 		}
 		return nil
 	})
-	return vetted, err
+	return altered, err
+}
+
+// vetOffsets asks the connector about changes, and returns its warnings.
+func (h *Herder) vetOffsets(ctx context.Context, loaded *spec.Connector, offsets *Offsets, changes []connect.OffsetChange) (Altered, error) {
+	alterer, ok := loaded.Source.(connect.OffsetAlterer)
+	if !ok {
+		return Altered{}, nil
+	}
+	env := h.env(loaded, h.opts.Logger(loaded.Plugin.Class).With("connector", loaded.Name), offsets)
+	remarks := newJobStatus(env.Log, "", func(wire.Status) {})
+	remarks.setRedactor(loaded.Redact)
+	env.OnNotice = func(subject, text string) { remarks.setNotice(mainWork, subject, text) }
+	if err := plugin.Call(ctx, "AlterOffsets", func() error { return alterer.AlterOffsets(ctx, env, changes) }); err != nil {
+		return Altered{}, fmt.Errorf("%w: %s", ErrOffsetsRefused, loaded.Redact(err.Error()))
+	}
+	return Altered{Vetted: true, Warnings: remarks.noticeTexts()}, nil
 }
 
 // awaitNoTasks returns once no task of a stopped connector can store an offset.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -15,9 +16,7 @@ import (
 // runTask runs a task until it is stopped or fails. Being fenced is no failure
 // while the task is still ours: a former owner's last act can cause it.
 func (h *Herder) runTask(ctx context.Context, in *instance) error {
-	config := maps.Clone(in.connector.TasksConfig)
-	maps.Copy(config, in.connector.Tasks[in.job.Task])
-	config["name"] = in.job.Connector
+	config := taskConfig(in.connector, in.job)
 	var backoff signal.Backoff
 	for {
 		err := h.runTaskOnce(ctx, in, config)
@@ -25,25 +24,34 @@ func (h *Herder) runTask(ctx context.Context, in *instance) error {
 			return err
 		}
 		in.log.Warn("Another producer fenced this task; starting again if it is still ours")
-		in.report(wire.StateRestarting, err, time.Now())
+		in.status.forget(mainWork)
+		in.status.setState(wire.StateRestarting)
+		in.status.setStall(mainWork, err, time.Now())
 		backoff.Wait(ctx)
 	}
 }
 
+// taskConfig lays a task's settings over those that its connector had when it
+// planned the task.
+func taskConfig(c state.Connector, job wire.Job) map[string]string {
+	config := maps.Clone(c.TasksConfig)
+	maps.Copy(config, c.Tasks[job.Task])
+	config["name"] = job.Connector
+	return config
+}
+
 func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[string]string) error {
-	loaded, err := h.load(in, config)
-	if err != nil {
-		return err
+	loaded, report := h.load(in, config)
+	if loaded == nil {
+		return report.Err()
 	}
 	opts := task.Options{
 		ID: in.job.Task, Spec: loaded, Log: in.log, Clients: h.opts.Clients, InternalTopics: h.internalTopics(loaded),
 		OnStatus: func(status task.Status) {
-			state := wire.StateRunning
-			if status.Paused {
-				state = wire.StatePaused
-			}
-			in.report(state, status.Trouble, status.Since)
+			in.status.setStall(mainWork, status.Trouble, status.Since)
+			in.status.setState(runningOrPaused(status.Paused))
 		},
+		OnNotice: func(subject, text string) { in.status.setNotice(mainWork, subject, text) },
 		OnTopic: func(topic string) {
 			if h.opts.TrackTopics {
 				h.opts.Statuses.UseTopic(in.job, topic)
@@ -53,12 +61,12 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 	if h.opts.ExactlyOnce {
 		opts.TransactionalID = h.transactionalID(in.job)
 		opts.AfterFencing = func(ctx context.Context) error { return h.confirmOwner(ctx, in) }
-		if err := in.retry(ctx, wire.StateUnassigned, func() error { return h.fenceForerunners(ctx, in) }); err != nil {
+		if err := in.retry(ctx, mainWork, func() error { return h.fenceForerunners(ctx, in) }); err != nil {
 			return err
 		}
 	}
 	var offsets *Offsets
-	err = in.retry(ctx, wire.StateUnassigned, func() (err error) {
+	err := in.retry(ctx, mainWork, func() (err error) {
 		offsets, err = h.openOffsets(ctx, loaded)
 		return err
 	})

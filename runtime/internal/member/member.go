@@ -68,6 +68,8 @@ type View struct {
 	// Owners has the URL of each job's owner, revoked jobs included. Only the
 	// leader knows it.
 	Owners map[wire.Job]string
+	// Unowned lists the jobs that no member was given. Only the leader knows it.
+	Unowned []wire.Job
 	// Lost is why the member gave up its lease, at LostAt. The next round clears it.
 	Lost   error
 	LostAt time.Time

@@ -87,13 +87,17 @@ func (m *Member) accept(joined kafka.Joined, a wire.Assignment, owners map[wire.
 		m.rejoinAt = time.Now().Add(time.Duration(a.DelayMillis) * time.Millisecond)
 	}
 	leader := joined.LeaderID == joined.MemberID
+	var unowned []wire.Job
+	if leader {
+		unowned = slices.DeleteFunc(m.opts.Configs.Snapshot().Jobs(), func(job wire.Job) bool { return owners[job] != "" })
+	}
 	m.update(func(v *View) {
 		if leader && !v.Leader {
 			v.Term++
 		}
 		*v = View{
 			Rounds: v.Rounds + 1, Generation: joined.Generation, LeaderURL: a.LeaderURL, Leader: leader, Term: v.Term,
-			ConfigMark: max(a.ConfigOffset, 0), Owned: owned, Owners: owners, Rebalancing: len(a.Revoked) > 0,
+			ConfigMark: max(a.ConfigOffset, 0), Owned: owned, Owners: owners, Unowned: unowned, Rebalancing: len(a.Revoked) > 0,
 		}
 	})
 	m.opts.Log.Info("Joined the group", "generation", joined.Generation, "leader", a.LeaderURL,

@@ -72,17 +72,12 @@ func isTaken(name string, own []*family) bool {
 		})
 }
 
-// render adds what a task's source measures. A faulty report costs only its own
-// series. The task itself answers for a panic.
-func (p pluginFamilies) render(source connect.Measurer, out sink, labels ...string) {
+// render adds what a task's source measures, and reports whether there was any.
+// A faulty report costs only its own series. The task itself answers for a panic.
+func (p pluginFamilies) render(source connect.Measurer, out sink, labels ...string) (measured bool) {
 	// The lock keeps a source that reports after its return away from a finished scrape.
 	var mu sync.Mutex
 	open := true
-	defer func() {
-		mu.Lock()
-		defer mu.Unlock()
-		open = false
-	}()
 	source.Measure(func(m *connect.Metric, value float64, labelValues ...string) {
 		mu.Lock()
 		defer mu.Unlock()
@@ -93,6 +88,11 @@ func (p pluginFamilies) render(source connect.Measurer, out sink, labels ...stri
 			out(prometheus.NewInvalidMetric(prometheus.NewInvalidDesc(err), err))
 		default:
 			out.add(p[m.Name], value, slices.Concat(labels, labelValues)...)
+			measured = true
 		}
 	})
+	mu.Lock()
+	defer mu.Unlock()
+	open = false
+	return measured
 }

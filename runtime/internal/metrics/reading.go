@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"maps"
 	"strconv"
 	"time"
 
@@ -24,6 +25,8 @@ type Reading struct {
 	// Damaged counts unreadable records, by internal topic.
 	Damaged map[string]int64
 	Jobs    map[wire.Job]Job
+	// Backlogs stand in for tasks that are not open.
+	Backlogs map[wire.Job]connect.Measurer
 }
 
 // Job is a connector or task that the worker answers for.
@@ -46,6 +49,7 @@ type Task interface {
 func (s *Set) render(r Reading, out sink) {
 	s.renderWorker(r, out)
 	s.renderCounts(r, out)
+	backlogs := maps.Clone(r.Backlogs)
 	for id, job := range r.Jobs {
 		if !id.IsTask() {
 			out.add(s.connectorStatus, 1, id.Connector, statusLabel(job.State))
@@ -57,8 +61,13 @@ func (s *Set) render(r Reading, out sink) {
 		s.taskStall.render(job, out, id.Connector, number)
 		if job.Task != nil {
 			s.renderStats(job.Task.Stats(), out, id.Connector, number)
-			s.plugins.render(job.Task, out, id.Connector, number)
+			if s.plugins.render(job.Task, out, id.Connector, number) {
+				delete(backlogs, id) // it has opened since
+			}
 		}
+	}
+	for id, backlog := range backlogs {
+		s.plugins.render(backlog, out, id.Connector, strconv.Itoa(id.Task))
 	}
 }
 

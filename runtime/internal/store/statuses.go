@@ -118,6 +118,18 @@ func (s *Statuses) Put(job wire.Job, status wire.Status) {
 	}
 }
 
+// Disown marks as unassigned what an earlier process of this worker said that
+// it ran. A live owner writes its own status again.
+func (s *Statuses) Disown() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for job, status := range s.read {
+		if status.WorkerID == s.workerID && status.State != wire.StateUnassigned {
+			s.queue(job, wire.Status{State: wire.StateUnassigned, Version: status.Version}, true)
+		}
+	}
+}
+
 func (s *Statuses) queue(job wire.Job, status wire.Status, yields bool) wire.Status {
 	if status.State != "" {
 		status.Generation = s.generation

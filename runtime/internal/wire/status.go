@@ -22,6 +22,10 @@ const (
 // states lists every state.
 var states = []State{StateUnassigned, StateRunning, StatePaused, StateFailed, StateRestarting, StateStopped}
 
+// NoticePrefix starts each line of a trace that tells of something other than a
+// failure or a stall.
+const NoticePrefix = "Notice: "
+
 // Status is the value of a job's record in the status topic. The zero Status
 // is its tombstone.
 type Status struct {

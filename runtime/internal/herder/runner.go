@@ -1,0 +1,25 @@
+package herder
+
+import (
+	"context"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// runOwnWork runs a [connect.Runner] until ctx ends. It returns early only with
+// an error that fails the connector.
+func (h *Herder) runOwnWork(ctx context.Context, in *instance, tasks []map[string]string) error {
+	defer in.status.forget(ownWork)
+	// A Source of its own shares no field with Plan and AwaitChange.
+	loaded, report := h.load(in, in.connector.Config)
+	if loaded == nil {
+		return report.Err()
+	}
+	env := h.connectorEnv(in, loaded, ownWork)
+	env.Planned = h.resolved(tasks)
+	err := in.retryLongCall(ctx, ownWork, "Run", func() error { return loaded.Source.(connect.Runner).Run(ctx, env) })
+	if err == nil {
+		<-ctx.Done() // its notices stay
+	}
+	return err
+}
