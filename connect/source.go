@@ -157,9 +157,9 @@ type Defaults struct {
 	// CreatesTopics says that [TopicPreparer.PrepareTopic] creates a missing
 	// destination through [Env.Topics], so the worker does not do so first.
 	CreatesTopics bool
-	// MaxRecordBytes is the largest record to send, where neither the worker nor
-	// the connector sets the producer's max.request.size. Zero leaves that default.
-	MaxRecordBytes int
+	// LargeRecords leaves a record's size to its destination topic, unless the
+	// worker or the connector sets the producer's max.request.size.
+	LargeRecords bool
 }
 
 // Defaulter is a [Source] with [Defaults].
