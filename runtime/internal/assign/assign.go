@@ -7,6 +7,7 @@
 package assign
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -20,6 +21,8 @@ type Member struct {
 	Owns []wire.Job
 	// Foreign members are given nothing: Java workers, and those with other topics.
 	Foreign bool
+	// Unable has the jobs that need a class which the member lacks.
+	Unable map[wire.Job]bool
 }
 
 // Round is one generation of the group.
@@ -54,6 +57,7 @@ func Next(memory Memory, round Round, now time.Time) (Memory, Decision) {
 	}
 	d := Decision{Assigned: map[string][]wire.Job{}, Revoked: map[string][]wire.Job{}}
 	members := slices.SortedFunc(slices.Values(round.Members), func(a, b Member) int { return strings.Compare(a.ID, b.ID) })
+	shareUnrunnable(members)
 	owners, claimed := d.settleClaims(members, round.Jobs)
 	next := Memory{generation: round.Generation, owners: owners}
 
@@ -91,8 +95,20 @@ func Next(memory Memory, round Round, now time.Time) (Memory, Decision) {
 	return next, d
 }
 
+// shareUnrunnable lets any member have the jobs that none can run, so that they
+// fail with the cause in their status.
+func shareUnrunnable(members []Member) {
+	given := slices.Clone(members)
+	for i, m := range given {
+		members[i].Unable = maps.Clone(m.Unable)
+		maps.DeleteFunc(members[i].Unable, func(job wire.Job, _ bool) bool {
+			return !slices.ContainsFunc(given, func(other Member) bool { return !other.Foreign && !other.Unable[job] })
+		})
+	}
+}
+
 // settleClaims revokes what no longer exists, what has two owners and what a
-// foreign member holds. It returns the claims that stand, and all that were made.
+// member may not hold. It returns the claims that stand, and all that were made.
 func (d Decision) settleClaims(members []Member, jobs []wire.Job) (owners map[wire.Job]string, claimed map[wire.Job]bool) {
 	claims := map[wire.Job]int{}
 	for _, m := range members {
@@ -104,7 +120,7 @@ func (d Decision) settleClaims(members []Member, jobs []wire.Job) (owners map[wi
 	for _, m := range members {
 		for _, job := range m.Owns {
 			claimed[job] = true
-			if _, exists := slices.BinarySearchFunc(jobs, job, wire.CompareJobs); exists && claims[job] == 1 && !m.Foreign {
+			if _, exists := slices.BinarySearchFunc(jobs, job, wire.CompareJobs); exists && claims[job] == 1 && !m.Foreign && !m.Unable[job] {
 				owners[job] = m.ID
 			} else {
 				d.Revoked[m.ID] = append(d.Revoked[m.ID], job)

@@ -20,10 +20,13 @@ type group struct {
 	memory Memory
 	round  Round
 	tasks  map[string]int
+	lacks  map[[2]string]bool // by member and connector
 	now    time.Time
 }
 
-func newGroup() *group { return &group{tasks: map[string]int{}, now: time.Unix(1e9, 0)} }
+func newGroup() *group {
+	return &group{tasks: map[string]int{}, lacks: map[[2]string]bool{}, now: time.Unix(1e9, 0)}
+}
 
 func (g *group) member(id string) *Member {
 	return &g.round.Members[slices.IndexFunc(g.round.Members, func(m Member) bool { return m.ID == id })]
@@ -46,6 +49,8 @@ func (g *group) do(command string, args ...string) {
 		if m, job := g.member(args[0]), (wire.Job{Connector: args[1], Task: task}); !slices.Contains(m.Owns, job) {
 			m.Owns = append(m.Owns, job)
 		}
+	case "lacks":
+		g.lacks[[2]string(args)] = true
 	case "max-delay":
 		g.round.MaxDelay, _ = time.ParseDuration(args[0])
 	case "wait":
@@ -66,6 +71,14 @@ func (g *group) next(t *testing.T) Decision {
 	for _, name := range slices.Sorted(maps.Keys(g.tasks)) {
 		for task := wire.ConnectorItself; task < g.tasks[name]; task++ {
 			g.round.Jobs = append(g.round.Jobs, wire.Job{Connector: name, Task: task})
+		}
+	}
+	for i, m := range g.round.Members {
+		g.round.Members[i].Unable = map[wire.Job]bool{}
+		for _, job := range g.round.Jobs {
+			if g.lacks[[2]string{m.ID, job.Connector}] {
+				g.round.Members[i].Unable[job] = true
+			}
 		}
 	}
 	claimed := g.owners()
@@ -201,5 +214,33 @@ func TestRandomHistoriesConverge(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestUnlikeMembersConvergeOnJobsThatTheyCanRun(t *testing.T) {
+	for seed := range uint64(500) {
+		random := rand.New(rand.NewPCG(seed, 2))
+		g := newGroup()
+		g.do("join", "first")
+		for step := range 20 {
+			g.disturb(random, step)
+			g.do("lacks", g.round.Members[random.IntN(len(g.round.Members))].ID, fmt.Sprint("c", random.IntN(5)))
+			g.next(t)
+		}
+		for round := 0; g.describe(g.next(t)) != ""; round++ {
+			if round == 10 {
+				t.Fatalf("seed %d: still moving after %d quiet rounds", seed, round)
+			}
+		}
+		if owned := len(g.owners()); owned != len(g.round.Jobs) {
+			t.Fatalf("seed %d: %d of %d jobs have an owner", seed, owned, len(g.round.Jobs))
+		}
+		for _, owner := range g.round.Members {
+			for _, job := range owner.Owns {
+				if owner.Unable[job] && slices.ContainsFunc(g.round.Members, func(m Member) bool { return !m.Foreign && !m.Unable[job] }) {
+					t.Fatalf("seed %d: %s has %s, which only others can run", seed, owner.ID, job)
+				}
+			}
+		}
 	}
 }

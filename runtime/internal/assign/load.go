@@ -16,6 +16,7 @@ type loads struct {
 
 type load struct {
 	member      string
+	unable      map[wire.Job]bool
 	count       int
 	byConnector map[string]int
 	movable     []wire.Job // owned before this round
@@ -26,7 +27,7 @@ func newLoads(members []Member, jobs []wire.Job, owners map[wire.Job]string, tas
 	byID := map[string]*load{}
 	for _, m := range members {
 		if !m.Foreign {
-			byID[m.ID] = &load{member: m.ID, byConnector: map[string]int{}}
+			byID[m.ID] = &load{member: m.ID, unable: m.Unable, byConnector: map[string]int{}}
 			ls.members = append(ls.members, byID[m.ID])
 		}
 	}
@@ -44,16 +45,23 @@ func (l *load) add(job wire.Job, n int) {
 	l.byConnector[job.Connector] += n
 }
 
+func byCount(a, b *load) int { return a.count - b.count }
+
+// able lists the members that can run a job.
+func (ls loads) able(job wire.Job) []*load {
+	return slices.DeleteFunc(slices.Clone(ls.members), func(l *load) bool { return l.unable[job] })
+}
+
 // lightest prefers, among equals, the member with least of the job's connector.
 func (ls loads) lightest(job wire.Job) *load {
-	return slices.MinFunc(ls.members, func(a, b *load) int {
+	return slices.MinFunc(ls.able(job), func(a, b *load) int {
 		return cmp.Or(a.count-b.count, a.byConnector[job.Connector]-b.byConnector[job.Connector])
 	})
 }
 
-// place gives out the free jobs of this kind.
+// place gives out the free jobs of this kind, first those that fewest can run.
 func (ls loads) place(free []wire.Job, owners map[wire.Job]string, assigned map[string][]wire.Job) {
-	for _, job := range free {
+	for _, job := range slices.SortedStableFunc(slices.Values(free), func(a, b wire.Job) int { return len(ls.able(a)) - len(ls.able(b)) }) {
 		if job.IsTask() != ls.tasks || len(ls.members) == 0 {
 			continue
 		}
@@ -64,11 +72,17 @@ func (ls loads) place(free []wire.Job, owners map[wire.Job]string, assigned map[
 	}
 }
 
-// level revokes the fewest jobs that let shares differ by at most one.
+// level revokes the fewest jobs that let shares differ by at most one, as far as
+// the members' classes allow.
 func (ls loads) level(owners map[wire.Job]string, revoked map[string][]wire.Job) {
-	for len(ls.members) > 0 {
-		heavy := slices.MaxFunc(ls.members, func(a, b *load) int { return a.count - b.count })
-		if len(heavy.movable) == 0 {
+	for {
+		// A member stays a candidate while it has a job that has not been looked at.
+		candidates := slices.DeleteFunc(slices.Clone(ls.members), func(l *load) bool { return len(l.movable) == 0 })
+		if len(candidates) == 0 {
+			return
+		}
+		heavy := slices.MaxFunc(candidates, byCount)
+		if heavy.count-slices.MinFunc(ls.members, byCount).count <= 1 {
 			return
 		}
 		// Moving from the connector it has most of spreads each connector out.
@@ -76,10 +90,10 @@ func (ls loads) level(owners map[wire.Job]string, revoked map[string][]wire.Job)
 			return cmp.Or(heavy.byConnector[a.Connector]-heavy.byConnector[b.Connector], wire.CompareJobs(a, b))
 		})
 		light := ls.lightest(job)
-		if heavy.count-light.count <= 1 {
-			return
-		}
 		heavy.movable = slices.DeleteFunc(heavy.movable, func(j wire.Job) bool { return j == job })
+		if heavy.count-light.count <= 1 {
+			continue
+		}
 		heavy.add(job, -1)
 		light.add(job, 1)
 		delete(owners, job)

@@ -30,7 +30,13 @@ type Metadata struct {
 	// Allocation's Assigned lists all that the worker owns. It is nil on the
 	// first join.
 	Allocation *Assignment
+	// Classes are the worker's plugins, or nil if it does not say. They follow
+	// Connect's own fields, where a reader that does not know them stops.
+	Classes []string
 }
+
+// classesVersion starts the part of the metadata that lists classes.
+const classesVersion = 1
 
 // Assignment is what the leader sends to each worker.
 type Assignment struct {
@@ -53,11 +59,19 @@ func (m Metadata) Encode() []byte {
 	w.int64(m.ConfigOffset)
 	if m.Allocation == nil {
 		w.int32(-1)
-		return w
+	} else {
+		allocation := m.Allocation.Encode()
+		w.int32(int32(len(allocation)))
+		w = append(w, allocation...)
 	}
-	allocation := m.Allocation.Encode()
-	w.int32(int32(len(allocation)))
-	return append(w, allocation...)
+	if len(m.Classes) > 0 {
+		w.int16(classesVersion)
+		w.int32(int32(len(m.Classes)))
+		for _, class := range m.Classes {
+			w.text(class)
+		}
+	}
+	return w
 }
 
 // DecodeMetadata reads metadata of any version.
@@ -67,13 +81,18 @@ func DecodeMetadata(data []byte) (Metadata, error) {
 	if r.err != nil || len(r.rest) == 0 {
 		return m, r.err
 	}
-	size := r.int32()
-	if size <= 0 {
-		return m, r.err
+	if size := r.int32(); size > 0 {
+		allocation, err := DecodeAssignment(r.take(int(size)))
+		if m.Allocation = &allocation; err != nil {
+			return m, err
+		}
 	}
-	allocation, err := DecodeAssignment(r.take(int(size)))
-	m.Allocation = &allocation
-	return m, err
+	if len(r.rest) > 0 && r.int16() == classesVersion {
+		for n := r.int32(); n > 0 && r.err == nil; n-- {
+			m.Classes = append(m.Classes, r.text())
+		}
+	}
+	return m, r.err
 }
 
 // Encode returns the assignment's bytes.

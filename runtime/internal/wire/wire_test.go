@@ -119,7 +119,10 @@ func TestGroupMessages(t *testing.T) {
 	if got := hex.EncodeToString(sampleAssignment.Encode()); got != want {
 		t.Errorf("assignment\n got %s\nwant %s", got, want)
 	}
-	for _, m := range []Metadata{{Version: 1, URL: "u", ConfigOffset: -1}, {Version: 2, URL: "u", Allocation: &sampleAssignment}} {
+	for _, m := range []Metadata{
+		{Version: 1, URL: "u", ConfigOffset: -1}, {Version: 2, URL: "u", Allocation: &sampleAssignment},
+		{Version: 2, Classes: []string{"a.B", "C"}}, {Version: 2, Allocation: &sampleAssignment, Classes: []string{"a.B"}},
+	} {
 		if got, err := DecodeMetadata(m.Encode()); err != nil || !reflect.DeepEqual(got, m) {
 			t.Errorf("metadata %+v came back as %+v, %v", m, got, err)
 		}
