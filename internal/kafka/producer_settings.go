@@ -27,7 +27,11 @@ type ProducerSettings struct {
 	compression          string
 	gzipLevel, zstdLevel int
 	ignoreKeys           bool
+	maxRequestSizeSet    bool
 }
+
+// largestRequest stays under the 100 MiB at which brokers drop a connection by default.
+const largestRequest = 96 << 20
 
 // Declare declares the connection keys and the producer's own.
 func (p *ProducerSettings) Declare(c *connect.Config) {
@@ -59,6 +63,7 @@ func (p *ProducerSettings) declareOwn(c *connect.Config) {
 	c.Int64(&p.BufferMemory, "buffer.memory", "Most bytes of records that a task holds unwritten. "+
 		"A task also stops polling at this value / 2048 records (three times that under exactly-once, and at least 1024).").Default("8388608").AtLeast(1)
 	c.Int(&p.MaxRequestSize, "max.request.size", "Most bytes in one request, and so in one record.").Default("1048576").AtLeast(1)
+	c.Check(func() error { _, p.maxRequestSizeSet = c.Lookup("max.request.size"); return nil })
 	c.Int(&p.batchSize, "batch.size", "Most bytes in one partition's batch, before compression.").Default("1000000").AtLeast(0)
 	c.Millis(&p.linger, "linger.ms", "How long a batch that is not full waits for more records. The wait ends with a transaction, or once a task holds half of what buffer.memory allows.").
 		Default("0").AtLeast(0).AtMost(math.MaxInt32)
@@ -92,8 +97,7 @@ func (p *ProducerSettings) filled() ProducerSettings {
 	}
 	f.Settings = p.Settings.filled()
 	f.TransactionTimeout = cmp.Or(p.TransactionTimeout, f.TransactionTimeout)
-	// Sarama refuses to encode more than its own limit, headers included.
-	f.MaxRequestSize = min(cmp.Or(p.MaxRequestSize, f.MaxRequestSize), int(sarama.MaxRequestSize)-4<<20)
+	f.MaxRequestSize = min(cmp.Or(p.MaxRequestSize, f.MaxRequestSize), largestRequest)
 	f.batchSize = min(f.batchSize, f.MaxRequestSize)
 	return f
 }

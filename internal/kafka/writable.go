@@ -44,6 +44,20 @@ func (c *Client) Writable(ctx context.Context, name string) error {
 	return nil
 }
 
+// AutoCreateTopic asks a broker to create a missing topic with the broker's own
+// settings, as auto.create.topics.enable lets it. It returns nil if the topic
+// exists or is being created. No other call lets a broker do that.
+func (c *Client) AutoCreateTopic(ctx context.Context, name string) error {
+	reply, err := c.metadata(ctx, []string{name}, true)
+	if err != nil {
+		return err
+	}
+	if _, err = topicIn(reply, name); codeOf(err) == sarama.ErrLeaderNotAvailable {
+		return nil
+	}
+	return explainTopicFault(err)
+}
+
 // explainTopicFault adds the fix to an error about a topic to be written.
 func explainTopicFault(err error) error {
 	switch {

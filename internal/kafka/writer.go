@@ -19,6 +19,9 @@ type WriterOptions struct {
 	TransactionalID string
 	// SkipRejected lets a partition go on after a record that [IsRejected].
 	SkipRejected bool
+	// LargeRecords leaves a record's size limit to its topic, unless the user
+	// set max.request.size. A record above that key's default is sent alone.
+	LargeRecords bool
 	// Trouble is told the cause while the writer retries, and nil once writes
 	// go through again. It must not block.
 	Trouble func(error)
@@ -46,6 +49,8 @@ type Writer struct {
 	end      context.CancelFunc
 	running  sync.WaitGroup // goroutines, and calls of Write that are not done
 
+	maxRecordSize int
+
 	mu          sync.Mutex
 	topics      map[string]*outTopic
 	lanes       map[int32]*lane
@@ -70,6 +75,9 @@ type write struct {
 // c does; of p's connection settings it uses the client id and the timings.
 func (c *Client) NewWriter(p *ProducerSettings, o WriterOptions) *Writer {
 	w := &Writer{client: c, settings: p.filled(), options: o, topics: map[string]*outTopic{}, lanes: map[int32]*lane{}}
+	if w.maxRecordSize = w.settings.MaxRequestSize; o.LargeRecords && !p.maxRequestSizeSet {
+		w.maxRecordSize = largestRequest
+	}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.preparer.wake = make(chan struct{}, 1)
 	w.preparer.topics = map[*outTopic]struct{}{}

@@ -107,7 +107,7 @@ func (w *Writer) place(t *outTopic, e entry, now time.Time) {
 		w.settle(e, connect.Unsent, p.failed)
 		return
 	}
-	if e.size+batchOverhead > w.settings.MaxRequestSize || e.millis < 0 || e.millis > lastMillis {
+	if e.size+batchOverhead > w.maxRecordSize || e.millis < 0 || e.millis > lastMillis {
 		err := w.unfit(p, e)
 		w.settle(e, connect.Unsent, err)
 		if !w.options.SkipRejected {
@@ -128,10 +128,10 @@ func (w *Writer) place(t *outTopic, e entry, now time.Time) {
 
 // unfit is the rejection of a message that cannot be put in a request.
 func (w *Writer) unfit(p *outPartition, e entry) error {
-	if size := e.size + batchOverhead; size > w.settings.MaxRequestSize {
+	if size := e.size + batchOverhead; size > w.maxRecordSize {
 		return rejection{fmt.Errorf("a record of %d bytes for %v is larger than max.request.size (%d): raise "+
 			"producer.override.max.request.size on the connector (or producer.max.request.size on the worker), "+
-			"and the topic's max.message.bytes", size, p, w.settings.MaxRequestSize)}
+			"and the topic's max.message.bytes", size, p, w.maxRecordSize)}
 	}
 	return rejection{fmt.Errorf("a record for %v has the timestamp %d: use epoch milliseconds between the years 1970 and 2262", p, e.millis)}
 }

@@ -296,3 +296,14 @@ func BenchmarkWriter(b *testing.B) {
 		})
 	}
 }
+
+func TestLargeRecordsAreLimitedByTheirTopicUnlessTheUserSetALimit(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{})
+	r.ok(r.kafka.CreateTopic("t", 1, map[string]string{"max.message.bytes": "3000000"}))
+	for property, want := range map[string]string{"linger.ms=0": "WWRW", "max.request.size=1048576": "WRRW"} {
+		msgs := numbered(0, 4)
+		msgs[1].Value, msgs[2].Value = make([]byte, 2<<20), make([]byte, 4<<20)
+		r.start(r.writer(WriterOptions{LargeRecords: true, SkipRejected: true}, property), msgs)()
+		r.results(msgs, want)
+	}
+}
