@@ -14,7 +14,7 @@ const module = "github.com/penstock-connect/penstock"
 // pure packages decide and never act: no I/O, clock or goroutine.
 var pure = []string{
 	"runtime/internal/state", "runtime/internal/assign", "runtime/internal/reconcile", "runtime/internal/wire",
-	"connectors/kafka/internal/plan",
+	"connectors/kafka/internal/plan", "internal/kafka/recordbatch",
 }
 
 // A layer lists the directories that its packages may import from, besides its
@@ -85,8 +85,8 @@ func forbidden(file string, l layer, imported string) string {
 		return "the proxy needs only the standard library"
 	case under(imported, "github.com/IBM/sarama") && !under(dir, "internal/kafka"):
 		return "only internal/kafka imports sarama"
-	case imported == "github.com/twmb/franz-go/pkg/kmsg" && under(dir, "internal/kafka"):
-		return "" // it encodes Fetch and Produce
+	case under(imported, "github.com/twmb/franz-go/pkg/kmsg", "github.com/twmb/franz-go/pkg/kbin") && under(dir, "internal/kafka"):
+		return "" // they encode Fetch and Produce
 	case under(imported, standIns...) && !isDev && !under(dir, "internal/standin", "test"):
 		return "stand-ins and franz-go are for the dev command and tests"
 	case under(dir, pure...) && under(imported, impure...) && !under(imported, onlyParsers...):

@@ -59,22 +59,26 @@ func exists(path string) bool {
 	return err == nil
 }
 
-// binaries maps a main package to the function that builds it once.
+// binaries maps a tree and a main package to the function that builds it once.
 var binaries sync.Map
 
 // Build compiles a main package of this module, once per program, and returns
 // the binary's path. The package is an import path, or a path from the module's
 // root such as "./cmd/penstock".
 func Build(mainPackage string) (string, error) {
-	once, _ := binaries.LoadOrStore(mainPackage, sync.OnceValues(func() (string, error) { return build(mainPackage) }))
-	return once.(func() (string, error))()
-}
-
-func build(mainPackage string) (string, error) {
 	root, err := ModuleRoot()
 	if err != nil {
 		return "", err
 	}
+	return buildOnce(root, mainPackage)
+}
+
+func buildOnce(root, mainPackage string) (string, error) {
+	once, _ := binaries.LoadOrStore([2]string{root, mainPackage}, sync.OnceValues(func() (string, error) { return build(root, mainPackage) }))
+	return once.(func() (string, error))()
+}
+
+func build(root, mainPackage string) (string, error) {
 	binary, err := cachePath(filepath.Base(mainPackage), root, mainPackage)
 	if err != nil {
 		return "", err

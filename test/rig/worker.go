@@ -42,6 +42,8 @@ type WorkerOptions struct {
 	ConnectorFiles []string
 	// Main is a package to run in place of ./cmd/penstock; see [Build].
 	Main string
+	// Commit runs Penstock as it was at that commit; see [Releases].
+	Commit string
 
 	// ClassPath is added to the Java worker's. A plugin on it has a short name
 	// only if it has a META-INF/services entry.
@@ -81,7 +83,9 @@ func NewJavaWorker(t testing.TB, options WorkerOptions) *Worker {
 // StartPenstock runs `penstock run` and returns when the worker is healthy.
 func StartPenstock(options WorkerOptions) (*Worker, error) {
 	find := PenstockBinary
-	if options.Main != "" {
+	if options.Commit != "" {
+		find = func() (string, error) { return BuildCommit(options.Commit, cmp.Or(options.Main, "./cmd/penstock")) }
+	} else if options.Main != "" {
 		find = func() (string, error) { return Build(options.Main) }
 	}
 	binary, err := find()
