@@ -69,9 +69,9 @@ const defaultServers = "localhost:9092"
 
 // Warnings name the settings that have no effect, or look like a typo.
 func (s *Settings) Warnings() []string {
-	warnings := slices.Concat(s.secrets.Warnings, s.report.Warnings, spec.WarnOfUnknown(s.report))
-	for i, warning := range warnings {
-		warnings[i] = s.secrets.Redact(warning)
+	var warnings []string
+	for _, warning := range slices.Concat(s.providers.Unavailable(), s.secrets.Warnings, spec.AllWarnings(s.report)) {
+		warnings = append(warnings, s.secrets.Redact(warning.Message))
 	}
 	return warnings
 }
@@ -156,7 +156,7 @@ func (s *Settings) declareGroup(c *connect.Config) {
 			g.Protocols = []wire.Protocol{wire.Sessioned, wire.Compatible}
 		}
 		if protocol == "eager" {
-			c.Warn("connect.protocol=eager has no effect: rebalancing is always incremental")
+			c.WarnOn("connect.protocol", "connect.protocol=eager has no effect: rebalancing is always incremental")
 		}
 		return nil
 	})
@@ -195,7 +195,7 @@ func (s *Settings) declareTopic(c *connect.Config, t *store.Topic, kind, suffix,
 		return slices.Contains([]string{"topic", "partitions", "replication.factor", "file.filename"}, name)
 	})
 	if policy, set := t.Spec.Config["cleanup.policy"]; set && policy != "compact" {
-		c.Warn("%scleanup.policy has no effect: the topic is always compacted", prefix)
+		c.WarnOn(prefix+"cleanup.policy", "%scleanup.policy has no effect: the topic is always compacted", prefix)
 	}
 	c.Check(func() error {
 		t.Spec.Name = cmp.Or(t.Spec.Name, s.group.GroupID+suffix)

@@ -19,6 +19,8 @@ const (
 	maxFileBytes = 4 << 20
 )
 
+var errUnknownClass = errors.New("there is no config provider")
+
 // fileCache holds the properties files read for one config, so that all its
 // keys come from one version of a file.
 type fileCache map[string]map[string]string
@@ -39,8 +41,8 @@ func newLookup(class, prefix string, worker map[string]string) (lookup, error) {
 		}
 		return newEnvLookup(patternKey, strings.TrimSpace(expr))
 	}
-	return nil, fmt.Errorf("%sclass: there is no config provider %.200q: use %sFileConfigProvider, "+
-		"DirectoryConfigProvider or EnvVarConfigProvider", prefix, class, classPackage)
+	return nil, fmt.Errorf("%sclass: %w %.200q: use %sFileConfigProvider, "+
+		"DirectoryConfigProvider or EnvVarConfigProvider", prefix, errUnknownClass, class, classPackage)
 }
 
 // allowedPaths are the roots that a provider may read under; none means all.

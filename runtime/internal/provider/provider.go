@@ -18,7 +18,8 @@ var placeholder = regexp.MustCompile(`\$\{([^}:]*):(?:([^}:]*):)?([^}]*)\}`)
 
 // Set holds a worker's config providers. A nil Set resolves nothing.
 type Set struct {
-	providers map[string]lookup
+	providers   map[string]lookup
+	unavailable []connect.Warning
 }
 
 // lookup finds one value. An absentError leaves the placeholder as text; any
@@ -40,6 +41,14 @@ func New(worker map[string]string) (*Set, error) {
 			continue // as in Java; its placeholders are warned of where they are used
 		}
 		find, err := newLookup(class, prefix, worker)
+		if errors.Is(err, errUnknownClass) {
+			// Worker files often declare providers that no setting uses.
+			s.unavailable = append(s.unavailable, connect.Warning{
+				Key: prefix + "class", Message: fmt.Sprintf("%v. Until then, a setting with a ${%s:...} placeholder is refused", err, name),
+			})
+			s.providers[name] = func(string, string, fileCache) (string, error) { return "", err }
+			continue
+		}
 		faults = append(faults, err)
 		s.providers[name] = find
 	}
@@ -49,15 +58,25 @@ func New(worker map[string]string) (*Set, error) {
 	return s, nil
 }
 
+// Unavailable warns of the declared providers whose class Penstock lacks.
+func (s *Set) Unavailable() []connect.Warning { return s.unavailable }
+
 // Resolved is a config with its placeholders filled in.
 type Resolved struct {
 	Values map[string]string
 	// Problems are the providers' failures, by key.
 	Problems []connect.Problem
 	// Warnings name the placeholders that were left as text.
-	Warnings []string
+	Warnings []connect.Warning
+	// Filled lists the placeholders that were filled in.
+	Filled []Filled
 	// Secrets holds every value that a provider gave.
 	Secrets Secrets
+}
+
+// Filled is one placeholder in the setting Key, and the value put in its place.
+type Filled struct {
+	Key, Placeholder, Value string
 }
 
 // Redact hides every resolved value in text.
@@ -74,9 +93,10 @@ func (s *Set) Resolve(config map[string]string) (Resolved, error) {
 			switch {
 			case err == nil:
 				r.Secrets.Add(value)
+				r.Filled = append(r.Filled, Filled{key, text, value})
 				return value
 			case errors.As(err, new(absentError)):
-				r.Warnings = append(r.Warnings, unresolvedWarning(key, text, err))
+				r.Warnings = append(r.Warnings, connect.Warning{Key: key, Message: unresolvedWarning(key, text, err)})
 			default:
 				r.Problems = append(r.Problems, connect.Problem{
 					Key: key, Message: fmt.Sprintf("%s: cannot resolve %.200q: %v", key, text, err),

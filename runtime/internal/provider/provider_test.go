@@ -82,10 +82,9 @@ func TestResolve(t *testing.T) {
 
 func TestNewRefusesWhatItCannotHonour(t *testing.T) {
 	for want, given := range map[string][3]string{
-		`"io.example.VaultProvider"`: {"io.example.VaultProvider"},
-		"not an absolute path":       {"FileConfigProvider", "allowed.paths", "secrets"},
-		"paths that exist":           {"DirectoryConfigProvider", "allowed.paths", t.TempDir() + "/missing"},
-		"param.allowlist.pattern":    {"EnvVarConfigProvider", "allowlist.pattern", "("},
+		"not an absolute path":    {"FileConfigProvider", "allowed.paths", "secrets"},
+		"paths that exist":        {"DirectoryConfigProvider", "allowed.paths", t.TempDir() + "/missing"},
+		"param.allowlist.pattern": {"EnvVarConfigProvider", "allowlist.pattern", "("},
 	} {
 		_, err := New(map[string]string{
 			"config.providers": "p", "config.providers.p.class": given[0], "config.providers.p.param." + given[1]: given[2],
@@ -93,6 +92,21 @@ func TestNewRefusesWhatItCannotHonour(t *testing.T) {
 		if !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %s", err, want)
 		}
+	}
+}
+
+func TestUnknownClassIsRefusedOnlyWhereAPlaceholderNeedsIt(t *testing.T) {
+	const class = `"io.example.VaultProvider"`
+	set, err := New(map[string]string{"config.providers": "p", "config.providers.p.class": "io.example.VaultProvider"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := set.Unavailable(); len(got) != 1 || got[0].Key != "config.providers.p.class" || !strings.Contains(got[0].Message, class) {
+		t.Errorf("warned %q", got)
+	}
+	got, err := set.Resolve(map[string]string{"plain": "x", "password": "${p:path:key}"})
+	if len(got.Problems) != 1 || got.Problems[0].Key != "password" || !strings.Contains(fmt.Sprint(err), class) {
+		t.Errorf("got %q, %v", got.Problems, err)
 	}
 }
 

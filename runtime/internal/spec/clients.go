@@ -42,7 +42,7 @@ func (l *loader) loadClients() {
 	l.parseClient(adminOverride, c.Admin.Declare, admin, adminOwn)
 
 	for _, name := range sortedKeys(l.overrides(consumerOverride)) {
-		l.warn("%s%s has no effect: offsets are read with the settings of admin.override.*", consumerOverride, name)
+		l.warn(consumerOverride+name, consumerOverride+name+" has no effect: offsets are read with the settings of admin.override.*")
 	}
 	hideSecrets(&c.secrets, producer, nil)
 	hideSecrets(&c.secrets, admin, nil)
@@ -80,9 +80,9 @@ func (l *loader) parseClient(prefix string, declare func(*connect.Config), merge
 			l.define(d)
 		}
 	}
-	for _, warning := range slices.Concat(report.Warnings, WarnOfUnknown(report)) {
-		if slices.ContainsFunc(sortedKeys(own), func(name string) bool { return strings.Contains(warning, name) }) {
-			l.warn("%s", warning)
+	for _, warning := range AllWarnings(report) {
+		if isOwn(warning.Key) {
+			l.warn(warning.Key, warning.Message)
 		}
 	}
 }

@@ -57,8 +57,9 @@ type Connector struct {
 	Errors                                        ErrorPolicy
 	Creation                                      TopicCreation
 
-	exactlyOnce string
-	secrets     provider.Secrets
+	exactlyOnce  string
+	secrets      provider.Secrets
+	placeholders placeholders
 }
 
 // ErrorPolicy says what happens to a record that is itself at fault.
@@ -176,12 +177,6 @@ func (p *ErrorPolicy) declare(cfg *connect.Config) {
 }
 
 const alwaysRetried = "passing faults are retried for as long as they last"
-
-func warnIfSet(cfg *connect.Config, key, reason string) {
-	if text, _ := cfg.Lookup(key); text != "" {
-		cfg.Warn("%s has no effect: %s", key, reason)
-	}
-}
 
 // checkName says why a connector cannot have this name, or returns nil.
 func checkName(name string) error {

@@ -51,7 +51,7 @@ func (r role) declareDefault(c *connect.Config) {
 		r.warnOfOrphans(c)
 	case err != nil:
 		c.Prefixed(r.setting() + ".")
-		c.Warn("%s=%.200s is not available, so connectors that would inherit it must set their own %s",
+		c.WarnOn(r.setting(), "%s=%.200s is not available, so connectors that would inherit it must set their own %s",
 			r.setting(), name, r.setting())
 	default:
 		c.Under(r.setting()+".", converter.Declare)
@@ -79,7 +79,7 @@ func (r role) declare(c *connect.Config) convert.Converter {
 func (r role) warnOfOrphans(c *connect.Config) {
 	for _, name := range sortedKeys(c.Prefixed(r.setting() + ".")) {
 		if "."+name != versionSuffix {
-			c.Warn("%s.%s has no effect unless %s is set beside it", r.setting(), name, r.setting())
+			c.WarnOn(r.setting()+"."+name, "%s.%s has no effect unless %s is set beside it", r.setting(), name, r.setting())
 		}
 	}
 }

@@ -68,7 +68,7 @@ func (t *TopicCreation) declare(c *connect.Config, enabled bool) {
 	}
 	if !enabled {
 		c.Prefixed(creationPrefix)
-		c.Warn("%s* has no effect: the worker's topic.creation.enable is false", creationPrefix)
+		c.WarnOn(groupsKey, "%s* has no effect: the worker's topic.creation.enable is false", creationPrefix)
 		return
 	}
 	t.fallback = declareGroup(c, defaultGroup)
@@ -98,16 +98,13 @@ func declareGroup(c *connect.Config, name string) *topicGroup {
 		c.NoEffect(prefix+"exclude", "the default group takes every other topic")
 		return g
 	}
-	c.List(new([]string), prefix+"include", "Patterns for the topics in this group.").Validate(compileInto(&g.include))
-	c.List(new([]string), prefix+"exclude", "Patterns for topics to leave out of it.").Validate(compileInto(&g.exclude))
+	c.List(nil, prefix+"include", "Patterns for the topics in this group.").Parse(connect.Into(&g.include, compilePatterns))
+	c.List(nil, prefix+"exclude", "Patterns for topics to leave out of it.").Parse(connect.Into(&g.exclude, compilePatterns))
 	return g
 }
 
-func compileInto(dst *java.Patterns) func(string) error {
-	return func(list string) (err error) {
-		*dst, err = java.CompilePatterns(connect.SplitList(list))
-		return err
-	}
+func compilePatterns(list string) (java.Patterns, error) {
+	return java.CompilePatterns(connect.SplitList(list))
 }
 
 // CountOrDefault validates a number of partitions or replicas.

@@ -3,11 +3,12 @@ package spec
 import (
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/convert"
+	"github.com/penstock-connect/penstock/runtime/internal/provider"
+	"github.com/penstock-connect/penstock/runtime/internal/transform"
 )
 
 const (
@@ -18,6 +19,8 @@ const (
 // loader carries one call of Load.
 type loader struct {
 	catalog   *Catalog
+	config    map[string]string // as given
+	resolved  provider.Resolved
 	values    map[string]string // resolved
 	connector *Connector
 	report    connect.Report
@@ -30,6 +33,8 @@ func (c *Catalog) Load(config map[string]string) (*Connector, connect.Report) {
 	resolved, _ := c.providers.Resolve(config) // its error repeats its Problems
 	l := &loader{
 		catalog:   c,
+		config:    config,
+		resolved:  resolved,
 		values:    resolved.Values,
 		connector: &Connector{Name: config["name"], Worker: c.worker, secrets: resolved.Secrets},
 	}
@@ -39,12 +44,13 @@ func (c *Catalog) Load(config map[string]string) (*Connector, connect.Report) {
 		l.report.Problems = slices.DeleteFunc(l.report.Problems, func(p connect.Problem) bool { return p.Key == failed.Key })
 	}
 	l.report.Problems = append(l.report.Problems, resolved.Problems...)
-	l.report.Warnings = slices.Concat(resolved.Warnings, l.report.Warnings, WarnOfUnknown(l.report))
+	l.report.KeyedWarnings = slices.Concat(resolved.Warnings, AllWarnings(l.report))
 	configured := len(l.report.Problems) == 0
 	l.loadClients()
 	l.refuseInternalTopics()
 	if configured {
 		l.guard(l.consultSource)
+		l.guard(l.tryChain)
 	}
 	l.finishReport()
 	if len(l.report.Problems) > 0 {
@@ -115,6 +121,19 @@ func (l *loader) consultSource() {
 	}
 }
 
+// tryChain refuses transforms and converters that cannot work on the source's
+// records, whatever errors.tolerance is: tolerating them would drop every one.
+func (l *loader) tryChain() {
+	c := l.connector
+	var shapes []connect.Shape
+	if source, ok := c.Source.(connect.Shaper); ok {
+		shapes = source.Shapes()
+	}
+	problems, warnings := c.Transforms.Try(shapes, transform.Converters{Key: c.KeyConverter, Value: c.ValueConverter, Header: c.HeaderConverter})
+	l.report.Problems = append(l.report.Problems, problems...)
+	l.report.KeyedWarnings = append(l.report.KeyedWarnings, warnings...)
+}
+
 // refuseInternalTopics catches destinations that show in the config and hold
 // the worker's state or dead letters. Tasks check every record's topic for the
 // former again.
@@ -151,34 +170,17 @@ func (c *Catalog) isOffsetsTopic(topic string) bool {
 func (l *loader) finishReport() {
 	c := l.connector
 	hideSecrets(&c.secrets, l.values, l.report.Definitions)
+	c.placeholders = placeholdersOf(l.config, l.resolved, l.report.Definitions)
 	for i, p := range l.report.Problems {
 		l.define(connect.Definition{Name: p.Key, Type: "STRING"})
 		l.report.Problems[i].Message = c.Redact(p.Message)
 	}
-	for i, warning := range l.report.Warnings {
-		l.report.Warnings[i] = c.Redact(warning)
+	l.report.Warnings = nil
+	for i := range l.report.KeyedWarnings {
+		warning := &l.report.KeyedWarnings[i]
+		warning.Message = c.Redact(warning.Message)
+		l.report.Warnings = append(l.report.Warnings, warning.Message)
 	}
-}
-
-// WarnOfUnknown returns a warning for each unknown key that has none yet.
-func WarnOfUnknown(report connect.Report) []string {
-	typos := map[string]bool{}
-	for _, warning := range report.Warnings {
-		if quoted, err := strconv.QuotedPrefix(warning); err == nil {
-			typos[quoted] = true
-		}
-	}
-	var warnings []string
-	for _, key := range report.Unknown {
-		switch {
-		case typos[strconv.Quote(key)]:
-		case strings.HasSuffix(key, versionSuffix):
-			warnings = append(warnings, fmt.Sprintf("%.200q has no effect: %s", key, oneVersion))
-		default:
-			warnings = append(warnings, fmt.Sprintf("%.200q is not a setting here and has no effect", key))
-		}
-	}
-	return warnings
 }
 
 func (l *loader) guard(call func()) {
@@ -206,8 +208,8 @@ func (l *loader) hasProblem(key string) bool {
 	return slices.ContainsFunc(l.report.Problems, func(p connect.Problem) bool { return p.Key == key })
 }
 
-func (l *loader) warn(format string, args ...any) {
-	l.report.Warnings = append(l.report.Warnings, fmt.Sprintf(format, args...))
+func (l *loader) warn(key, message string) {
+	l.report.KeyedWarnings = append(l.report.KeyedWarnings, connect.Warning{Key: key, Message: message})
 }
 
 func (l *loader) define(d connect.Definition) {

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
@@ -18,16 +19,35 @@ var (
 		`://[^/:@\s]+:([^/@\s]+)@`)
 )
 
-// Mask returns config with its secrets hidden. A value that is only
-// placeholders stays, since it holds none.
+const (
+	// minCopiedSecret is the shortest secret that is looked for under other keys:
+	// a shorter one turns up in them by chance.
+	minCopiedSecret = 6
+	// maxCopiedSecrets keeps that search linear in the size of a config.
+	maxCopiedSecrets = 64
+)
+
+// identifies reports whether a key says what a config is for, and so must stay readable.
+func identifies(key string) bool { return key == "name" || key == classKey || key == "task.class" }
+
+// Mask returns config with its secrets hidden, also where they are copied under
+// another key. A value that is only placeholders stays, since it holds none.
 func (c *Catalog) Mask(config map[string]string) map[string]string {
 	var declared []connect.Definition
 	if plugin, err := c.Find(config[classKey]); err == nil {
 		declared = c.declaredBy(plugin, config)
 	}
+	var secrets []string
+	for key, value := range config {
+		if value = strings.TrimSpace(value); isSecret(key, declared) && len(value) >= minCopiedSecret && !provider.OnlyPlaceholders(value) {
+			secrets = append(secrets, value)
+		}
+	}
+	secrets = secrets[:min(len(secrets), maxCopiedSecrets)]
 	masked := maps.Clone(config)
 	for key, value := range config {
-		secret := isSecret(key, declared) || len(embeddedSecrets(value)) > 0
+		secret := isSecret(key, declared) || len(embeddedSecrets(value)) > 0 ||
+			!identifies(key) && slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(value, secret) })
 		if secret && value != "" && !provider.OnlyPlaceholders(value) {
 			masked[key] = provider.Hidden
 		}

@@ -55,6 +55,7 @@ func (o *opinionated) CheckExactlyOnce() error {
 var plugins = []connect.Plugin{
 	{Class: "test.PlainConnector", New: func() connect.Source { return new(source) }},
 	{Class: "test.Own", TaskClass: "test.OwnTask", New: func() connect.Source { return new(opinionated) }},
+	{Class: "test.Shaped", New: func() connect.Source { return new(shaped) }},
 	{Class: "a.Twin", New: func() connect.Source { return new(source) }},
 	{Class: "b.Twin", New: func() connect.Source { return new(source) }},
 }
@@ -184,6 +185,9 @@ func TestAcceptedWithOneWarningOrNone(t *testing.T) {
 		c, report := load(t, test.worker, test.config)
 		if c == nil || len(report.Warnings) != min(len(test.warning), 1) || !strings.Contains(strings.Join(report.Warnings, ""), test.warning) {
 			t.Errorf("%.60s: got %v and %q, want %q", test.config, report.Err(), report.Warnings, test.warning)
+		}
+		if test.warning != "" && (len(report.KeyedWarnings) != 1 || report.KeyedWarnings[0].Key == "") {
+			t.Errorf("%.60s: the warning has no key: %q", test.config, report.KeyedWarnings)
 		}
 	}
 }
@@ -321,6 +325,28 @@ func TestMask(t *testing.T) {
 	}
 	if got := catalog.Mask(parse("connector.class=Nope|password=p")); got["password"] != "[hidden]" {
 		t.Errorf("for an unknown class, got %v", got)
+	}
+}
+
+func TestSecretCopiedToAnotherKeyIsMasked(t *testing.T) {
+	got := newCatalog(t, "").Mask(parse("connector.class=Plain|pin=hunter2|login=u:hunter2|topic=t"))
+	if got["login"] != "[hidden]" || got["topic"] != "t" {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestPlannedValuesGetTheirPlaceholdersBack(t *testing.T) {
+	t.Setenv("PENSTOCK_TEST_SECRET", "hunter2")
+	t.Setenv("PENSTOCK_TEST_TOPIC", "orders")
+	c := mustLoad(t, "", "pin=${env:PENSTOCK_TEST_SECRET}|topic=${env:PENSTOCK_TEST_TOPIC}-in")
+	for planned, want := range (settings{
+		"hunter2": "${env:PENSTOCK_TEST_SECRET}", "u:hunter2@h": "u:${env:PENSTOCK_TEST_SECRET}@h",
+		"orders-in": "${env:PENSTOCK_TEST_TOPIC}-in", "orders-in-0": "orders-in-0",
+	}) {
+		got := c.RestorePlaceholders(planned)
+		if again := newCatalog(t, "").Resolve(settings{"k": got})["k"]; got != want || again != planned {
+			t.Errorf("%s became %s, and then %s", planned, got, again)
+		}
 	}
 }
 

@@ -69,8 +69,8 @@ func checkClient(c *connect.Config, prefix string, declare func(*connect.Config)
 	}
 	c.Check(func() error {
 		report := parseUnder(prefix, declare, given)
-		for _, warning := range slices.Concat(report.Warnings, WarnOfUnknown(report)) {
-			c.Warn("%s", warning)
+		for _, warning := range AllWarnings(report) {
+			c.WarnOn(warning.Key, "%s", warning.Message)
 		}
 		var faults []error
 		for _, p := range report.Problems {

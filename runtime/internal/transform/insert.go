@@ -115,6 +115,8 @@ func (t *insertField) rewrite(r *connect.Record, d connect.Data) (connect.Data, 
 		return d, nil
 	case d.Schema == nil:
 		return t.rewriteMap(r, d)
+	case d.Schema.Type != connect.TypeStruct:
+		return d, noFields(model.DescribeType(d.Schema.Type), "to add fields beside it, wrap it with HoistField first")
 	}
 	out, to, err := t.project(d, t.plan)
 	if err != nil {

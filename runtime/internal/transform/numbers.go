@@ -1,7 +1,6 @@
 package transform
 
 import (
-	"fmt"
 	"math"
 	"math/big"
 	"strconv"
@@ -48,7 +47,7 @@ func castText(text string, to connect.Type) (any, error) {
 			return fromInteger(n, to), nil
 		}
 	}
-	return nil, fmt.Errorf("the text is not a number that fits %s", model.DescribeType(to))
+	return nil, model.ContentError("the text is not a number that fits " + model.DescribeType(to))
 }
 
 // castScalar converts a number or a boolean by Java's rules. It returns nil

@@ -13,14 +13,16 @@ func needsFields(value any) error {
 	if value == nil {
 		return noFields("null", "skip nulls with a negated RecordIsTombstone predicate")
 	}
-	return noFields(model.Describe(value), wrapFirst)
+	return noFields(model.Describe(value), removeIt)
 }
 
 func schemaNeedsFields(schema *connect.Schema) error {
-	return noFields(model.DescribeType(schema.Type), wrapFirst)
+	return noFields(model.DescribeType(schema.Type), removeIt)
 }
 
-const wrapFirst = "wrap it with HoistField first (text and bytes are never parsed)"
+// removeIt does not suggest HoistField: after it, MaskField and ReplaceField
+// would run without an error and leave the fields inside the text as they are.
+const removeIt = model.NeverParsed + "; remove the transform"
 
 func noFields(got, fix string) error {
 	return fmt.Errorf("it needs a struct, or a map with no schema, and got %s: %s", got, fix)
@@ -28,7 +30,7 @@ func noFields(got, fix string) error {
 
 func fieldError(name string, err error) error { return fmt.Errorf("field %.100q: %w", name, err) }
 
-func unknownField(name string) error { return fmt.Errorf("the schema has no field %.100q", name) }
+func unknownField(name string) error { return model.MissingFieldError(name) }
 
 func nullInRequired(name string) error {
 	return fmt.Errorf("field %.100q is required, and is null", name)

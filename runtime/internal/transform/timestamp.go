@@ -151,7 +151,7 @@ func (t *timestampConverter) read(value any) (millis int64, err error) {
 		if millis, ok := t.format.Parse(v); ok {
 			return millis, nil
 		}
-		return 0, errors.New("the string does not match the setting format")
+		return 0, model.ContentError("the string does not match the setting format")
 	}
 	return 0, notATime(model.Describe(value))
 }

@@ -1,0 +1,12 @@
+package convert
+
+import "github.com/penstock-connect/penstock/runtime/internal/model"
+
+// These methods let validation try the built-in classes on sample records.
+
+func (byteArray) Traits() model.Traits        { return model.Traits{} }
+func (passThrough) Traits() model.Traits      { return model.Traits{} }
+func (*fixedWidth) Traits() model.Traits      { return model.Traits{} }
+func (*jsonConverter) Traits() model.Traits   { return model.Traits{} }
+func (*simpleHeader) Traits() model.Traits    { return model.Traits{} }
+func (*stringConverter) Traits() model.Traits { return model.Traits{} }

@@ -1,0 +1,47 @@
+package model
+
+import "fmt"
+
+// Traits say how a built-in transform, predicate or converter treats records.
+// Validation tries only plugins with Traits on sample records, since another
+// may do I/O or depend on what a record holds.
+type Traits struct {
+	// Reads is what decides whether the plugin works, and Writes what it replaces.
+	Reads, Writes Side
+	// Routes says that it changes only the topic.
+	Routes bool
+	// ChangesHeaders says that it adds or removes headers.
+	ChangesHeaders bool
+	// Fields are the names, listed in the setting FieldsKey, that it passes over
+	// without an error where the data lacks them.
+	Fields    []string
+	FieldsKey string
+	// Masks says that its purpose is to hide those fields.
+	Masks bool
+}
+
+// Side is a record's key or its value.
+type Side uint8
+
+// Neither is for a plugin that looks only at the topic or the headers.
+const (
+	Neither Side = iota
+	Key
+	Value
+)
+
+// ContentError is a fault in what a value holds: another value of the same
+// schema may work.
+type ContentError string
+
+func (e ContentError) Error() string { return string(e) }
+
+// MissingFieldError is the name of a field that a schema lacks.
+type MissingFieldError string
+
+func (e MissingFieldError) Error() string {
+	return fmt.Sprintf("the schema has no field %.100q", string(e))
+}
+
+// NeverParsed explains why a field inside a JSON message cannot be reached.
+const NeverParsed = "text and bytes are never parsed, so a field inside them cannot be read, masked or dropped"
