@@ -62,7 +62,13 @@ func createConnector(c *call) (reply, error) {
 }
 
 func (c *call) created(info runtime.ConnectorInfo) reply {
-	return reply{code: http.StatusCreated, body: c.shownInfo(info), location: connectorPath(info.Name)}
+	answer := c.stored(info)
+	answer.code, answer.location = http.StatusCreated, connectorPath(info.Name)
+	return answer
+}
+
+func (c *call) stored(info runtime.ConnectorInfo) reply {
+	return reply{code: http.StatusOK, body: c.shownInfo(info), warnings: warningHeaders(info.Warnings)}
 }
 
 func connectorPath(name string) string { return "/connectors/" + escapeSegment(name) }
@@ -93,7 +99,7 @@ func putConfig(c *call) (reply, error) {
 	if created {
 		return c.created(info), err
 	}
-	return found(c.shownInfo(info), err)
+	return c.stored(info), err
 }
 
 func patchConfig(c *call) (reply, error) {
@@ -107,7 +113,7 @@ func patchConfig(c *call) (reply, error) {
 	}
 	maps.DeleteFunc(patch, func(_ string, value *string) bool { return c.masks() && value != nil && *value == hidden })
 	info, err := c.worker.PatchConfig(c.Context(), c.name(), patch)
-	return found(c.shownInfo(info), err)
+	return c.stored(info), err
 }
 
 // act makes a route of an operation that takes a name and has no reply.

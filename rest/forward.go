@@ -128,7 +128,7 @@ func (p *prepared) exchange(request *http.Request) (reply, error) {
 	if err != nil {
 		return reply{}, err
 	}
-	answer := reply{code: response.StatusCode}
+	answer := reply{code: response.StatusCode, warnings: response.Header.Values(warningHeader)}
 	var failure runtime.Error
 	switch isSuccess := answer.code/100 == 2; {
 	case isSuccess && len(body) == 0:

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"maps"
+	"net/http"
 	"slices"
 
 	"github.com/penstock-connect/penstock/internal/conffile"
@@ -52,13 +53,14 @@ func validateConfig(c *call) (reply, error) {
 		v.Configs[at].Value.Errors = append(v.Configs[at].Value.Errors, fault.Error())
 		v.ErrorCount++
 	}
-	return found(v, err)
+	documentWarnings(&v, c.worker.Mask(config))
+	return reply{code: http.StatusOK, body: v, warnings: warningHeaders(v.KeyedWarnings)}, err
 }
 
 // undeclared makes up a definition, since kcctl needs one beside each error.
 func undeclared(key string) runtime.ValidatedConfig {
 	return runtime.ValidatedConfig{
 		Definition: runtime.ConfigDefinition{Name: key, Type: "STRING", Importance: "LOW", Width: "NONE", DisplayName: key, Dependents: []string{}, Order: -1},
-		Value:      runtime.ConfigValue{Name: key, RecommendedValues: []string{}, Visible: true},
+		Value:      runtime.ConfigValue{Name: key, RecommendedValues: []string{}, Errors: []string{}, Visible: true},
 	}
 }

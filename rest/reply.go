@@ -22,6 +22,8 @@ type reply struct {
 	body any
 	// location is the escaped path of what was created.
 	location string
+	// warnings are the values of the Warning header.
+	warnings []string
 }
 
 func found(body any, err error) (reply, error) { return reply{code: http.StatusOK, body: body}, err }
@@ -69,6 +71,9 @@ func (a *api) send(w http.ResponseWriter, r *http.Request, answer reply) {
 			scheme = "https://"
 		}
 		w.Header().Set("Location", scheme+r.Host+answer.location)
+	}
+	for _, warning := range answer.warnings {
+		w.Header().Add(warningHeader, warning)
 	}
 	a.logReply(r, answer)
 	w.WriteHeader(answer.code)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -61,35 +62,36 @@ func (w *Worker) Create(ctx context.Context, name string, config map[string]stri
 		return ConnectorInfo{}, failure(http.StatusBadRequest, "initial_state is %.100q: use RUNNING, PAUSED or STOPPED", initialState)
 	}
 	name = strings.TrimSpace(name)
-	config, err := w.accept(name, config)
+	valid, err := w.accept(name, config)
 	if err != nil {
 		return ConnectorInfo{}, err
 	}
-	return w.store(ctx, name, target, func(stored map[string]string) (map[string]string, error) {
+	return w.store(ctx, name, target, func(stored map[string]string) (accepted, error) {
 		if stored != nil {
-			return nil, failure(http.StatusConflict, "Connector %s already exists", name)
+			return accepted{}, failure(http.StatusConflict, "Connector %s already exists", name)
 		}
-		return config, nil
+		return valid, nil
 	})
 }
 
 // PutConfig creates a connector, or replaces its config.
 func (w *Worker) PutConfig(ctx context.Context, name string, config map[string]string) (info ConnectorInfo, created bool, err error) {
-	if config, err = w.accept(name, config); err != nil {
+	valid, err := w.accept(name, config)
+	if err != nil {
 		return ConnectorInfo{}, false, err
 	}
-	info, err = w.store(ctx, name, wire.Started, func(stored map[string]string) (map[string]string, error) {
+	info, err = w.store(ctx, name, wire.Started, func(stored map[string]string) (accepted, error) {
 		created = stored == nil
-		return config, nil
+		return valid, nil
 	})
 	return info, created, err
 }
 
 // PatchConfig changes some of a connector's keys; nil removes one.
 func (w *Worker) PatchConfig(ctx context.Context, name string, patch map[string]*string) (ConnectorInfo, error) {
-	return w.store(ctx, name, wire.Started, func(stored map[string]string) (map[string]string, error) {
+	return w.store(ctx, name, wire.Started, func(stored map[string]string) (accepted, error) {
 		if stored == nil {
-			return nil, notFound(name)
+			return accepted{}, notFound(name)
 		}
 		config := maps.Clone(stored)
 		for key, value := range patch {
@@ -101,10 +103,16 @@ func (w *Worker) PatchConfig(ctx context.Context, name string, patch map[string]
 	})
 }
 
-// accept returns a valid config with its name added.
-func (w *Worker) accept(name string, given map[string]string) (map[string]string, error) {
+// accepted is a valid config, with its name added.
+type accepted struct {
+	config   map[string]string
+	warnings []connect.Warning
+}
+
+// accept validates a config.
+func (w *Worker) accept(name string, given map[string]string) (accepted, error) {
 	if inConfig, ok := given["name"]; ok && inConfig != name {
-		return nil, failure(http.StatusBadRequest,
+		return accepted{}, failure(http.StatusBadRequest,
 			"Connector name configuration (%.200s) doesn't match connector name in the request (%.200s): make them equal", inConfig, name)
 	}
 	config := map[string]string{"name": name}
@@ -112,22 +120,22 @@ func (w *Worker) accept(name string, given map[string]string) (map[string]string
 	_, report := w.catalog.Load(config)
 	if err := report.Err(); err != nil {
 		if _, unknown := w.catalog.Find(config["connector.class"]); unknown != nil && config["connector.class"] != "" {
-			return nil, failure(http.StatusBadRequest, "%v", unknown)
+			return accepted{}, failure(http.StatusBadRequest, "%v", unknown)
 		}
-		return nil, failure(http.StatusBadRequest, "Connector configuration is invalid and contains the following %d error(s):\n%v\n"+
+		return accepted{}, failure(http.StatusBadRequest, "Connector configuration is invalid and contains the following %d error(s):\n%v\n"+
 			"PUT /connector-plugins/{class}/config/validate lists them by key", strings.Count(err.Error(), "\n")+1, err)
 	}
-	return config, nil
+	return accepted{config, report.KeyedWarnings}, nil
 }
 
 // store writes the config that decide makes of the stored one, which is nil for
 // a new connector. A new connector starts in the initial state.
 func (w *Worker) store(ctx context.Context, name string, initial wire.Target,
-	decide func(stored map[string]string) (map[string]string, error),
+	decide func(stored map[string]string) (accepted, error),
 ) (info ConnectorInfo, err error) {
 	err = w.lead(ctx, name, func(ctx context.Context, turn *herder.Turn) error {
 		connector, exists := turn.Snapshot.Connector(name)
-		config, err := decide(connector.Config)
+		valid, err := decide(connector.Config)
 		if err != nil {
 			return err
 		}
@@ -135,9 +143,10 @@ func (w *Worker) store(ctx context.Context, name string, initial wire.Target,
 		if !exists && connector.Target != initial {
 			entries = append(entries, wire.ConfigEntry{Kind: wire.KindTarget, Name: name, Target: initial})
 		}
-		connector.Config = config
+		connector.Config = valid.config
 		info = w.describe(name, connector)
-		return turn.Append(ctx, append(entries, wire.ConfigEntry{Kind: wire.KindConnector, Name: name, Properties: config})...)
+		info.Warnings = valid.warnings
+		return turn.Append(ctx, append(entries, wire.ConfigEntry{Kind: wire.KindConnector, Name: name, Properties: valid.config})...)
 	})
 	return info, err
 }

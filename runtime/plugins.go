@@ -52,7 +52,7 @@ func (w *Worker) Validate(plugin string, config map[string]string) (Validation, 
 		faults[p.Key] = append(faults[p.Key], p.Message)
 	}
 	definitions, groups := defineAll(report.Definitions)
-	v := Validation{Name: class, ErrorCount: len(report.Problems), Groups: groups, Warnings: report.Warnings}
+	v := Validation{Name: class, ErrorCount: len(report.Problems), Groups: groups, Warnings: report.Warnings, KeyedWarnings: report.KeyedWarnings}
 	shown := w.Mask(config)
 	for i, d := range report.Definitions {
 		definition := definitions[i]

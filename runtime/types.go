@@ -1,5 +1,7 @@
 package runtime
 
+import "github.com/penstock-connect/penstock/connect"
+
 // ServerInfo is the reply to GET /.
 type ServerInfo struct {
 	// Version is the Kafka Connect release whose API the worker serves.
@@ -14,6 +16,8 @@ type ConnectorInfo struct {
 	Config map[string]string `json:"config"`
 	Tasks  []TaskID          `json:"tasks"`
 	Type   string            `json:"type"`
+	// Warnings are those of the config just stored. A read has none.
+	Warnings []connect.Warning `json:"-"`
 }
 
 // TaskID names a task.
@@ -103,6 +107,8 @@ type Validation struct {
 	// Warnings name settings that have no effect. Java's reply has no place
 	// for them, and strict clients refuse unknown members.
 	Warnings []string `json:"-"`
+	// KeyedWarnings are the same warnings, each with its key.
+	KeyedWarnings []connect.Warning `json:"-"`
 }
 
 // ValidatedConfig is one setting of a [Validation].
