@@ -1,9 +1,11 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -13,7 +15,10 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
-const maxTopicName = 249
+const (
+	maxTopicName  = 249
+	brokerDefault = -1
+)
 
 // TopicSpec describes a topic to create. -1 asks for the broker's default.
 type TopicSpec struct {
@@ -38,9 +43,13 @@ func CheckTopicName(name string) error {
 var errIncomplete = fromCode(sarama.ErrUnknown, new("the broker's answer is incomplete"))
 
 // CreateTopic creates a topic unless it exists, and returns once its leaders
-// are known. An existing topic needs no permission to create.
+// are known. An existing topic needs no permission to create. It fails with
+// [ErrTooFewBrokers] or [ErrSettingRefused] if the cluster does not take spec.
 func (c *Client) CreateTopic(ctx context.Context, spec TopicSpec) (created bool, err error) {
 	if _, err := c.Topic(ctx, spec.Name); !errors.Is(err, ErrUnknownTopic) && codeOf(err) != sarama.ErrLeaderNotAvailable {
+		return false, err
+	}
+	if spec, err = c.withBrokerDefaults(ctx, spec); err != nil {
 		return false, err
 	}
 	detail := &sarama.TopicDetail{NumPartitions: spec.Partitions, ReplicationFactor: spec.Replication, ConfigEntries: map[string]*string{}}
@@ -55,14 +64,43 @@ func (c *Client) CreateTopic(ctx context.Context, spec TopicSpec) (created bool,
 			return err
 		}
 		if result := reply.TopicErrors[spec.Name]; result != nil {
-			return fromCode(result.Err, result.ErrMsg)
+			return changeResult(result.Err, result.ErrMsg)
 		}
 		return errIncomplete
 	})
-	if err != nil && codeOf(err) != sarama.ErrTopicAlreadyExists {
-		return false, fmt.Errorf("create topic %q: %w", spec.Name, err)
+	switch code := codeOf(err); {
+	case err == nil || code == sarama.ErrTopicAlreadyExists:
+		return err == nil, c.awaitPartitions(ctx, spec.Name, 1)
+	case code == sarama.ErrInvalidReplicationFactor && (spec.Replication > 0 || spec.Replication == brokerDefault):
+		err = connect.Retriable(fmt.Errorf("%w: start more brokers, or lower the factor: %w", ErrTooFewBrokers, err))
 	}
-	return err == nil, c.awaitPartitions(ctx, spec.Name, 1)
+	return false, fmt.Errorf("create topic %q: %w", spec.Name, needsRight(err, "Create", "topic", spec.Name))
+}
+
+// withBrokerDefaults puts real numbers in place of -1 for brokers before 2.4,
+// which refuse it. If the broker does not tell its defaults, they are one
+// partition and up to three replicas.
+func (c *Client) withBrokerDefaults(ctx context.Context, spec TopicSpec) (TopicSpec, error) {
+	if spec.Partitions != brokerDefault && spec.Replication != brokerDefault {
+		return spec, nil
+	}
+	reply, err := c.describe(ctx, []string{})
+	if err != nil || reply.Version >= metadataOfKafka24 {
+		return spec, err
+	}
+	config, err := c.BrokerConfig(ctx)
+	if connect.IsRetriable(err) || ctx.Err() != nil {
+		return spec, err
+	}
+	if spec.Partitions == brokerDefault {
+		partitions, _ := strconv.Atoi(config["num.partitions"])
+		spec.Partitions = int32(cmp.Or(partitions, 1))
+	}
+	if spec.Replication == brokerDefault {
+		factor, _ := strconv.Atoi(config["default.replication.factor"])
+		spec.Replication = int16(cmp.Or(factor, min(3, len(reply.Brokers))))
+	}
+	return spec, nil
 }
 
 // GrowTopic adds partitions to a topic that has fewer.
@@ -84,7 +122,7 @@ func (c *Client) GrowTopic(ctx context.Context, name string, partitions int32) e
 	})
 	// "Invalid partitions" means that someone else has just grown it.
 	if err != nil && codeOf(err) != sarama.ErrInvalidPartitions {
-		return fmt.Errorf("grow topic %q to %d partitions: %w", name, partitions, err)
+		return fmt.Errorf("grow topic %q to %d partitions: %w", name, partitions, needsRight(err, "Alter", "topic", name))
 	}
 	return c.awaitPartitions(ctx, name, int(partitions))
 }
@@ -94,7 +132,8 @@ func (c *Client) GrowTopic(ctx context.Context, name string, partitions int32) e
 func (c *Client) awaitPartitions(ctx context.Context, name string, least int) error {
 	ctx, cancel := context.WithTimeout(ctx, c.settings.RequestTimeout)
 	defer cancel()
-	for delay := 5 * time.Millisecond; ; delay = min(2*delay, 200*time.Millisecond) {
+	backoff := signal.Backoff{First: 5 * time.Millisecond, Longest: 200 * time.Millisecond}
+	for {
 		topic, err := c.Topic(ctx, name)
 		if err == nil {
 			_, err = topic.leaderOf(int32(least - 1))
@@ -105,72 +144,17 @@ func (c *Client) awaitPartitions(ctx context.Context, name string, least int) er
 		if !connect.IsRetriable(err) {
 			return err
 		}
-		if !signal.Sleep(ctx, delay) {
+		if !backoff.Wait(ctx) {
 			return gaveUp(ctx, err)
 		}
 	}
-}
-
-// TopicConfig returns a topic's settings: all of them, and those set on the
-// topic itself. Secrets are left out.
-func (c *Client) TopicConfig(ctx context.Context, name string) (all, overridden map[string]string, err error) {
-	reply, err := askAny(ctx, c, func(cn *conn) (*sarama.DescribeConfigsResponse, error) {
-		return cn.DescribeConfigs(&sarama.DescribeConfigsRequest{
-			Version: 2, Resources: []*sarama.ConfigResource{{Type: sarama.TopicResource, Name: name}},
-		})
-	})
-	switch {
-	case err != nil:
-	case len(reply.Resources) != 1:
-		err = errIncomplete
-	default:
-		err = fromCode(sarama.KError(reply.Resources[0].ErrorCode), &reply.Resources[0].ErrorMsg)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("read the settings of topic %q: %w", name, err)
-	}
-	all, overridden = map[string]string{}, map[string]string{}
-	for _, entry := range reply.Resources[0].Configs {
-		if entry.Sensitive {
-			continue
-		}
-		all[entry.Name] = entry.Value
-		if entry.Source == sarama.SourceTopic {
-			overridden[entry.Name] = entry.Value
-		}
-	}
-	return all, overridden, nil
-}
-
-// SetTopicConfig changes the given settings of a topic and leaves the others.
-func (c *Client) SetTopicConfig(ctx context.Context, name string, set map[string]string) error {
-	entries := map[string]sarama.IncrementalAlterConfigsEntry{}
-	for key, value := range set {
-		entries[key] = sarama.IncrementalAlterConfigsEntry{Operation: sarama.IncrementalAlterConfigsOperationSet, Value: &value}
-	}
-	err := c.askController(ctx, func(cn *conn) error {
-		reply, err := cn.IncrementalAlterConfigs(&sarama.IncrementalAlterConfigsRequest{
-			Resources: []*sarama.IncrementalAlterConfigsResource{{Type: sarama.TopicResource, Name: name, ConfigEntries: entries}},
-		})
-		if err != nil {
-			return err
-		}
-		if len(reply.Resources) != 1 {
-			return errIncomplete
-		}
-		return fromCode(sarama.KError(reply.Resources[0].ErrorCode), &reply.Resources[0].ErrorMsg)
-	})
-	if err != nil {
-		return fmt.Errorf("change the settings of topic %q: %w", name, err)
-	}
-	return nil
 }
 
 // askController sends a change to the broker that just answered, which passes
 // it on under KRaft. A cluster on ZooKeeper refuses that and names its controller.
 func (c *Client) askController(ctx context.Context, request func(*conn) error) error {
 	return briefly(ctx, func() error {
-		reply, err := c.metadata(ctx, []string{}, false)
+		reply, err := c.describe(ctx, []string{})
 		if err != nil {
 			return err
 		}

@@ -36,10 +36,17 @@ type Client struct {
 	topicChecks gathering[bool, string, *sarama.MetadataResponse] // by whether they ask for all
 	endChecks   gathering[endCheck, TopicPartition, *sarama.OffsetResponse]
 
+	leaders newestLeaders
+
 	mu        sync.Mutex
 	brokers   map[int32]string // addresses, from the latest metadata
 	preferred string           // the address that answered last
 	endpoints map[string]*endpoint
+
+	trusted    string // the address whose metadata won the last comparison
+	comparedAt time.Time
+	silent     map[string]time.Time // when an address last failed to answer in a comparison
+	watching   bool                 // watchBrokers has a request in flight
 }
 
 // endpoint holds the shared connections to one address while any is open.
@@ -56,7 +63,7 @@ type idleConn struct {
 
 // NewClient reads the TLS stores and returns a client that connects on first use.
 func NewClient(s *Settings, log *slog.Logger) (c *Client, err error) {
-	c = &Client{settings: s.filled(), log: log, endpoints: map[string]*endpoint{}}
+	c = &Client{settings: s.filled(), log: log, endpoints: map[string]*endpoint{}, silent: map[string]time.Time{}}
 	if len(c.settings.Servers) == 0 {
 		return nil, errors.New("bootstrap.servers is empty: give at least one broker as host:port")
 	}
@@ -181,6 +188,16 @@ func (e *endpoint) dropIdle() {
 // askAny returns the first answer to a request that any broker can serve and
 // that is harmless to repeat. A dead or stalled broker costs at most hedgeDelay.
 func askAny[T any](ctx context.Context, c *Client, request func(*conn) (T, error)) (T, error) {
+	value, from, err := askFirst(ctx, c, c.candidates(), request)
+	if err == nil {
+		c.prefer(from)
+	}
+	return value, err
+}
+
+// askFirst is askAny among the given addresses, in their order. It also returns
+// the address that answered.
+func askFirst[T any](ctx context.Context, c *Client, candidates []string, request func(*conn) (T, error)) (T, string, error) {
 	type answer struct {
 		address string
 		value   T
@@ -188,7 +205,6 @@ func askAny[T any](ctx context.Context, c *Client, request func(*conn) (T, error
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	candidates := c.candidates()
 	answers := make(chan answer, len(candidates))
 	var failure error
 	for asked, answered := 0, 0; answered < len(candidates); {
@@ -205,14 +221,13 @@ func askAny[T any](ctx context.Context, c *Client, request func(*conn) (T, error
 		case <-hedge:
 		case a := <-answers:
 			if a.err == nil {
-				c.prefer(a.address)
-				return a.value, nil
+				return a.value, a.address, nil
 			}
 			answered++
 			failure = graver(failure, a.err)
 		}
 	}
-	return *new(T), failure
+	return *new(T), "", failure
 }
 
 // candidates lists the addresses to ask, the most promising first.
@@ -235,8 +250,7 @@ func (c *Client) candidates() []string {
 	return found
 }
 
-// prefer sets the address to ask first. With "", chance picks another, which
-// gets a caller past a broker that is cut off and answers from old metadata.
+// prefer sets the address to ask first.
 func (c *Client) prefer(address string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -248,7 +262,8 @@ func (c *Client) prefer(address string) {
 func briefly(ctx context.Context, attempt func() error) error {
 	giveUp := time.Now().Add(briefRetry)
 	silences := 0
-	for delay := 2 * time.Millisecond; ; delay = min(2*delay, 200*time.Millisecond) {
+	backoff := signal.Backoff{First: 2 * time.Millisecond, Longest: 200 * time.Millisecond}
+	for {
 		err := attempt()
 		if codeOf(err) == sarama.ErrNoError {
 			silences++
@@ -257,7 +272,7 @@ func briefly(ctx context.Context, attempt func() error) error {
 		if !connect.IsRetriable(err) || settled || silences > 1 || time.Now().After(giveUp) {
 			return err
 		}
-		if !signal.Sleep(ctx, delay) {
+		if !backoff.Wait(ctx) {
 			return gaveUp(ctx, err)
 		}
 	}

@@ -18,6 +18,14 @@ var (
 	ErrUnknownTopic = errors.New("the topic or partition does not exist")
 	// ErrDenied means that the cluster's ACLs refuse the call.
 	ErrDenied = errors.New("denied by the cluster's ACLs")
+	// ErrUnsupported means that the service lacks the API, or refuses all use of it.
+	ErrUnsupported = errors.New("the service does not support this request")
+	// ErrSettingRefused means that the cluster, or its policy, does not take a
+	// topic's setting.
+	ErrSettingRefused = errors.New("the cluster refuses a setting")
+	// ErrTooFewBrokers means that a topic cannot have its replication factor.
+	// It is retriable, since brokers may be starting.
+	ErrTooFewBrokers = errors.New("too few brokers are up for the replication factor")
 	// ErrFenced means that the producer no longer holds its transactional id.
 	ErrFenced = errors.New("the producer was fenced")
 	// ErrRebalancing asks a member to join its group again.
@@ -56,6 +64,10 @@ func (e codeError) sentinel() error {
 	case sarama.ErrTopicAuthorizationFailed, sarama.ErrGroupAuthorizationFailed,
 		sarama.ErrClusterAuthorizationFailed, sarama.ErrTransactionalIDAuthorizationFailed:
 		return ErrDenied
+	case sarama.ErrUnsupportedVersion:
+		return ErrUnsupported
+	case sarama.ErrInvalidConfig, sarama.ErrPolicyViolation:
+		return ErrSettingRefused
 	case sarama.ErrProducerFenced, sarama.ErrInvalidProducerEpoch, sarama.ErrInvalidTxnState:
 		return ErrFenced
 	case sarama.ErrRebalanceInProgress:
@@ -102,6 +114,27 @@ func fromCode(code sarama.KError, detail *string) error {
 		return connect.Retriable(err)
 	}
 	return err
+}
+
+// deniedError is a denial that names the ACL to grant.
+type deniedError struct {
+	cause                         error
+	right, resourceType, resource string
+}
+
+func (e deniedError) Error() string {
+	return fmt.Sprintf("%v: grant %s on %s %q", e.cause, e.right, e.resourceType, e.resource)
+}
+
+func (e deniedError) Unwrap() error { return e.cause }
+
+// needsRight adds the missing ACL to a denial that names none yet. It returns
+// any other error as it is.
+func needsRight(err error, right, resourceType, resource string) error {
+	if !errors.Is(err, ErrDenied) || errors.As(err, new(deniedError)) {
+		return err
+	}
+	return deniedError{err, right, resourceType, resource}
 }
 
 // codeOf returns the error code within err, or no error if there is none.

@@ -132,11 +132,7 @@ func (g *Group) Leave(ctx context.Context) error {
 		return nil
 	}
 	err := g.ask(ctx, "leave", g.client.settings.RequestTimeout, func(cn *conn) error {
-		reply, err := cn.LeaveGroup(&sarama.LeaveGroupRequest{Version: 2, GroupId: g.options.ID, MemberId: g.memberID})
-		if err != nil {
-			return err
-		}
-		return fromCode(reply.Err, nil)
+		return leaveGroup(cn, g.options.ID, g.memberID)
 	})
 	if errors.Is(err, ErrEvicted) {
 		return nil
@@ -169,5 +165,5 @@ func (g *Group) ask(ctx context.Context, verb string, patience time.Duration, re
 	if codeOf(err) == sarama.ErrUnknownMemberId {
 		g.memberID = ""
 	}
-	return fmt.Errorf("%s group %q: %w", verb, g.options.ID, err)
+	return fmt.Errorf("%s group %q: %w", verb, g.options.ID, needsRight(err, "Read", "group", g.options.ID))
 }

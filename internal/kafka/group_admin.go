@@ -29,7 +29,7 @@ func (c *Client) GroupOffsets(ctx context.Context, group string) (map[TopicParti
 		return fromCode(reply.Err, nil)
 	})
 	if err != nil && codeOf(err) != sarama.ErrGroupIDNotFound {
-		return nil, fmt.Errorf("read the offsets of group %q: %w", group, err)
+		return nil, fmt.Errorf("read the offsets of group %q: %w", group, needsRight(err, "Describe", "group", group))
 	}
 	return offsets, nil
 }
@@ -53,7 +53,9 @@ func (c *Client) CommitGroupOffsets(ctx context.Context, group string, offsets m
 			if !answered {
 				return errIncomplete
 			}
-			if err := fromCode(code, nil); err != nil {
+			if err := fromCode(code, nil); code == sarama.ErrTopicAuthorizationFailed {
+				return needsRight(err, "Read", "topic", tp.Topic)
+			} else if err != nil {
 				return fmt.Errorf("%v: %w", tp, err)
 			}
 		}
@@ -63,9 +65,27 @@ func (c *Client) CommitGroupOffsets(ctx context.Context, group string, offsets m
 	case errors.Is(err, ErrEvicted), errors.Is(err, ErrRebalancing):
 		return fmt.Errorf("cannot commit offsets to group %q while it has live members: stop them, or use another group", group)
 	case err != nil:
-		return fmt.Errorf("commit offsets to group %q: %w", group, err)
+		return fmt.Errorf("commit offsets to group %q: %w", group, needsRight(err, "Read", "group", group))
 	}
 	return nil
+}
+
+// RemoveMember takes a member out of a group without waiting for its session to
+// time out. It is no error if the group has no such member.
+func (c *Client) RemoveMember(ctx context.Context, group, memberID string) error {
+	err := c.coordinator(sarama.CoordinatorGroup, group).ask(ctx, func(cn *conn) error { return leaveGroup(cn, group, memberID) })
+	if err == nil || errors.Is(err, ErrEvicted) || codeOf(err) == sarama.ErrGroupIDNotFound {
+		return nil
+	}
+	return fmt.Errorf("remove member %s from group %q: %w", memberID, group, needsRight(err, "Read", "group", group))
+}
+
+func leaveGroup(cn *conn, group, memberID string) error {
+	reply, err := cn.LeaveGroup(&sarama.LeaveGroupRequest{Version: 2, GroupId: group, MemberId: memberID})
+	if err != nil {
+		return err
+	}
+	return fromCode(reply.Err, nil)
 }
 
 // GroupMember is a member of a group.
@@ -98,7 +118,7 @@ func (c *Client) DescribeGroup(ctx context.Context, group string) (GroupDescript
 	case codeOf(err) == sarama.ErrGroupIDNotFound:
 		return GroupDescription{State: "Dead"}, nil
 	case err != nil:
-		return GroupDescription{}, fmt.Errorf("describe group %q: %w", group, err)
+		return GroupDescription{}, fmt.Errorf("describe group %q: %w", group, needsRight(err, "Describe", "group", group))
 	}
 	description := GroupDescription{State: found.State, ProtocolType: found.ProtocolType}
 	for id, m := range found.Members {

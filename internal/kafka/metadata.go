@@ -12,6 +12,9 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 )
 
+// metadataOfKafka24 is the version of Metadata that came with Kafka 2.4.
+const metadataOfKafka24 = 9
+
 // Cluster describes a Kafka cluster.
 type Cluster struct {
 	ID      string
@@ -27,7 +30,9 @@ type Topic struct {
 	Partitions []Partition
 }
 
-// Partition describes a partition. Leader is -1 if it has none.
+// Partition describes a partition. Leader is -1 if it has none. For one topic
+// id, a Client never reports a lower LeaderEpoch than before. It is -1 on brokers
+// before 2.4.
 type Partition struct {
 	ID, Leader, LeaderEpoch int32
 	Replicas, InSync        []int32
@@ -44,20 +49,23 @@ func (tp TopicPartition) String() string { return fmt.Sprintf("%s-%d", tp.Topic,
 
 // Cluster asks for the cluster's id and size.
 func (c *Client) Cluster(ctx context.Context) (Cluster, error) {
-	reply, err := c.metadata(ctx, []string{}, false)
+	reply, err := c.describe(ctx, []string{})
 	if err != nil {
 		return Cluster{}, err
 	}
-	cluster := Cluster{Brokers: len(reply.Brokers)}
-	if reply.ClusterID != nil {
-		cluster.ID = *reply.ClusterID
+	return Cluster{ID: clusterID(reply), Brokers: len(reply.Brokers)}, nil
+}
+
+func clusterID(reply *sarama.MetadataResponse) string {
+	if reply.ClusterID == nil {
+		return ""
 	}
-	return cluster, nil
+	return *reply.ClusterID
 }
 
 // Topic asks for a topic's present state, and never creates it.
 func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
-	reply, err := c.metadata(ctx, []string{name}, false)
+	reply, err := c.describe(ctx, []string{name})
 	if err != nil {
 		return Topic{}, err
 	}
@@ -66,7 +74,7 @@ func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
 
 // Topics lists every topic that the client may see, by name.
 func (c *Client) Topics(ctx context.Context) ([]Topic, error) {
-	reply, err := c.metadata(ctx, nil, false)
+	reply, err := c.describe(ctx, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -84,26 +92,21 @@ func visibleTopics(reply *sarama.MetadataResponse) []Topic {
 	return topics
 }
 
-// metadata asks any broker about topics: all for nil, none for an empty list.
+// describe asks about topics: all for nil, none for an empty list. It never lets
+// the broker create one.
+func (c *Client) describe(ctx context.Context, topics []string) (*sarama.MetadataResponse, error) {
+	return c.currentMetadata(ctx, topics, withOneIfDue)
+}
+
+// metadata is describe, after a request that lets the broker create the topics.
 func (c *Client) metadata(ctx context.Context, topics []string, create bool) (*sarama.MetadataResponse, error) {
-	reply, err := askAny(ctx, c, func(cn *conn) (*sarama.MetadataResponse, error) {
-		reply, err := cn.GetMetadata(&sarama.MetadataRequest{Version: 10, Topics: topics, AllowAutoTopicCreation: create})
-		if err == nil && len(reply.Brokers) == 0 {
-			err = fromCode(sarama.ErrBrokerNotAvailable, new("it is still starting"))
-		}
+	reply, err := c.describe(ctx, topics)
+	if err != nil || !create || !slices.ContainsFunc(reply.Topics, func(t *sarama.TopicMetadata) bool { return t.Err == sarama.ErrUnknownTopicOrPartition }) {
 		return reply, err
+	}
+	return askAny(ctx, c, func(cn *conn) (*sarama.MetadataResponse, error) {
+		return cn.GetMetadata(&sarama.MetadataRequest{Version: 10, Topics: topics, AllowAutoTopicCreation: true})
 	})
-	if err != nil {
-		return nil, err
-	}
-	brokers := make(map[int32]string, len(reply.Brokers))
-	for _, broker := range reply.Brokers {
-		brokers[broker.ID()] = broker.Addr()
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.brokers = brokers
-	return reply, nil
 }
 
 func topicIn(reply *sarama.MetadataResponse, name string) (Topic, error) {
@@ -121,7 +124,7 @@ func topicFrom(described *sarama.TopicMetadata) (Topic, error) {
 		code = sarama.ErrLeaderNotAvailable
 	}
 	if err := fromCode(code, nil); err != nil {
-		return Topic{}, fmt.Errorf("topic %q: %w", described.Name, err)
+		return Topic{}, fmt.Errorf("topic %q: %w", described.Name, needsRight(err, "Describe", "topic", described.Name))
 	}
 	topic := Topic{Name: described.Name, Internal: described.IsInternal}
 	if described.Uuid != (sarama.Uuid{}) {
@@ -156,7 +159,7 @@ func (c *Client) addressOf(ctx context.Context, brokerID int32) (string, error) 
 	if address := known(); address != "" {
 		return address, nil
 	}
-	if _, err := c.metadata(ctx, []string{}, false); err != nil {
+	if _, err := c.describe(ctx, []string{}); err != nil {
 		return "", err
 	}
 	if address := known(); address != "" {
@@ -177,7 +180,18 @@ func (c *Client) askBroker(ctx context.Context, brokerID int32, request func(*co
 // TopicsNamed is [Client.Topic] for many topics in one request. It leaves out
 // those that do not exist.
 func (c *Client) TopicsNamed(ctx context.Context, names []string) ([]Topic, error) {
-	reply, err := c.metadata(ctx, append([]string{}, names...), false)
+	reply, err := c.describe(ctx, append([]string{}, names...))
+	if err != nil {
+		return nil, err
+	}
+	return namedTopics(reply, names)
+}
+
+// ConfirmTopics is [Client.TopicsNamed] by the newest of all brokers' answers,
+// for decisions that a fenced broker must not sway. It fails with a retriable
+// error if the cluster has other brokers and none answers.
+func (c *Client) ConfirmTopics(ctx context.Context, names []string) ([]Topic, error) {
+	reply, err := c.currentMetadata(ctx, append([]string{}, names...), withAll)
 	if err != nil {
 		return nil, err
 	}

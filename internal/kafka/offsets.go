@@ -29,7 +29,7 @@ func (c *Client) ListOffsets(ctx context.Context, at map[TopicPartition]int64, r
 		topics[tp.Topic] = Topic{}
 	}
 	err := briefly(ctx, func() error {
-		reply, err := c.metadata(ctx, slices.Collect(maps.Keys(topics)), false)
+		reply, err := c.describe(ctx, slices.Collect(maps.Keys(topics)))
 		if err != nil {
 			return err
 		}
@@ -96,7 +96,7 @@ func collectOffsets(reply *sarama.OffsetResponse, partitions []TopicPartition, f
 			code = sarama.ErrNotLeaderForPartition // metadata has just listed it, so this broker lags
 		}
 		if err := fromCode(code, nil); err != nil {
-			failure = graver(failure, fmt.Errorf("list the offsets of %v: %w", tp, err))
+			failure = graver(failure, fmt.Errorf("list the offsets of %v: %w", tp, needsRight(err, "Describe", "topic", tp.Topic)))
 			continue
 		}
 		found[tp] = block.Offset

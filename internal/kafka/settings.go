@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"math"
-	"math/rand/v2"
 	"net"
 	"slices"
 	"strconv"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // Settings says how to reach a cluster and log in to it.
@@ -133,7 +133,6 @@ func (s *Settings) filled() Settings {
 
 // retryDelay is the wait after the given number of failures in a row.
 func (s *Settings) retryDelay(failures int) time.Duration {
-	delay := float64(max(s.backoff, time.Millisecond)) * math.Pow(2, float64(min(failures-1, 20)))
-	delay = min(delay, float64(max(s.maxBackoff, time.Millisecond)), float64(time.Hour))
-	return time.Duration(delay * (0.8 + 0.4*rand.Float64()))
+	backoff := signal.Backoff{First: max(s.backoff, time.Millisecond), Longest: min(max(s.maxBackoff, time.Millisecond), time.Hour)}
+	return backoff.Delay(failures)
 }

@@ -69,7 +69,7 @@ func (c *Client) RecheckTopics(ctx context.Context, names []string) ([]Topic, er
 		if !all {
 			names = append([]string{}, names...)
 		}
-		return c.metadata(c.life, names, false)
+		return c.describe(c.life, names)
 	}).await(ctx)
 	switch {
 	case err != nil:
@@ -88,10 +88,11 @@ type endCheck struct {
 // StillEndAt reports whether the partitions are known to end where they did.
 // Its requests are shared too, so that many idle readers cost a broker little.
 func (c *Client) StillEndAt(ctx context.Context, topics map[string]Topic, ends map[TopicPartition]int64, readCommitted bool) bool {
+	c.watchBrokers()
 	led := map[int32][]TopicPartition{}
 	for tp := range ends {
 		leader, err := topics[tp.Topic].leaderOf(tp.Partition)
-		if err != nil {
+		if err != nil || !c.isLive(leader) { // a fenced leader would report its old end for ever
 			return false
 		}
 		led[leader] = append(led[leader], tp)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,15 +33,16 @@ type Tail struct {
 	client        *Client
 	topic         string
 	readCommitted bool
-	grown         chan struct{} // asks Run to look for new partitions
+	outdated      signal.Wakeup // asks Run to find the leaders again
 
 	applying sync.Mutex
 	apply    func(LogRecord)
 
 	mu       sync.Mutex
+	followed Topic           // as Run last found it
 	next     map[int32]int64 // of every partition known to Run
 	troubles map[int32]error // by broker; noBroker for the topic's metadata
-	changed  signal.Change   // notified when either of those changes
+	changed  signal.Change   // notified when next or troubles changes
 }
 
 const noBroker = -1
@@ -49,24 +51,23 @@ const noBroker = -1
 func (c *Client) NewTail(topic string, readCommitted bool, apply func(LogRecord)) *Tail {
 	return &Tail{
 		client: c, topic: topic, readCommitted: readCommitted, apply: apply,
-		grown: make(chan struct{}, 1),
-		next:  map[int32]int64{}, troubles: map[int32]error{},
+		outdated: signal.NewWakeup(),
+		next:     map[int32]int64{}, troubles: map[int32]error{},
 	}
 }
 
 // Run reads until ctx ends, and outlasts every fault.
 func (t *Tail) Run(ctx context.Context) {
-	for delay := tailFirstDelay; ctx.Err() == nil; delay = min(2*delay, tailLastDelay) {
-		began := time.Now()
-		if t.round(ctx, delay); time.Since(began) > 2*tailLastDelay {
-			delay = tailFirstDelay / 2
-		}
+	backoff := signal.Backoff{First: tailFirstDelay, Longest: tailLastDelay}
+	for ctx.Err() == nil {
+		t.round(ctx, &backoff)
 	}
 }
 
 // round follows the present leaders until a delay after the first fault, so
 // that one broker's fault does not keep the others from being read.
-func (t *Tail) round(ctx context.Context, delay time.Duration) {
+func (t *Tail) round(ctx context.Context, backoff *signal.Backoff) {
+	began := time.Now()
 	ctx, stop := context.WithCancel(ctx)
 	var readers sync.WaitGroup
 	defer readers.Wait()
@@ -86,11 +87,45 @@ func (t *Tail) round(ctx context.Context, delay time.Duration) {
 	for broker, wants := range leaders {
 		readers.Go(func() { fail(broker, t.follow(ctx, broker, wants)) })
 	}
+	readers.Go(func() { t.watchLeaders(ctx) })
 	select {
 	case <-ctx.Done():
-	case <-t.grown:
+	case <-t.outdated:
 	case <-failed:
-		signal.Sleep(ctx, delay)
+		if time.Since(began) > 2*tailLastDelay {
+			backoff.Reset()
+		}
+		backoff.Wait(ctx)
+	}
+}
+
+// watchLeaders looks for new leaders until ctx ends, because a fenced leader
+// answers fetches with no error and no records.
+func (t *Tail) watchLeaders(ctx context.Context) {
+	for signal.Sleep(ctx, time.Until(signal.NextBeat(time.Now(), fenceCheckInterval))) {
+		if t.client.brokerCount() < 2 && t.leadersAreLive() {
+			continue
+		}
+		if topics, err := t.client.RecheckTopics(ctx, []string{t.topic}); err == nil && len(topics) == 1 {
+			t.notice(topics[0])
+		}
+	}
+}
+
+func (t *Tail) leadersAreLive() bool {
+	t.mu.Lock()
+	partitions := t.followed.Partitions
+	t.mu.Unlock()
+	return !slices.ContainsFunc(partitions, func(p Partition) bool { return !t.client.isLive(p.Leader) })
+}
+
+// notice starts a new round if topic has other partitions or leaders than Run follows.
+func (t *Tail) notice(topic Topic) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	sameLeader := func(a, b Partition) bool { return a.Leader == b.Leader }
+	if followed := t.followed.Partitions; followed != nil && !slices.EqualFunc(followed, topic.Partitions, sameLeader) {
+		t.outdated.Notify()
 	}
 }
 
@@ -103,6 +138,7 @@ func (t *Tail) findLeaders(ctx context.Context) (map[int32][]Want, error) {
 	}
 	leaders := map[int32][]Want{}
 	t.update(func() {
+		t.followed = topic
 		for _, p := range topic.Partitions {
 			offset := t.next[p.ID]
 			t.next[p.ID] = offset
@@ -215,7 +251,8 @@ func (t *Tail) ReadToEnd(ctx context.Context) error {
 
 func (t *Tail) awaitEnds(ctx context.Context) (map[TopicPartition]int64, error) {
 	var cause error
-	for delay := tailFirstDelay; ; delay = min(2*delay, tailLastDelay) {
+	backoff := signal.Backoff{First: tailFirstDelay, Longest: tailLastDelay}
+	for {
 		ends, err := t.listEnds(ctx)
 		if err == nil || ctx.Err() == nil && !connect.IsRetriable(err) {
 			return ends, err
@@ -223,23 +260,23 @@ func (t *Tail) awaitEnds(ctx context.Context) (map[TopicPartition]int64, error) 
 		if ctx.Err() == nil {
 			cause = err
 		}
-		if !signal.Sleep(ctx, delay) {
+		if !backoff.Wait(ctx) {
 			return nil, connect.Retriable(fmt.Errorf("%w: %w", ctx.Err(), cmp.Or(cause, t.Trouble(), err)))
 		}
 	}
 }
 
 func (t *Tail) listEnds(ctx context.Context) (map[TopicPartition]int64, error) {
-	topic, err := t.client.Topic(ctx, t.topic)
+	// A fenced leader would give an old end, and the caller would act on old state.
+	reply, err := t.client.currentMetadata(ctx, []string{t.topic}, withOne)
 	if err != nil {
 		return nil, err
 	}
-	t.mu.Lock()
-	known := len(t.next)
-	t.mu.Unlock()
-	if known > 0 && known < len(topic.Partitions) {
-		signal.Ring(t.grown)
+	topic, err := topicIn(reply, t.topic)
+	if err != nil {
+		return nil, err
 	}
+	t.notice(topic)
 	all := make([]TopicPartition, len(topic.Partitions))
 	for i, p := range topic.Partitions {
 		all[i] = TopicPartition{t.topic, p.ID}
