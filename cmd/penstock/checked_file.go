@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -55,7 +56,8 @@ func readFiles(paths []string) []*checkedFile {
 // cannot be read.
 func (f *checkedFile) isConnector() bool {
 	_, hasClass := f.connector.Values[classKey]
-	return hasClass || strings.HasSuffix(f.Path, ".json") && (f.connector.Name != "" || len(f.Problems) > 0)
+	isStructured := slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(filepath.Ext(f.Path)))
+	return hasClass || isStructured && (f.connector.Name != "" || len(f.Problems) > 0)
 }
 
 func checkConnectors(worker *runtime.Worker, files []*checkedFile) {

@@ -22,8 +22,8 @@ one, and from the environment, which wins: CONNECT_GROUP_ID sets group.id, as in
 the Java images. With none, the worker uses Kafka at localhost:9092, joins the
 group "penstock" and serves REST on 127.0.0.1:8083.
 
-Connector files, in properties or JSON, are created or updated at start. A first
-file that has a connector.class is taken for one of them.
+Connector files, in properties, JSON or YAML, are created or updated at start. A
+first file that has a connector.class is taken for one of them.
 
 SIGTERM or Ctrl-C drains the tasks, stores offsets and exits 0. A rejected
 connector file exits 3, and any other failure 1.`,
@@ -49,7 +49,7 @@ connector file exits 3, and any other failure 1.`,
 }
 
 func completeFiles(*cobra.Command, []string, string) ([]cobra.Completion, cobra.ShellCompDirective) {
-	return []cobra.Completion{"properties", "json"}, cobra.ShellCompDirectiveFilterFileExt
+	return []cobra.Completion{"properties", "json", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
 }
 
 func run(ctx context.Context, paths []string, l logging) error {

@@ -93,3 +93,22 @@ replication.policy.separator=`)
 		t.Errorf("want the password resolved and not shown: %s", output)
 	}
 }
+
+func TestValidateReadsAFileAsWhatItIsOrRefusesIt(t *testing.T) {
+	t.Parallel()
+	const connector = "name: orders\nconfig:\n  connector.class: PubSubPullSourceConnector\n  project: p\n  subscription: s\n  topic: t\n  tasks.max: "
+	start(t, nil, "validate", writeFile(t, "c.yaml", connector+`"2" # two`)).exits(0, "c.yaml: ok")
+	start(t, nil, "validate", writeFile(t, "c.yaml", connector+"none")).exits(exitFailure, "c.yaml: tasks.max: ")
+	start(t, nil, "validate", writeFile(t, "c.conf", connector+"2")).exits(exitFailure, "line 2: this is nested YAML")
+	start(t, nil, "validate", "--worker", writeFile(t, "w.yaml", `session.timeout.ms: "9000"`)).exits(0, "w.yaml: ok")
+	for content, want := range map[string]string{
+		"services:\n  connect:\n    image: x": "nested YAML",
+		"CONNECT_GROUP_ID=g":                  "not a worker's file",
+		"export group.id=g":                   "not a worker's file",
+		"key,value\ngroup.id,g":               "not a worker's file",
+		"Group notes\ngroup one is late":      "not a worker's file",
+		ordersFile:                            "it is a connector's file",
+	} {
+		start(t, nil, "validate", "--worker", writeFile(t, "w", content)).exits(exitFailure, want)
+	}
+}

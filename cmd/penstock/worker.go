@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka"
@@ -37,11 +40,46 @@ func parseSettings(file conffile.File) (settings, error) {
 
 // settingsFrom lays the environment over a worker file, which may be empty.
 func settingsFrom(file conffile.File) (settings, error) {
+	if err := checkIsWorkers(file); err != nil {
+		return settings{}, err
+	}
 	file, err := file.WithEnvironment(os.Environ())
 	if err != nil {
 		return settings{}, err
 	}
 	return parseSettings(file)
+}
+
+var dottedKey = regexp.MustCompile(`^(\w+)\.[\w.-]+$`)
+
+// checkIsWorkers refuses a file that was meant for something else. A worker
+// has a default for everything, so it would run on any such file.
+func checkIsWorkers(file conffile.File) error {
+	if _, isConnectors := file.Values[classKey]; isConnectors {
+		return errors.New("it has a connector.class, so it is a connector's file: give the worker's")
+	}
+	if len(file.Values) == 0 {
+		return nil
+	}
+	defaults, err := parseSettings(conffile.File{})
+	if err != nil {
+		return err
+	}
+	// A key's first word is enough, so that a misspelt one still gets its own warning.
+	firstWords := []string{"producer", "consumer", "admin", "config"}
+	for _, d := range defaults.worker.Definitions() {
+		word, _, _ := strings.Cut(d.Name, ".")
+		firstWords = append(firstWords, word)
+	}
+	for key := range file.Values {
+		match := dottedKey.FindStringSubmatch(key)
+		// A dedicated MirrorMaker's file, with its clusters, gets advice of its own later.
+		if key == "listeners" || key == "clusters" || match != nil && slices.Contains(firstWords, match[1]) {
+			return nil
+		}
+	}
+	return errors.New("none of its keys is a worker's setting, so it is not a worker's file: " +
+		"write lines such as bootstrap.servers=localhost:9092. CONNECT_ names belong in the environment")
 }
 
 // readSettings is settingsFrom for a path, which may be empty.

@@ -261,7 +261,7 @@ func FuzzJSON(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		if text, err := decode(data); err == nil {
-			if c, err := parse(text, true); err == nil && (c.Values == nil || !utf8.ValidString(c.Name)) {
+			if c, err := parse(text, ".json"); err == nil && (c.Values == nil || !utf8.ValidString(c.Name)) {
 				t.Fatalf("got %q", c)
 			}
 		}

@@ -1,5 +1,5 @@
-// Package conffile reads settings as people save them: Java properties and
-// JSON in the usual encodings, and the environment of a container. It never
+// Package conffile reads settings as people save them: Java properties, JSON
+// and YAML, and the environment of a container. It never
 // expands ${...}, and its errors name a line but never quote a secret.
 package conffile
 
@@ -41,14 +41,14 @@ func ReadProperties(path string) (map[string]string, error) {
 	return file.Values, inFile(path, err)
 }
 
-// Read reads a file of properties or of flat JSON, or a JSON request to create
-// a connector. Name is empty if the file gives none.
+// Read reads a file of flat settings, or a request to create a connector, in
+// properties, JSON or YAML. Name is empty if the file gives none.
 func Read(path string) (Connector, error) {
 	text, err := ReadText(path)
 	if err != nil {
 		return Connector{}, err
 	}
-	c, err := parse(text, strings.EqualFold(filepath.Ext(path), ".json"))
+	c, err := parse(text, strings.ToLower(filepath.Ext(path)))
 	if err == nil && len(c.Values) == 0 {
 		c.Warnings = append(c.Warnings, "the file holds no settings")
 	}
@@ -58,14 +58,23 @@ func Read(path string) (Connector, error) {
 	return c, inFile(path, err)
 }
 
-func parse(text string, namedJSON bool) (c Connector, err error) {
-	if !namedJSON && !strings.HasPrefix(strings.TrimLeft(text, blanks+"\n"), "{") {
-		c.File, err = parseProperties(text)
+func parse(text, extension string) (c Connector, err error) {
+	var object Object
+	switch {
+	case extension == ".yaml" || extension == ".yml":
+		object, err = parseYAML(text)
+	case extension == ".json" || strings.HasPrefix(strings.TrimLeft(text, blanks+"\n"), "{"):
+		err = parseJSON(text, &object)
+	case extension == ".toml":
+		err = errors.New("TOML is not read: " + useAKnownFormat)
+	default:
+		if err = checkNotAnotherFormat(text); err == nil {
+			c.File, err = parseProperties(text)
+		}
 		c.Name = java.Trim(c.Values["name"])
 		return c, err
 	}
-	var object Object
-	if err := parseJSON(text, &object); err != nil {
+	if err != nil {
 		return c, err
 	}
 	if _, isRequest := object["config"].(map[string]any); isRequest {

@@ -15,8 +15,10 @@ import (
 const blanks = " \t\f\u00a0\u200b" + byteOrderMark
 
 var (
-	startsSetting = regexp.MustCompile(`^[\w.-]+\s*[=:]`)
-	inQuotes      = regexp.MustCompile(`^("[^",]*"|'[^',]*')$`) // with a comma, it may be an item of a list
+	startsSetting    = regexp.MustCompile(`^[\w.-]+\s*[=:]`)
+	startsAssignment = regexp.MustCompile(`^[\w.-]+\s*=`)
+	opensYAMLBlock   = regexp.MustCompile(`^[\w.-]+:(\s+[|>][+-]?)?(\s+#.*)?$`)
+	inQuotes         = regexp.MustCompile(`^("[^",]*"|'[^',]*')$`) // with a comma, it may be an item of a list
 )
 
 // parseProperties reads Java's properties format. Unlike Java it drops the
@@ -49,6 +51,36 @@ func parseProperties(text string) (File, error) {
 		file.Values[key], setOn[key] = value, number
 	}
 	return file, nil
+}
+
+const useAKnownFormat = "write key=value lines, JSON, or YAML in a file whose name ends in .yaml"
+
+// checkNotAnotherFormat refuses the lines of XML, INI, TOML, JSON, PEM and
+// nested YAML. Any text at all is valid as properties, and these would give
+// keys that mean nothing.
+func checkNotAnotherFormat(text string) error {
+	lines := strings.Split(text, "\n")
+	parent := -1 // the setting before, if it could open a YAML block
+	for at := 0; at < len(lines); at++ {
+		if isBlankOrComment(lines[at]) {
+			continue
+		}
+		line, last, err := logicalLine(lines, at)
+		if err != nil {
+			return err
+		}
+		if parent >= 0 && indent(lines[at]) > indent(lines[parent]) && !startsAssignment.MatchString(line) {
+			return &lineError{parent + 1, "this is nested YAML, not properties: " + useAKnownFormat}
+		}
+		if strings.IndexAny(line, "<[{-") == 0 {
+			return &lineError{at + 1, fmt.Sprintf("no key starts with %q, so this is not properties: %s", line[:1], useAKnownFormat)}
+		}
+		if parent = -1; opensYAMLBlock.MatchString(line) {
+			parent = at
+		}
+		at = last
+	}
+	return nil
 }
 
 // logicalLine joins lines[first] with its continuations, and returns the index

@@ -83,7 +83,7 @@ func (o *OldKafka) artifacts() []string {
 	artifacts := []string{"org.apache.kafka:kafka_2.13:" + o.version}
 	if o.before("2.4") {
 		// These releases came with ZooKeeper 3.4, whose client cannot connect on Java 14 or later.
-		artifacts = []string{"org.apache.kafka:kafka_2.12:" + o.version, "org.apache.zookeeper:zookeeper:3.5.9"}
+		artifacts = []string{"org.apache.kafka:kafka_2.12:" + o.version, "org.apache.zookeeper:zookeeper:3.5.9", "commons-cli:commons-cli:1.4"}
 	}
 	for _, name := range []string{"log4j-slf4j-impl", "log4j-1.2-api", "log4j-core"} {
 		artifacts = append(artifacts, "org.apache.logging.log4j:"+name+":"+log4jVersion)
