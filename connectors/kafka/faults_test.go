@@ -78,7 +78,7 @@ func TestTransactions(t *testing.T) {
 
 		r := w.run()
 		wantEqual(t, "up to the open transaction", keys(r.copyTo(6), "in", 0), "0-1")
-		wantEqual(t, "lag", r.metric(lagMetric), 0)
+		wantEqual(t, "lag", r.metric(lagMetric), 2)
 
 		w.store(ownKey("in", 0), nil)
 		w.set(settings{"source.cluster.isolation.level": "read_uncommitted"})

@@ -47,7 +47,9 @@ type Chunk struct {
 	// Range runs up to where the partition resumes after the chunk.
 	Range
 	TopicID string
-	Records []Record
+	// Fingerprint is set where TopicID is not; see [Offset].
+	Fingerprint string
+	Records     []Record
 	// Bytes is the size of the records' keys, values and headers.
 	Bytes int
 }
@@ -65,6 +67,7 @@ type Batch struct {
 	offsets    int64 // read so far
 	headers    []Header
 	done       bool
+	lookAround time.Time // when to look for records in the partitions that it is done with
 }
 
 // part is a partition's share of a batch.
@@ -123,6 +126,10 @@ func (b *Batch) Read(ctx context.Context, dst []Record) (Chunk, error) {
 		if r.batch != b || b.unfinished == 0 {
 			return Chunk{}, io.EOF
 		}
+		if r.config.EndLateBatches && b.holdsOthersUp() {
+			r.endBatch()
+			return Chunk{}, io.EOF
+		}
 		if chunk, ok := b.take(dst); ok {
 			return chunk, nil
 		}
@@ -134,7 +141,7 @@ func (b *Batch) Read(ctx context.Context, dst []Record) (Chunk, error) {
 		case !now.Before(deadline):
 			return Chunk{}, b.giveUp()
 		}
-		if err := r.awaitData(ctx, deadline); err != nil {
+		if err := r.awaitData(ctx, b.wakeAt(deadline)); err != nil {
 			return Chunk{}, err
 		}
 	}
@@ -177,12 +184,13 @@ func (b *Batch) take(dst []Record) (chunk Chunk, ok bool) {
 			freed = b.drain(p, head, &chunk, dst)
 			r.troubles.set(stalled, nil)
 		}
+		chunk.Fingerprint = p.fingerprints.verified.text
 		if ok = p.moved || chunk.Until > chunk.From; ok {
-			p.moved, p.part.read, p.part.reached = false, true, Offset{p.position, p.topicID}
+			p.moved, p.part.read, p.part.reached = false, true, Offset{p.position, p.topicID, chunk.Fingerprint}
 			b.offsets += chunk.Until - chunk.From
 		}
 		if p.position >= p.until {
-			p.part = nil
+			p.part, p.urgent = nil, false
 			b.unfinished--
 		}
 		if r.review(p) || freed {
@@ -199,7 +207,9 @@ func (b *Batch) drain(p *partition, head *lane, chunk *Chunk, dst []Record) (fre
 	b.fill(chunk, dst, &first.records, p.until)
 	n := len(chunk.Records)
 	if n > 0 {
-		p.position = chunk.Records[n-1].Offset + 1
+		if p.position = chunk.Records[n-1].Offset + 1; p.topicID == "" {
+			p.fingerprints.note(&chunk.Records[0])
+		}
 	} else {
 		p.position = min(first.next, p.until)
 	}
@@ -270,11 +280,11 @@ func (b *Batch) Commit(ctx context.Context) error {
 // batch never undoes a later one, and a failed commit is made up by the next.
 func (b *Batch) CommitAsync(done func(error)) {
 	b.Done()
-	offsets := map[TopicPartition]Offset{}
+	offsets := map[*commitSlot]Offset{}
 	b.reader.mu.Lock()
 	for i := range b.parts {
 		if part := &b.parts[i]; part.read {
-			offsets[TopicPartition(part.partition.name)] = part.reached
+			offsets[part.partition.commits] = part.reached
 		}
 	}
 	b.reader.mu.Unlock()

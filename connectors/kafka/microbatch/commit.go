@@ -17,14 +17,29 @@ type committer struct {
 	running sync.WaitGroup
 
 	mu           sync.Mutex
-	unsaved      map[TopicPartition]Offset
-	newest       map[TopicPartition]int64 // the batch that each offset came from
+	unsaved      map[*commitSlot]Offset
 	waiting      []func(error)
 	busy, closed bool
 	err          error // of the last Save
 }
 
-func (c *committer) add(batch int64, offsets map[TopicPartition]Offset, done func(error)) {
+// commitSlot is what a committer knows of one partition. The partition owns it, so
+// nothing is left of one that is deleted. The committer's lock guards it.
+type commitSlot struct {
+	name    TopicPartition
+	newest  int64 // the latest batch that was committed
+	deleted bool
+}
+
+// forget drops a deleted partition's offset, which a group would refuse for ever.
+func (c *committer) forget(slot *commitSlot) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	slot.deleted = true
+	delete(c.unsaved, slot)
+}
+
+func (c *committer) add(batch int64, offsets map[*commitSlot]Offset, done func(error)) {
 	if c.store == nil {
 		done(nil)
 		return
@@ -36,12 +51,12 @@ func (c *committer) add(batch int64, offsets map[TopicPartition]Offset, done fun
 		return
 	}
 	defer c.mu.Unlock()
-	if c.newest == nil {
-		c.unsaved, c.newest = map[TopicPartition]Offset{}, map[TopicPartition]int64{}
+	if c.unsaved == nil {
+		c.unsaved = map[*commitSlot]Offset{}
 	}
-	for tp, offset := range offsets {
-		if batch >= c.newest[tp] {
-			c.unsaved[tp], c.newest[tp] = offset, batch
+	for slot, offset := range offsets {
+		if batch >= slot.newest && !slot.deleted {
+			c.unsaved[slot], slot.newest = offset, batch
 		}
 	}
 	if c.waiting = append(c.waiting, done); !c.busy {
@@ -55,7 +70,7 @@ func (c *committer) run() {
 	defer c.mu.Unlock()
 	for len(c.waiting) > 0 {
 		offsets, waiting := c.unsaved, c.waiting
-		c.unsaved, c.waiting = map[TopicPartition]Offset{}, nil
+		c.unsaved, c.waiting = map[*commitSlot]Offset{}, nil
 		c.mu.Unlock()
 		err := c.save(offsets)
 		for _, done := range waiting {
@@ -64,19 +79,24 @@ func (c *committer) run() {
 		c.mu.Lock()
 		if c.err = err; err != nil {
 			maps.Copy(offsets, c.unsaved)
+			maps.DeleteFunc(offsets, func(slot *commitSlot, _ Offset) bool { return slot.deleted })
 			c.unsaved = offsets
 		}
 	}
 	c.busy = false
 }
 
-func (c *committer) save(offsets map[TopicPartition]Offset) error {
+func (c *committer) save(offsets map[*commitSlot]Offset) error {
 	if len(offsets) == 0 {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), commitTimeout)
 	defer cancel()
-	return c.store.Save(ctx, offsets)
+	named := make(map[TopicPartition]Offset, len(offsets))
+	for slot, offset := range offsets {
+		named[slot.name] = offset
+	}
+	return c.store.Save(ctx, named)
 }
 
 func (c *committer) close() error {

@@ -34,6 +34,11 @@ type Config struct {
 	// MaxSizeRatio, if set, splits a range above this multiple of the batch's
 	// average into pieces that are fetched in parallel. It must be above 1.
 	MaxSizeRatio float64
+	// EndLateBatches ends a batch that has run past its Interval as soon as new
+	// records wait in a partition that it is done with, so that they do not wait
+	// for another partition's backlog. The batch then holds less than its Ranges
+	// say, and the next one takes up the rest.
+	EndLateBatches bool
 
 	Prefetch Prefetch
 	Pool     Pool
@@ -54,6 +59,13 @@ type Config struct {
 	// and gets nil when it is over. It must not block or call the Reader. The
 	// default logs the fault.
 	OnTrouble func(error)
+	// OnNotice hears why records wait although nothing has failed: behind an open
+	// transaction, a rate limit, a slow source or a slow caller. A text stands
+	// until the next on the same subject, and "" withdraws it. It must not block
+	// or call the Reader. The default logs the text.
+	OnNotice func(subject, text string)
+	// NoticeAfter is how long records wait before that; the default is 10 seconds.
+	NoticeAfter time.Duration
 	// Log defaults to [slog.Default].
 	Log *slog.Logger
 }
@@ -110,6 +122,9 @@ type Offset struct {
 	Next int64
 	// TopicID, if kept, shows when the topic has been deleted and made anew.
 	TopicID string
+	// Fingerprint, if kept, does the same on brokers before Kafka 2.8, which have
+	// no topic ids. It identifies a record that was read.
+	Fingerprint string
 }
 
 // OffsetStore keeps a reader's progress. Load and Save may overlap each other.
@@ -160,7 +175,7 @@ func (c *Config) check() error {
 		return errors.New("microbatch: Subscription is empty: use Topics, Pattern or Assign")
 	case c.Group != "" && c.Store != nil:
 		return errors.New("microbatch: Group and Store are both set: choose one")
-	case min(c.Interval, c.PollTimeout, c.RefreshInterval, c.Pool.ExpireAfterAccess) < 0,
+	case min(c.Interval, c.PollTimeout, c.RefreshInterval, c.NoticeAfter, c.Pool.ExpireAfterAccess) < 0,
 		min(c.MaxRatePerPartition, c.MinRatePerPartition, c.Prefetch.Bytes, int64(c.Pool.MaxSize)) < 0:
 		return errors.New("microbatch: a duration, a rate, Prefetch.Bytes or Pool.MaxSize is negative")
 	case c.Interval == 0 && limited:
@@ -182,6 +197,14 @@ func (c *Config) fillDefaults() {
 	c.Retries = max(cmp.Or(c.Retries, 3), 0)
 	c.RefreshInterval = cmp.Or(c.RefreshInterval, 10*time.Second)
 	c.Log = cmp.Or(c.Log, slog.Default())
+	c.NoticeAfter = cmp.Or(c.NoticeAfter, 10*time.Second)
+	if c.OnNotice == nil {
+		c.OnNotice = func(_, text string) {
+			if text != "" {
+				c.Log.Info(text)
+			}
+		}
+	}
 	if c.OnTrouble == nil {
 		c.OnTrouble = func(cause error) {
 			if cause != nil {

@@ -33,6 +33,7 @@ type route struct {
 	turn     int     // where among them the next request starts
 	lastUsed time.Time
 	busy     bool
+	dropped  bool
 	// interrupt ends the fetch under way, if that is a long poll.
 	interrupt context.CancelFunc
 }
@@ -71,6 +72,17 @@ func (r *Reader) dispatch() {
 	}
 }
 
+// dropUnusedRoutes forgets routes that have been idle for as long as a consumer
+// may be, such as those to brokers that have left the cluster.
+func (r *Reader) dropUnusedRoutes() {
+	for key, route := range r.routes {
+		if !route.busy && route.queued == 0 && time.Since(route.lastUsed) > r.config.Pool.ExpireAfterAccess {
+			route.dropped = true
+			delete(r.routes, key)
+		}
+	}
+}
+
 // gather puts each lane that could be fetched on its route. settled is false
 // if some partition is held up and may want its turn soon.
 func (r *Reader) gather(now time.Time) (routes []*route, settled bool) {
@@ -85,7 +97,7 @@ func (r *Reader) gather(now time.Time) (routes []*route, settled bool) {
 			if l.busy || l.fault != nil || l.next >= l.stop || !r.continuous() && l.next >= p.end {
 				continue
 			}
-			if key := (routeKey{p.replica(now), l.slot}); l.route == nil || l.route.routeKey != key {
+			if key := (routeKey{p.replica(now), l.slot}); l.route == nil || l.route.routeKey != key || l.route.dropped {
 				if r.routes[key] == nil {
 					r.routes[key] = &route{routeKey: key}
 				}

@@ -117,6 +117,8 @@ func (r *Reader) laneFailed(l *lane, route *route, err error) time.Duration {
 	if !connect.IsRetriable(err) {
 		l.fault = err
 		r.review(p)
+	} else if p.fingerprints.verified.isSet() {
+		r.doubt(p) // the topic may have been deleted, and there is no id to tell its successor by
 	}
 	return backoff(p.failures)
 }
@@ -126,7 +128,7 @@ func (r *Reader) retryAfter(rest time.Duration) {
 	if rest == 0 {
 		return
 	}
-	r.surveyor.ask(true)
+	r.refresher.request(everything)
 	time.AfterFunc(rest, func() {
 		r.mu.Lock()
 		defer r.mu.Unlock()
@@ -161,7 +163,7 @@ func (r *Reader) receive(f *fetch, answer kafka.FetchReply) {
 			retry = max(retry, r.laneFailed(l, f.route, part.Err))
 			continue
 		}
-		p.failures, p.end = 0, max(p.end, part.End)
+		p.failures, p.end, p.start = 0, max(p.end, part.End), startWithinLog
 		r.troubles.set(p, nil)
 		if part.Preferred >= 0 && part.Preferred != f.route.broker {
 			p.follower, p.followerExpiry = part.Preferred, time.Now().Add(followerLease)

@@ -12,34 +12,46 @@ import (
 
 const (
 	noBroker = -1
+	noEpoch  = -1
 	noStop   = math.MaxInt64
 	// keptEpochs bounds a partition's memory of leader epochs.
 	keptEpochs = 16
 	// widestSplit bounds how many pieces of a range are fetched at once.
 	widestSplit = 8
+	// urgentSlot is the consumer for partitions that a late batch held up, so that
+	// their records do not queue behind the backlog's.
+	urgentSlot = widestSplit
 )
 
 // partition is the state of one partition. The reader's lock guards it.
 type partition struct {
 	name    kafka.TopicPartition
 	topicID string
+	commits *commitSlot
+	start   startKind
 
-	position int64 // the next offset to hand over
-	until    int64 // the end of the planned range
-	end      int64 // the last known end of the log
-	moved    bool  // the position changed with no chunk to say so
-	skipped  int64
-	part     *part      // its share of the batch being read, until that is read
-	listed   bool       // it is among the reader's ready partitions
-	behind   *partition // the next of those
-	lanes    []*lane
+	position  int64 // the next offset to hand over
+	until     int64 // the end of the planned range
+	end       int64 // the last known end of what may be read
+	watermark int64 // the high watermark, as last listed
+	urgent    bool  // a late batch was ended for its sake
+	waits     waits
+	moved     bool // the position changed with no chunk to say so
+	skipped   int64
+	part      *part      // its share of the batch being read, until that is read
+	listed    bool       // it is among the reader's ready partitions
+	behind    *partition // the next of those
+	lanes     []*lane
 
 	leader, leaderEpoch int32
+	hadLeader           bool
+	epochWentBack       bool // on a topic with no id, which was probably made anew
+	fingerprints        fingerprints
 	follower            int32 // read from until followerExpiry
 	followerExpiry      time.Time
 	shunFollowers       time.Time
 	epochs              []kafka.EpochStart // who wrote what was fetched, by offset
-	suspect             bool               // not fetched until the surveyor has examined it
+	suspect             bool               // not fetched until the refresher has examined it
 
 	failures int
 	retryAt  time.Time
@@ -48,6 +60,33 @@ type partition struct {
 	leastFetch     int64   // enough for one of its batches
 	alone          bool    // its next batch is too large to share a request
 	careful        int     // fetches to make of one batch each
+}
+
+func newPartition(name kafka.TopicPartition, position int64) *partition {
+	p := &partition{
+		name: name, commits: &commitSlot{name: TopicPartition(name)},
+		position: position, until: position, leader: noBroker, leaderEpoch: noEpoch,
+	}
+	p.lanes = []*lane{{partition: p, from: position, next: position, stop: noStop}}
+	return p
+}
+
+// highWatermark returns the log's end, which a fetch may have seen past the listed one.
+func (p *partition) highWatermark() int64 { return max(p.watermark, p.end) }
+
+func (p *partition) lag() int64 { return max(p.highWatermark()-p.position, 0) }
+
+// isOlderEpoch is false where the broker is too old to give epochs.
+func (p *partition) isOlderEpoch(epoch int32) bool { return epoch != noEpoch && epoch < p.leaderEpoch }
+
+// remove forgets a deleted partition.
+func (r *Reader) remove(p *partition) {
+	p.until, p.moved = p.position, false
+	r.doubt(p)
+	r.review(p)
+	r.troubles.set(p, nil)
+	r.commits.forget(p.commits)
+	r.partitions = slices.DeleteFunc(r.partitions, func(other *partition) bool { return other == p })
 }
 
 // readyQueue lines partitions up without allocating.
@@ -129,7 +168,7 @@ func (p *partition) shorten(end int64) {
 	p.end, p.until = min(p.end, end), min(p.until, max(end, p.position))
 }
 
-// doubt stops reading a partition until the surveyor has examined it.
+// doubt stops reading a partition until the refresher has examined it.
 func (r *Reader) doubt(p *partition) {
 	p.suspect = true
 	r.discard(p)
@@ -147,7 +186,7 @@ func (r *Reader) review(p *partition) (advanced bool) {
 	case head.fault == nil || len(head.queue) > 0:
 	case errors.Is(head.fault, kafka.ErrOutOfRange):
 		r.doubt(p)
-		r.surveyor.ask(true)
+		r.refresher.request(everything)
 	default:
 		r.fail(head.fault)
 	}
@@ -167,7 +206,9 @@ func (r *Reader) review(p *partition) (advanced bool) {
 func (r *Reader) split(p *partition) {
 	if p.part == nil || p.part.pieces < 2 {
 		if last := p.lanes[0]; len(p.lanes) == 1 && !last.busy {
-			last.slot = 0
+			if last.slot = 0; p.urgent && r.config.Pool.MaxSize > 1 {
+				last.slot = urgentSlot
+			}
 		}
 		return
 	}
@@ -210,7 +251,7 @@ func (p *partition) noteEpochs(seen []kafka.EpochStart, stop int64) {
 			p.epochs = slices.Insert(p.epochs, i, e)
 		}
 	}
-	if len(p.epochs) > keptEpochs && p.epochs[1].Offset < p.position {
+	for len(p.epochs) > keptEpochs && p.epochs[1].Offset < p.position {
 		p.epochs = p.epochs[1:]
 	}
 }

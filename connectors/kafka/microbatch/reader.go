@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -35,20 +36,21 @@ var (
 // Reader reads one subscription. One goroutine at a time takes and reads its
 // batches; any may commit them, ask for Stats or call Close.
 type Reader struct {
-	config   Config
-	settings kafka.FetchSettings
-	client   *kafka.Client
-	release  func()
-	commits  committer
-	life     context.Context
-	end      context.CancelFunc
-	workers  sync.WaitGroup // the surveyor and the fetches
-	surveyor surveyor
-	wake     chan struct{} // tells a waiting Next or Read to look again
+	config    Config
+	settings  kafka.FetchSettings
+	client    *kafka.Client
+	release   func()
+	commits   committer
+	life      context.Context
+	end       context.CancelFunc
+	workers   sync.WaitGroup // the refresher and the fetches
+	refresher *metadataRefresher
+	wake      chan struct{} // tells a waiting Next or Read to look again
 
 	mu         sync.Mutex
 	err        error // why the Reader has ended
 	troubles   troubles
+	notices    *notices
 	partitions []*partition
 
 	batch   *Batch     // being read, or nil
@@ -90,7 +92,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	}
 	r.life, r.end = context.WithCancel(context.Background())
 	r.pool.init(r.client, config.Pool, &r.mu)
-	r.surveyor.init(r)
+	r.refresher, r.notices = newMetadataRefresher(r), newNotices(&config, time.Now())
 	if r.commits.store = config.Store; config.Group != "" {
 		r.commits.store = groupStore{r.client, config.Group}
 	}
@@ -98,10 +100,10 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 		r.rate = b.InitialRate
 		r.pid = plan.PID{Proportional: b.Proportional, Integral: b.Integral, Derived: b.Derived, MinRate: b.MinRate, Interval: config.Interval}
 	}
-	if err := r.surveyor.first(ctx); err != nil {
+	if err := r.refresher.first(ctx); err != nil {
 		return nil, errors.Join(err, r.Close())
 	}
-	r.workers.Go(func() { r.surveyor.run(r.life) })
+	r.workers.Go(func() { r.refresher.run(r.life) })
 	return r, nil
 }
 
@@ -122,6 +124,7 @@ func (r *Reader) fail(err error) {
 		r.err = err
 		r.end()
 		r.pool.close()
+		r.notices.withdraw()
 		r.signal()
 	}
 }
@@ -131,13 +134,14 @@ func (r *Reader) continuous() bool { return r.config.Interval == 0 }
 func (r *Reader) signal() { signal.Ring(r.wake) }
 
 // wait lets go of the lock until a signal, or until the deadline if there is one.
-func (r *Reader) wait(ctx context.Context, deadline time.Time) error {
+func (r *Reader) wait(ctx context.Context, reason activity, deadline time.Time) error {
 	var expiry <-chan time.Time
 	if !deadline.IsZero() {
 		timer := time.NewTimer(time.Until(deadline))
 		defer timer.Stop()
 		expiry = timer.C
 	}
+	r.notices.enter(reason, time.Now())
 	r.mu.Unlock()
 	select {
 	case <-r.wake:
@@ -145,6 +149,7 @@ func (r *Reader) wait(ctx context.Context, deadline time.Time) error {
 	case <-ctx.Done():
 	}
 	r.mu.Lock()
+	r.notices.enter(elsewhere, time.Now())
 	if r.err != nil {
 		return r.err
 	}
@@ -157,7 +162,7 @@ func (r *Reader) awaitData(ctx context.Context, deadline time.Time) error {
 	r.starved = true
 	defer func() { r.starved = false }()
 	r.dispatch()
-	return r.wait(ctx, deadline)
+	return r.wait(ctx, awaitingSource, deadline)
 }
 
 // Next blocks until a batch is due and has records or new positions in it.
@@ -177,7 +182,7 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 			}
 		}
 		if r.batch = r.plan(); r.batch != nil {
-			r.batch.began, r.batch.late = began, late
+			r.batch.began, r.batch.late, r.batch.lookAround = began, late, r.due
 			r.dispatch()
 			return r.batch, nil
 		}
@@ -195,7 +200,7 @@ func (r *Reader) Next(ctx context.Context) (*Batch, error) {
 // awaitTurn waits until a batch is due and the partitions' ends are fresh.
 func (r *Reader) awaitTurn(ctx context.Context) (began time.Time, late time.Duration, err error) {
 	for err == nil && time.Now().Before(r.due) {
-		err = r.wait(ctx, r.due)
+		err = r.wait(ctx, awaitingInterval, r.due)
 	}
 	began = time.Now()
 	if err == nil && !r.due.IsZero() {
@@ -204,10 +209,10 @@ func (r *Reader) awaitTurn(ctx context.Context) (began time.Time, late time.Dura
 		// deadline is shorter than a survey would never get a batch.
 		if r.asked.IsZero() {
 			r.asked = began
-			r.surveyor.ask(false)
+			r.refresher.request(beforeBatch)
 		}
-		for err == nil && r.surveyor.finished.Before(r.asked) {
-			err = r.wait(ctx, time.Time{})
+		for err == nil && r.refresher.finished.Before(r.asked) {
+			err = r.wait(ctx, awaitingSource, time.Time{})
 		}
 	}
 	if err == nil {
@@ -216,16 +221,26 @@ func (r *Reader) awaitTurn(ctx context.Context) (began time.Time, late time.Dura
 	return began, late, err
 }
 
+// toPlan returns how many offsets of p a batch could take, and whether p belongs in one.
+func (r *Reader) toPlan(p *partition) (offsets int64, wanted bool) {
+	offsets = p.end - p.position
+	if r.continuous() {
+		offsets = p.lanes[0].next - p.position
+	}
+	return offsets, offsets > 0 && p.leader != noBroker || p.moved
+}
+
+// lags reports whether any partition has records waiting.
+func (r *Reader) lags() bool {
+	return slices.ContainsFunc(r.partitions, func(p *partition) bool { return p.lag() > 0 })
+}
+
 // plan returns the next batch, or nil if it would hold nothing.
 func (r *Reader) plan() *Batch {
 	var chosen []*partition
 	var lags []int64
 	for _, p := range r.partitions {
-		lag := p.end - p.position
-		if r.continuous() {
-			lag = p.lanes[0].next - p.position
-		}
-		if lag > 0 && p.leader != noBroker || p.moved {
+		if lag, wanted := r.toPlan(p); wanted {
 			chosen, lags = append(chosen, p), append(lags, lag)
 		}
 	}
@@ -237,12 +252,13 @@ func (r *Reader) plan() *Batch {
 		Max: r.config.MaxRatePerPartition, Min: r.config.MinRatePerPartition, Rate: r.rate, Interval: r.config.Interval,
 	})
 	pieces := plan.Pieces(sizes, r.config.MaxSizeRatio)
-	r.batches, r.planned = r.batches+1, 0
+	r.batches, r.planned, r.notices.limited = r.batches+1, 0, false
 	b := &Batch{reader: r, number: r.batches, parts: make([]part, len(chosen)), unfinished: len(chosen)}
 	for i, p := range chosen {
 		p.until, p.part = p.position+sizes[i], &b.parts[i]
 		*p.part = part{partition: p, from: p.position, until: p.until, pieces: pieces[i]}
 		r.planned += sizes[i]
+		r.notices.limited = r.notices.limited || sizes[i] < lags[i]
 		r.review(p)
 	}
 	return b

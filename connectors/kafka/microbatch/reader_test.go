@@ -42,6 +42,10 @@ func TestMain(m *testing.M) {
 	if err != nil {
 		log.Fatal(err)
 	}
+	// Most tests only wait. The command line, parsed later, still wins.
+	if err := flag.Set("test.parallel", "16"); err != nil {
+		log.Fatal(err)
+	}
 	os.Exit(m.Run())
 }
 

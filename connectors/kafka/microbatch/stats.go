@@ -17,7 +17,9 @@ type Stats struct {
 // PartitionStats is the state of one partition.
 type PartitionStats struct {
 	TopicPartition
-	// Lag counts the offsets from the next to be read to the last known end.
+	// Lag counts the offsets from the next to be read to the log's end, those
+	// behind an open transaction included. While the brokers answer, that end is
+	// at most a few seconds old, whether or not batches are taken.
 	Lag int64
 	// Skipped counts offsets lost to retention under SkipLostData.
 	Skipped int64
@@ -35,7 +37,7 @@ func (r *Reader) Stats() Stats {
 		stats.PrefetchedRecords += route.queued
 	}
 	for _, p := range r.partitions {
-		stats.Partitions = append(stats.Partitions, PartitionStats{TopicPartition(p.name), max(p.end-p.position, 0), p.skipped})
+		stats.Partitions = append(stats.Partitions, PartitionStats{TopicPartition(p.name), p.lag(), p.skipped})
 	}
 	return stats
 }
