@@ -151,6 +151,13 @@ type loginError struct{ error }
 
 func (e loginError) Unwrap() error { return e.error }
 
+// refusedLoginError is a broker's refusal of a login. It is final only on a new
+// connection: an old one is also refused when fresh credentials have another principal.
+type refusedLoginError struct{ error }
+
+// busyError is a refusal that is not about the credentials.
+type busyError struct{ error }
+
 type scramExchange struct{ *login.Conversation }
 
 func (s scramExchange) Step(challenge string) (string, error) {
@@ -184,10 +191,14 @@ func (sec *security) failure(address string, err error) error {
 	}
 	switch { // sarama's wrapping answers to errors.Is only
 	case errors.Is(err, sarama.ErrSASLAuthenticationFailed):
+		words := brokersWords(err)
+		if login.IsBusy(words) {
+			return connect.Retriable(busyError{fmt.Errorf("broker %s cannot take a login now: %s", address, words)})
+		}
 		if sec.login.Tokens != nil {
 			sec.login.Tokens.Forget()
 		}
-		return fmt.Errorf("broker %s refused the %s login; check sasl.jaas.config: %s", address, sec.login.Mechanism, brokersWords(err))
+		return connect.Retriable(refusedLoginError{fmt.Errorf("broker %s refused the %s login; check sasl.jaas.config: %s", address, sec.login.Mechanism, words)})
 	case errors.Is(err, sarama.ErrUnsupportedSASLMechanism):
 		return fmt.Errorf("broker %s does not offer %s: set sasl.mechanism to one that it does", address, sec.login.Mechanism)
 	case errors.Is(err, sarama.ErrIllegalSASLState):

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -68,4 +69,54 @@ func refuseLogin(k *standin.Kafka) {
 		reply := &kmsg.SASLAuthenticateResponse{Version: request.GetVersion(), ErrorCode: kerr.SaslAuthenticationFailed.Code, ErrorMessage: new("Invalid password")}
 		return reply, nil, true
 	})
+}
+
+// scriptLogins has the stand-in answer logins with refusal(n), where n counts
+// them from 1 and "" accepts. It returns a client that logs in, and the count.
+func scriptLogins(r *writeRig, sessionMillis int64, refusal func(n int32) string) (*Client, *atomic.Int32) {
+	logins := new(atomic.Int32)
+	r.kafka.ControlKey(int16(kmsg.SASLHandshake), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.kafka.KeepControl()
+		return &kmsg.SASLHandshakeResponse{Version: request.GetVersion(), SupportedMechanisms: []string{"PLAIN"}}, nil, true
+	})
+	r.kafka.ControlKey(int16(kmsg.SASLAuthenticate), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		r.kafka.KeepControl()
+		reply := &kmsg.SASLAuthenticateResponse{Version: request.GetVersion(), SessionLifetimeMillis: sessionMillis}
+		if words := refusal(logins.Add(1)); words != "" {
+			reply.ErrorCode, reply.ErrorMessage = kerr.SaslAuthenticationFailed.Code, &words
+		}
+		return reply, nil, true
+	})
+	s, err := ParseSettings(propertiesOf("bootstrap.servers="+r.kafka.Addr(), "security.protocol=SASL_PLAINTEXT", "sasl.mechanism=PLAIN",
+		`sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username="u" password="p";`))
+	r.ok(err)
+	client, err := NewClient(s, nil)
+	r.ok(err)
+	r.Cleanup(client.Close)
+	return client, logins
+}
+
+func TestARefusedSecondLoginIsRetriedOnANewConnection(t *testing.T) {
+	t.Parallel()
+	r := newWriteRig(t, standin.KafkaOptions{})
+	client, logins := scriptLogins(r, 100, func(n int32) string {
+		return map[int32]string{2: "Cannot change principals during re-authentication"}[n]
+	})
+	r.until("a login after the refused one", func() bool {
+		_, err := client.Cluster(r.ctx)
+		r.ok(err)
+		return logins.Load() > 2
+	})
+}
+
+func TestTooManyConnectsIsRetried(t *testing.T) {
+	t.Parallel()
+	r := newWriteRig(t, standin.KafkaOptions{})
+	client, _ := scriptLogins(r, 0, func(n int32) string { return map[int32]string{1: "[446c81dc]: Too many connects"}[n] })
+	_, err := client.Cluster(r.ctx)
+	if mentions(t, err, "Too many connects"); !connect.IsRetriable(err) || strings.Contains(err.Error(), "sasl.jaas.config") {
+		t.Fatal(err)
+	}
+	_, err = client.Cluster(r.ctx)
+	r.ok(err)
 }

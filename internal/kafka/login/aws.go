@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,6 +24,9 @@ import (
 )
 
 var mskHost = regexp.MustCompile(`\.kafka(?:-serverless)?\.([a-z0-9-]+)\.amazonaws\.com`)
+
+// federationErrors end when the platform rotates the token, or its issuer is back.
+var federationErrors = []string{"ExpiredTokenException", "IDPCommunicationError", "InvalidIdentityToken"}
 
 // awsSource signs a request to connect to MSK, with AWS's usual chain of
 // credentials and the options of its Java login module.
@@ -45,7 +49,13 @@ func newAWSSource(options map[string]string, servers []string) (*awsSource, erro
 }
 
 func (s *awsSource) load(ctx context.Context) error {
-	loaded, err := config.LoadDefaultConfig(ctx, config.WithSharedConfigProfile(s.options["awsProfileName"]), config.WithDefaultRegion(s.region))
+	// MSK refuses a second login on a connection under another session name, and
+	// the SDK makes up a new name at each refresh unless it is given one.
+	session := cmp.Or(s.options["awsRoleSessionName"], "aws-msk-iam-auth")
+	loaded, err := config.LoadDefaultConfig(ctx, config.WithSharedConfigProfile(s.options["awsProfileName"]), config.WithDefaultRegion(s.region),
+		config.WithWebIdentityRoleCredentialOptions(func(o *stscreds.WebIdentityRoleOptions) { o.RoleSessionName = cmp.Or(o.RoleSessionName, session) }),
+		config.WithAssumeRoleCredentialOptions(func(o *stscreds.AssumeRoleOptions) { o.RoleSessionName = cmp.Or(o.RoleSessionName, session) }),
+		config.WithCredentialsCacheOptions(renewEarly))
 	if err != nil {
 		return fmt.Errorf("read the AWS settings: %w", err)
 	}
@@ -62,13 +72,21 @@ func (s *awsSource) load(ctx context.Context) error {
 	}
 	loaded.Region = cmp.Or(s.options["awsStsRegion"], s.region)
 	s.credentials = aws.NewCredentialsCache(stscreds.NewAssumeRoleProvider(sts.NewFromConfig(loaded), role, func(o *stscreds.AssumeRoleOptions) {
-		// MSK refuses a second login on a connection under another session name.
-		o.RoleSessionName, o.Duration = cmp.Or(s.options["awsRoleSessionName"], "aws-msk-iam-auth"), time.Hour
+		o.RoleSessionName, o.Duration = session, time.Hour
 		if id := s.options["awsRoleExternalId"]; id != "" {
 			o.ExternalID = &id
 		}
-	}), func(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute })
+	}), renewEarly)
 	return nil
+}
+
+// renewEarly keeps a login from being signed with keys that are about to expire.
+func renewEarly(o *aws.CredentialsCacheOptions) { o.ExpiryWindow = 5 * time.Minute }
+
+// IsBusy reports whether a broker's reason for refusing a login is its own state
+// and not the credentials. MSK gives both kinds the same error code.
+func IsBusy(reason string) bool {
+	return strings.Contains(reason, "Too many connects") || strings.HasSuffix(reason, "]: Internal error")
 }
 
 func (s *awsSource) fetch(ctx context.Context) (string, time.Time, error) {
@@ -89,6 +107,9 @@ func (s *awsSource) fetch(ctx context.Context) (string, time.Time, error) {
 
 func (s *awsSource) explain(err error) error {
 	refusal, refused := errors.AsType[smithy.APIError](err)
+	if refused && slices.Contains(federationErrors, refusal.ErrorCode()) {
+		return connect.Retriable(fmt.Errorf("AWS refused the web identity token (%s); the token file is read again on each try", refusal.ErrorCode()))
+	}
 	if response, ok := errors.AsType[*smithyhttp.ResponseError](err); ok && refused && !strings.Contains(refusal.ErrorCode(), "Throttling") {
 		return refusedBy("AWS", response.HTTPStatusCode(), refusal.ErrorCode(), "check the credentials and the role's trust policy")
 	}

@@ -9,6 +9,7 @@ import (
 	"encoding/pem"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -152,13 +153,7 @@ func TestAWS(t *testing.T) {
 				time.Now().Add(time.Hour).UTC().Format(time.RFC3339))
 		}))
 	defer server.Close()
-	absent := filepath.Join(t.TempDir(), "absent")
-	for name, value := range (values{
-		"AWS_ACCESS_KEY_ID": "OWNKEY", "AWS_SECRET_ACCESS_KEY": secret, "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "", "AWS_REGION": "", "AWS_DEFAULT_REGION": "",
-		"AWS_CONFIG_FILE": absent, "AWS_SHARED_CREDENTIALS_FILE": absent, "AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL_STS": server.URL,
-	}) {
-		t.Setenv(name, value)
-	}
+	sealAWS(t, server.URL, values{"AWS_ACCESS_KEY_ID": "OWNKEY", "AWS_SECRET_ACCESS_KEY": secret})
 	const broker = "b-1.demo.abc.c2.kafka.eu-west-3.amazonaws.com:9098" // only read for its region
 	expect := func(l *Login, key, region string) {
 		t.Helper()
@@ -183,4 +178,68 @@ func TestAWS(t *testing.T) {
 		t.Errorf("the role was assumed %d times", s.requests.Load())
 	}
 	s.expectRefusal(t, must(newLogin(role, broker)), http.StatusForbidden, "AccessDenied")
+}
+
+// sealAWS leaves the SDK nothing but the given variables and a loopback STS.
+func sealAWS(t *testing.T, sts string, given values) {
+	absent := filepath.Join(t.TempDir(), "absent")
+	all := values{
+		"AWS_ACCESS_KEY_ID": "", "AWS_SECRET_ACCESS_KEY": "", "AWS_SESSION_TOKEN": "", "AWS_PROFILE": "", "AWS_REGION": "", "AWS_DEFAULT_REGION": "",
+		"AWS_ROLE_SESSION_NAME": "", "AWS_WEB_IDENTITY_TOKEN_FILE": "", "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI": "", "AWS_CONTAINER_CREDENTIALS_FULL_URI": "",
+		"AWS_CONFIG_FILE": absent, "AWS_SHARED_CREDENTIALS_FILE": absent, "AWS_EC2_METADATA_DISABLED": "true", "AWS_ENDPOINT_URL_STS": sts,
+	}
+	maps.Copy(all, given)
+	for name, value := range all {
+		t.Setenv(name, value)
+	}
+}
+
+func TestAWSKeepsItsSessionNameAcrossRefreshes(t *testing.T) {
+	dir := t.TempDir()
+	token, profiles := filepath.Join(dir, "token"), filepath.Join(dir, "config")
+	must(0, os.WriteFile(token, []byte("identity"), 0o600))
+	must(0, os.WriteFile(profiles, []byte("[profile role]\nrole_arn=arn:aws:iam::1:role/r\nsource_profile=own\n"+
+		"[profile own]\naws_access_key_id=OWNKEY\naws_secret_access_key=s\n"), 0o600))
+	for name, c := range map[string]struct {
+		env  values
+		want string
+	}{
+		"web identity":     {values{"AWS_WEB_IDENTITY_TOKEN_FILE": token}, "aws-msk-iam-auth"},
+		"the user's name":  {values{"AWS_WEB_IDENTITY_TOKEN_FILE": token, "AWS_ROLE_SESSION_NAME": "mine"}, "mine"},
+		"a profile's role": {values{"AWS_CONFIG_FILE": profiles, "AWS_PROFILE": "role"}, "aws-msk-iam-auth"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var s service
+			server := httptest.NewServer(s.handler("", func(w http.ResponseWriter, r *http.Request) {
+				if got := r.FormValue("RoleSessionName"); got != c.want {
+					t.Errorf("the session is named %q, want %q", got, c.want)
+				}
+				fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><Credentials><AccessKeyId>ROLEKEY</AccessKeyId><SecretAccessKey>s</SecretAccessKey>
+					<SessionToken>session</SessionToken><Expiration>%[2]s</Expiration></Credentials></%[1]sResult></%[1]sResponse>`,
+					r.FormValue("Action"), time.Now().Add(time.Minute).UTC().Format(time.RFC3339))
+			}))
+			defer server.Close()
+			c.env["AWS_REGION"], c.env["AWS_ROLE_ARN"] = "us-east-2", "arn:aws:iam::1:role/r"
+			sealAWS(t, server.URL, c.env)
+			l := must(newLogin(values{"sasl.mechanism": mskIAM, jaasKey: awsModule + " required;"}))
+			must(l.Tokens.Get(t.Context()))
+			if must(l.Tokens.Get(t.Context())); s.requests.Load() != 2 {
+				t.Errorf("keys with a minute to live were fetched %d times for two logins", s.requests.Load())
+			}
+		})
+	}
+}
+
+func TestAnExpiredWebIdentityTokenIsRetried(t *testing.T) {
+	var s service
+	s.status.Store(http.StatusBadRequest)
+	server := httptest.NewServer(s.handler(`<ErrorResponse><Error><Code>ExpiredTokenException</Code><Message>`+secret+`</Message></Error></ErrorResponse>`, nil))
+	defer server.Close()
+	token := filepath.Join(t.TempDir(), "token")
+	must(0, os.WriteFile(token, []byte(secret), 0o600))
+	sealAWS(t, server.URL, values{"AWS_WEB_IDENTITY_TOKEN_FILE": token, "AWS_REGION": "us-east-2", "AWS_ROLE_ARN": "arn:aws:iam::1:role/r"})
+	_, err := must(newLogin(values{"sasl.mechanism": mskIAM, jaasKey: awsModule + " required;"})).Tokens.Get(t.Context())
+	if text := fmt.Sprint(err); !connect.IsRetriable(err) || !strings.Contains(text, "ExpiredTokenException") || strings.Contains(text, secret) {
+		t.Error(err)
+	}
 }
