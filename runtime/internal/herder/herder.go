@@ -81,7 +81,8 @@ func New(opts Options) *Herder {
 		hosted: map[string]connect.Plugin{}, freeing: map[string]chan struct{}{}, backlogs: map[wire.Job]*backlog{},
 	}
 	h.Member = member.New(member.Options{
-		Settings: opts.Group, URL: opts.URL, Client: opts.Client, Configs: opts.Configs, Topics: opts.InternalTopics,
+		Settings: opts.Group, URL: opts.URL, Coordinator: member.OnKafka(opts.Client, opts.Group.GroupID), Topics: opts.InternalTopics,
+		Configs: opts.Configs, ConfigChanged: &opts.Configs.Changed,
 		Log: opts.Logger("penstock.group"), AwaitStopped: h.awaitStopped,
 	})
 	return h

@@ -71,9 +71,9 @@ func (m *Member) withLease(ctx context.Context, work func(context.Context) error
 func (m *Member) heartbeatDuring(ctx context.Context, wait func(context.Context), joining bool) error {
 	due, stop := alongside(ctx, wait)
 	defer stop()
-	first, nudge := time.Duration(0), m.nudge
+	first, asked := time.Duration(0), m.heartbeatNow
 	if joining {
-		first, nudge = m.opts.HeartbeatInterval, nil
+		first, asked = m.opts.HeartbeatInterval, nil
 	}
 	timer := time.NewTimer(first)
 	defer timer.Stop()
@@ -82,13 +82,13 @@ func (m *Member) heartbeatDuring(ctx context.Context, wait func(context.Context)
 		select {
 		case <-due:
 			return cmp.Or(unanswered, ctx.Err())
-		case <-nudge:
+		case <-asked:
 		case <-timer.C:
 		}
 		sent := time.Now()
 		// A stalled connection is dropped in time to try another within the lease.
 		attempt, cancel := context.WithTimeout(ctx, m.opts.SessionTimeout/2)
-		err := m.group.Heartbeat(attempt)
+		err := m.session.Heartbeat(attempt)
 		cancel()
 		switch {
 		case err == nil || errors.Is(err, kafka.ErrRebalancing):
@@ -119,7 +119,7 @@ func (m *Member) watchRound(ctx context.Context) {
 			return
 		}
 		sent := time.Now()
-		group, err := m.opts.Client.DescribeGroup(ctx, m.opts.GroupID)
+		group, err := m.opts.Coordinator.Describe(ctx)
 		id := m.id.Load()
 		if err == nil && (len(m.View().Owned) == 0 || id != nil &&
 			slices.ContainsFunc(group.Members, func(other kafka.GroupMember) bool { return other.ID == *id })) {

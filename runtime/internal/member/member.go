@@ -21,7 +21,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/assign"
-	"github.com/penstock-connect/penstock/runtime/internal/store"
+	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -37,15 +37,27 @@ type Settings struct {
 	MaxDelay time.Duration
 }
 
+// Configs is the config topic.
+type Configs interface {
+	Snapshot() state.Snapshot
+	CatchUp(context.Context) error
+}
+
 // Options is what a Member works with.
 type Options struct {
 	Settings
-	URL     string
-	Client  *kafka.Client
-	Configs *store.Configs
-	Log     *slog.Logger
+	URL         string
+	Coordinator Coordinator
+	Configs     Configs
+	// ConfigChanged is notified of each record that Configs reads.
+	ConfigChanged *signal.Change
+	Log           *slog.Logger
 	// Topics are the internal topics, which all workers of a group must share.
 	Topics []string
+	// Classes are this worker's plugins. CanRun reports whether a worker with such
+	// a list has all that a config names.
+	Classes []string
+	CanRun  func(config map[string]string, classes []string) bool
 	// AwaitStopped returns once all that the View and the config have revoked
 	// or replaced has stopped.
 	AwaitStopped func(context.Context) error
@@ -70,6 +82,8 @@ type View struct {
 	Owners map[wire.Job]string
 	// Unowned lists the jobs that no member was given. Only the leader knows it.
 	Unowned []wire.Job
+	// Peers are the workers that share the jobs. Only the leader knows them.
+	Peers []Peer
 	// Lost is why the member gave up its lease, at LostAt. The next round clears it.
 	Lost   error
 	LostAt time.Time
@@ -80,13 +94,13 @@ type Member struct {
 	// Changed is notified when the View changes, and of each heartbeat.
 	Changed signal.Change
 
-	opts  Options
-	mark  string // starts the IDs of the members that work is shared with
-	group *kafka.Group
-	nudge chan struct{} // asks for a heartbeat now
-	id    atomic.Pointer[string]
+	opts         Options
+	mark         string // starts the IDs of the members that work is shared with
+	heartbeatNow signal.Wakeup
+	id           atomic.Pointer[string]
 
 	// Only Run uses these.
+	session  Session
 	memory   assign.Memory
 	ledOn    int64     // the config mark of the last round led
 	rejoinAt time.Time // when held jobs are due
@@ -99,11 +113,7 @@ type Member struct {
 
 // New returns a member that has not joined yet.
 func New(opts Options) *Member {
-	mark := markFor(opts.Topics)
-	return &Member{opts: opts, mark: mark, nudge: make(chan struct{}, 1), group: opts.Client.Group(kafka.GroupOptions{
-		ID: opts.GroupID, ProtocolType: wire.ProtocolType, ClientID: markedClientID(mark, opts.ClientID),
-		SessionTimeout: opts.SessionTimeout, RebalanceTimeout: opts.RebalanceTimeout,
-	})}
+	return &Member{opts: opts, mark: markFor(opts.Topics), heartbeatNow: signal.NewWakeup()}
 }
 
 // View returns the member's place in the group. A process that was frozen past
@@ -122,7 +132,7 @@ func (m *Member) View() View {
 // after the call began, and with it for all that the View then says.
 func (m *Member) Confirm(ctx context.Context) error {
 	asked := time.Now()
-	signal.Ring(m.nudge)
+	m.heartbeatNow.Notify()
 	err := m.Changed.Await(ctx, func() bool {
 		m.mu.Lock()
 		defer m.mu.Unlock()
@@ -137,13 +147,23 @@ func (m *Member) Confirm(ctx context.Context) error {
 // Run keeps the member in the group until ctx ends, then leaves. Its error is a
 // fault that needs a person, met before the first round was done.
 func (m *Member) Run(ctx context.Context) error {
+	idPrefix := m.mark
+	if name, lock, err := lockAddress(m.opts.GroupID, m.opts.URL); err == nil {
+		defer lock.Close()
+		idPrefix += "-" + name
+		m.removePredecessors(ctx, idPrefix)
+	}
+	m.session = m.opts.Coordinator.NewSession(kafka.GroupOptions{
+		ID: m.opts.GroupID, ProtocolType: wire.ProtocolType, ClientID: markedClientID(idPrefix, m.opts.ClientID),
+		SessionTimeout: m.opts.SessionTimeout, RebalanceTimeout: m.opts.RebalanceTimeout,
+	})
 	defer m.leave(ctx)
 	var backoff signal.Backoff
 	for ctx.Err() == nil {
 		rounds := m.View().Rounds
 		err := m.withLease(ctx, m.generation)
 		if m.View().Rounds > rounds {
-			backoff = signal.Backoff{}
+			backoff.Reset()
 		}
 		switch {
 		case err == nil || ctx.Err() != nil || errors.Is(err, kafka.ErrRebalancing):
@@ -196,7 +216,10 @@ func (m *Member) awaitNewJobs(ctx context.Context) {
 		defer cancel()
 	}
 	decidedOn := m.View().ConfigMark
-	_ = m.opts.Configs.Changed.Await(ctx, func() bool { return m.opts.Configs.Snapshot().JobsMark > decidedOn })
+	_ = m.opts.ConfigChanged.Await(ctx, func() bool {
+		snapshot := m.opts.Configs.Snapshot()
+		return snapshot.JobsMark > decidedOn || m.ownsChangedClass(snapshot, decidedOn)
+	})
 }
 
 // giveUp drops the lease, and waits for the worker to stop its jobs.
@@ -216,7 +239,7 @@ func (m *Member) leave(ctx context.Context) {
 	m.update(func(v *View) { v.Leader, v.LeaderURL = false, "" })
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), m.opts.SyncTimeout)
 	defer cancel()
-	if err := m.group.Leave(ctx); err != nil {
+	if err := m.session.Leave(ctx); err != nil {
 		m.opts.Log.Warn("Could not leave the group; its jobs move when the session expires", "cause", err)
 	}
 }

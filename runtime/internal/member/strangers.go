@@ -37,11 +37,11 @@ func (m *Member) isPeer(id string) bool { return strings.HasPrefix(id, m.mark) }
 
 // JavaWorkers describes the group's members that are not Penstock workers.
 func JavaWorkers(ctx context.Context, client *kafka.Client, groupID string) ([]string, error) {
-	return membersOtherThan(ctx, client, groupID, isOurs)
+	return membersOtherThan(ctx, OnKafka(client, groupID), groupID, isOurs)
 }
 
-func membersOtherThan(ctx context.Context, client *kafka.Client, groupID string, welcome func(id string) bool) ([]string, error) {
-	group, err := client.DescribeGroup(ctx, groupID)
+func membersOtherThan(ctx context.Context, coordinator Coordinator, groupID string, welcome func(id string) bool) ([]string, error) {
+	group, err := coordinator.Describe(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("cannot describe group %s: %w", groupID, err)
 	}
@@ -63,7 +63,7 @@ func membersOtherThan(ctx context.Context, client *kafka.Client, groupID string,
 func (m *Member) RefuseStrangers(ctx context.Context) error {
 	deadline := time.Now().Add(m.opts.SessionTimeout + m.opts.HeartbeatInterval)
 	for first := true; ; first = false {
-		workers, err := membersOtherThan(ctx, m.opts.Client, m.opts.GroupID, m.isPeer)
+		workers, err := membersOtherThan(ctx, m.opts.Coordinator, m.opts.GroupID, m.isPeer)
 		if err != nil || len(workers) == 0 {
 			return err
 		}
