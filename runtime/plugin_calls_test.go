@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -112,6 +114,50 @@ func TestAPluginThatHangsOnADeletionHoldsUpNoOtherConnector(t *testing.T) {
 	waitFor(t, fmt.Sprint(connectors), func() string { return fmt.Sprint(told.Load()) })
 	w.create("other", counting("t"))
 	w.waitStates("other", "RUNNING RUNNING")
+}
+
+// secretCopier gives its tasks the password under other keys.
+type secretCopier struct {
+	connect.Source
+	password, copied, url string
+	opened, planned       *atomic.Value
+}
+
+func (s *secretCopier) Declare(c *connect.Config) {
+	s.Source.Declare(c)
+	c.Password(&s.password, "password", "A secret.")
+	c.String(&s.copied, "task.login", "A copy of it.")
+	c.String(&s.url, "task.url", "A text with it.")
+}
+
+func (s *secretCopier) Plan(_ context.Context, env connect.Env, _ int) ([]map[string]string, error) {
+	for _, task := range env.Planned {
+		s.planned.Store(task["task.url"])
+	}
+	return []map[string]string{{"task.login": s.password, "task.url": "db://u:" + s.password + "@h"}}, nil
+}
+
+func (s *secretCopier) Open(ctx context.Context, env connect.Env) (connect.SourceTask, error) {
+	s.opened.Store(s.copied + " " + s.url)
+	return s.Source.Open(ctx, env)
+}
+
+func TestASecretThatAPlanCopiesIsStoredAsItsPlaceholder(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "secrets.properties")
+	check(t, os.WriteFile(file, []byte("password=swordfish"), 0o600))
+	var opened, planned atomic.Value
+	w := newBench(t).start(
+		map[string]string{"config.providers": "file", "config.providers.file.class": "org.apache.kafka.common.config.provider.FileConfigProvider"},
+		wrapCounter(func(s connect.Source) connect.Source {
+			return &secretCopier{Source: s, opened: &opened, planned: &planned}
+		}))
+	w.create("c", counting("t", "connector.class", "Wrapped", "password", "${file:"+file+":password}"))
+	waitFor(t, "swordfish db://u:swordfish@h", func() string { return fmt.Sprint(opened.Load()) })
+	if stored := fmt.Sprint(must(w.Tasks(t.Context(), "c"))); strings.Contains(stored, "swordfish") {
+		t.Errorf("the secret is stored in %s", stored)
+	}
+	check(t, w.RestartConnector(t.Context(), "c"))
+	waitFor(t, "db://u:swordfish@h", func() string { return fmt.Sprint(planned.Load()) })
 }
 
 var waiting = &connect.Metric{Name: "test_waiting_records", Help: "Records that wait."}

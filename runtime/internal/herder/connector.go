@@ -90,8 +90,11 @@ func (h *Herder) connectorEnv(in *instance, loaded *spec.Connector, a activity) 
 }
 
 // resolved returns task configs with their placeholders filled in.
-func (h *Herder) resolved(tasks []map[string]string) []map[string]string {
-	return tasks
+func (h *Herder) resolved(tasks []map[string]string) (resolved []map[string]string) {
+	for _, config := range tasks {
+		resolved = append(resolved, h.opts.Catalog.Resolve(config))
+	}
+	return resolved
 }
 
 // plan returns whole task configs, as Java workers expect to find them.
@@ -111,6 +114,7 @@ func (h *Herder) plan(ctx context.Context, in *instance, loaded *spec.Connector,
 		tasks[i] = maps.Clone(in.connector.Config)
 		for key, value := range overlay {
 			// The plugin saw a placeholder's secret; only the placeholder is stored.
+			value = loaded.RestorePlaceholders(value)
 			if !strings.Contains(tasks[i][key], "${") || loaded.Redact(value) == value {
 				tasks[i][key] = value
 			}

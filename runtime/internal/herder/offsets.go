@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
@@ -16,28 +17,50 @@ import (
 // Offsets is an open view of one connector's offsets.
 type Offsets struct {
 	*store.ConnectorOffsets
-	release func()
+	release func() // nil unless the connector has its own topic
 }
 
 // Close releases the connector's own topic, if it has one.
 func (o *Offsets) Close() {
 	o.ConnectorOffsets.Close()
-	o.release()
+	if o.release != nil {
+		o.release()
+	}
 }
 
 // ownOffsetsTopic names the connector's own offset topic, or returns "". A
 // transaction cannot span clusters, so under exactly-once a connector that
 // writes to another cluster keeps its offsets there.
-func (h *Herder) ownOffsetsTopic(loaded *spec.Connector) string {
-	workers := h.opts.OffsetsTopic.Spec.Name
-	elsewhere := !slices.Equal(loaded.Producer.Servers, h.opts.Servers)
-	switch {
-	case loaded.OffsetsTopic == "" && elsewhere && h.opts.ExactlyOnce:
-		return workers
-	case loaded.OffsetsTopic == workers && !elsewhere:
-		return ""
+func (h *Herder) ownOffsetsTopic(ctx context.Context, loaded *spec.Connector) (string, error) {
+	workers, own := h.opts.OffsetsTopic.Spec.Name, loaded.OffsetsTopic
+	if own == "" && h.opts.ExactlyOnce {
+		own = workers
 	}
-	return loaded.OffsetsTopic
+	if own != workers {
+		return own, nil
+	}
+	// The worker's topic must not be its own fallback: a late copy would overwrite
+	// a newer offset.
+	if same, err := h.writesToWorkersCluster(ctx, loaded); same || err != nil {
+		return "", err
+	}
+	return own, nil
+}
+
+func (h *Herder) writesToWorkersCluster(ctx context.Context, loaded *spec.Connector) (bool, error) {
+	if slices.Equal(loaded.Producer.Servers, h.opts.Servers) {
+		return true, nil // and offsets can be listed with Kafka down
+	}
+	client, release, err := h.opts.Clients.Get(&loaded.Producer.Settings, h.log)
+	if err != nil {
+		return false, err
+	}
+	defer release()
+	same, err := kafka.SameCluster(ctx, h.opts.Client, client)
+	if err != nil {
+		return false, fmt.Errorf("comparing the producer's cluster with the worker's: %w", err)
+	}
+	return same, nil
 }
 
 func (h *Herder) internalTopics(loaded *spec.Connector) []string {
@@ -47,12 +70,20 @@ func (h *Herder) internalTopics(loaded *spec.Connector) []string {
 	return append(slices.Clone(h.opts.InternalTopics), loaded.OffsetsTopic)
 }
 
+func (h *Herder) workersOffsets(connector string) *Offsets {
+	return &Offsets{ConnectorOffsets: h.opts.Offsets.For(connector, nil)}
+}
+
 func (h *Herder) openOffsets(ctx context.Context, loaded *spec.Connector) (*Offsets, error) {
-	topic := h.opts.OffsetsTopic
-	topic.Spec.Name, topic.Setting = h.ownOffsetsTopic(loaded), "offsets.storage.topic"
-	if topic.Spec.Name == "" {
-		return &Offsets{h.opts.Offsets.For(loaded.Name, nil), func() {}}, nil
+	name, err := h.ownOffsetsTopic(ctx, loaded)
+	if err != nil {
+		return nil, err
 	}
+	if name == "" {
+		return h.workersOffsets(loaded.Name), nil
+	}
+	topic := h.opts.OffsetsTopic
+	topic.Spec.Name, topic.Setting = name, "offsets.storage.topic"
 	client, release, err := h.opts.Clients.Get(&loaded.Producer.Settings, h.log)
 	if err != nil {
 		return nil, err
@@ -90,11 +121,9 @@ func (h *Herder) offsetsOnDemand(loaded *spec.Connector) connect.OffsetReader {
 // the worker's topic are answered from memory.
 func (h *Herder) ListOffsets(ctx context.Context, name string, config map[string]string) ([]connect.OffsetChange, error) {
 	// A connector that cannot be loaded still has offsets to show.
-	offsets, inMemory := &Offsets{h.opts.Offsets.For(name, nil), func() {}}, true
-	wait := h.opts.Group.SyncTimeout
-	if loaded, _ := h.opts.Catalog.Load(config); loaded != nil && h.ownOffsetsTopic(loaded) != "" {
-		wait, inMemory = writeTimeout, false
-		ctx, cancel := context.WithTimeout(ctx, wait)
+	offsets := h.workersOffsets(name)
+	if loaded, _ := h.opts.Catalog.Load(config); loaded != nil {
+		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 		defer cancel()
 		var err error
 		if offsets, err = h.openOffsets(ctx, loaded); err != nil {
@@ -102,6 +131,10 @@ func (h *Herder) ListOffsets(ctx context.Context, name string, config map[string
 		}
 	}
 	defer offsets.Close()
+	inMemory, wait := offsets.release == nil, writeTimeout
+	if inMemory {
+		wait = h.opts.Group.SyncTimeout
+	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
 	if err := offsets.CatchUp(ctx); err != nil && !inMemory {

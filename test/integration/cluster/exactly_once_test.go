@@ -61,6 +61,22 @@ func TestExactlyOnceUnderKillsAndFreezes(t *testing.T) {
 	}
 }
 
+func TestAnotherAddressOfTheWorkersClusterGetsNoSecondCopyOfOffsets(t *testing.T) {
+	t.Parallel()
+	w := rig.NewPenstock(t, builtIn(rig.Name("group"), map[string]string{
+		"exactly.once.source.support": "enabled", "producer.bootstrap.servers": kafka.DirectBootstrap(),
+	}))
+	startCopy(t, w)
+	terminate(t, w, 0) // which waits for any copy
+	offsets, err := kafka.WaitRecords(w.Group+"-offsets", 1, rig.ReadCommitted)
+	rig.Check(t, err)
+	for _, r := range offsets {
+		if !r.Attrs.IsTransactional() {
+			t.Errorf("%s was written outside a transaction, where it can overwrite a newer offset", r.Key)
+		}
+	}
+}
+
 // waitRunningOn waits until all tasks of the connectors run on workers, and each
 // of those has some.
 func waitRunningOn(t *testing.T, workers []*rig.Worker, names ...string) {
