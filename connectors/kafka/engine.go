@@ -11,8 +11,10 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
+	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
@@ -41,26 +43,31 @@ type engine struct {
 	assigned []kafka.TopicPartition
 	names    []string
 	refresh  time.Duration // 0 is never
+	// patterns, given under patternsKey, are each expected to match a topic.
+	patterns    java.Patterns
+	patternsKey string
 
-	start       start
-	resetLatest bool // every partition with no offset starts at its end
-	group       string
-	failOnLoss  bool
-	lossAdvice  string
+	start start
+	// reset, if set, gives the ListOffsets time at which every partition with no offset starts.
+	reset      func(now time.Time) int64
+	group      string
+	failOnLoss bool
+	lossAdvice string
 
 	rename      func(topic string) string
 	unrename    func(name string) string // the topic that rename might give this name; "" for any
 	transformed bool
 	sideTopics  []string // written for the connector by the worker
-	grow        bool
-	replication int
+	topicPolicy destination.Policy
+	// namedByTransforms leaves each destination to the task that first writes to it.
+	namedByTransforms bool
+	maintainEvery     time.Duration
 	// admin, if set, manages destination topics instead of the worker's client.
 	admin *kafka.Settings
-	// topicConfig, if set, gives a new destination topic its settings.
-	topicConfig func(ctx context.Context, source *kafka.Client, topic string) (map[string]string, error)
 
 	planned    []kafka.TopicPartition
-	firstStart *firstStart // nil until the first plan
+	firstStart *firstStart                       // nil until the first plan
+	lastRanges map[kafka.TopicPartition]logRange // of the latest MeasureBacklog
 }
 
 func (e *engine) declareCommon(c *connect.Config) {
@@ -79,6 +86,12 @@ func (e *engine) declareCommon(c *connect.Config) {
 func (e *engine) declareReaderClient(c *connect.Config) {
 	e.client.Declare(c)
 	c.Int(&e.pollRecords, "max.poll.records", "The most records handed to the worker at once.").Default("500").AtLeast(1)
+}
+
+// Shapes says that keys and values are bytes or null.
+func (e *engine) Shapes() []connect.Shape {
+	bytes := connect.DataShape{Schema: connect.OptionalBytes}
+	return []connect.Shape{{Key: bytes, Value: bytes}}
 }
 
 // CheckExactlyOnce refuses to copy records that may yet be aborted.
@@ -295,7 +308,8 @@ func (e *engine) AwaitChange(ctx context.Context, env connect.Env) error {
 // readerConfig completes the reader's settings for one task.
 func (e *engine) readerConfig(env connect.Env, partitions []kafka.TopicPartition, starts map[kafka.TopicPartition]int64) microbatch.Config {
 	config := e.reader
-	config.Log, config.OnTrouble = env.Log, env.Trouble
+	config.Log, config.OnTrouble, config.OnNotice = env.Log, env.Trouble, env.Notice
+	config.EndLateBatches = true
 	config.SkipLostData = !e.failOnLoss
 	if e.refresh > 0 {
 		config.RefreshInterval = min(e.refresh, 10*time.Second)

@@ -79,6 +79,7 @@ type world struct {
 	mu      sync.Mutex
 	stored  map[string]connect.Fields
 	trouble error
+	notices settings // by subject
 	log     strings.Builder
 	fetches []fetchSeen
 }
@@ -105,7 +106,7 @@ func newWorld(t *testing.T, brokers int, partitions int32, extra settings) *worl
 
 func startWorld(t testing.TB, brokers int, partitions int32, extra settings) *world {
 	w := &world{
-		t: t, plugin: Source(), stored: map[string]connect.Fields{},
+		t: t, plugin: Source(), stored: map[string]connect.Fields{}, notices: settings{},
 		source: newCluster(t, "source", brokers), destination: newCluster(t, "destination", 2),
 	}
 	w.settings = settings{"source.cluster.bootstrap.servers": w.source.Addr(), "topics": "in", "batch.interval.ms": "10", "topics.refresh.interval.ms": "50"}
@@ -220,6 +221,11 @@ func (w *world) env() connect.Env {
 			defer w.mu.Unlock()
 			w.trouble = cause
 		},
+		OnNotice: func(subject, text string) {
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			w.notices[subject] = text
+		},
 	}
 }
 
@@ -243,6 +249,45 @@ func (w *world) awaitChange(connector connect.Source, limit time.Duration) error
 	ctx, cancel := context.WithTimeout(w.t.Context(), limit)
 	defer cancel()
 	return connector.(connect.Replanner).AwaitChange(ctx, w.env())
+}
+
+// noticed returns the notices in force.
+func (w *world) noticed() string {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return strings.TrimSpace(strings.Join(slices.Sorted(maps.Values(w.notices)), "\n"))
+}
+
+func (w *world) awaitNotice(parts ...string) {
+	w.t.Helper()
+	defer func() {
+		if w.t.Failed() {
+			w.t.Logf("notices: %s; trouble: %v", w.noticed(), w.troubled())
+		}
+	}()
+	eventually(w.t, fmt.Sprintf("the notices hold %q", parts), func() bool {
+		text := w.noticed()
+		return !slices.ContainsFunc(parts, func(part string) bool { return !strings.Contains(text, part) })
+	})
+}
+
+func (w *world) awaitNoNotice() {
+	w.t.Helper()
+	eventually(w.t, "there is no notice", func() bool { return w.noticed() == "" })
+}
+
+// startRunner plans the connector, and does its own work until the test ends.
+func (w *world) startRunner() {
+	w.t.Helper()
+	env, runner := w.env(), w.connector(nil).(connect.Runner)
+	env.Planned = w.plan(w.connector(nil), 1)
+	var running sync.WaitGroup
+	running.Go(func() {
+		if err := runner.Run(w.t.Context(), env); !errors.Is(err, context.Canceled) {
+			w.t.Errorf("Run: %v", err)
+		}
+	})
+	w.t.Cleanup(running.Wait)
 }
 
 // running is an open task.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/internal/kafka"
 )
@@ -15,6 +16,7 @@ type link struct {
 	env                 connect.Env
 	source, destination *kafka.Client
 	releases            []func()
+	destinations        *destination.Manager // set by local
 
 	compared, same bool
 	routine        bool // its looks at topics can wait to share a request
@@ -22,9 +24,9 @@ type link struct {
 
 func (e *engine) link(env connect.Env) (*link, error) {
 	l := &link{engine: e, env: env}
-	destination, err := kafka.ParseSettings(env.Destination)
+	target, err := kafka.ParseSettings(env.Destination)
 	if err == nil {
-		l.destination, err = l.connect(destination)
+		l.destination, err = l.connect(target)
 	}
 	if err == nil {
 		l.source, err = l.connect(&e.client.Settings)
@@ -67,18 +69,16 @@ func (l *link) candidates(ctx context.Context) ([]kafka.Topic, error) {
 // address it is reached by, and otherwise nil.
 func (l *link) local(ctx context.Context) (*connect.Env, error) {
 	if !l.compared {
-		destination, err := l.destination.Cluster(ctx)
+		same, err := kafka.SameCluster(ctx, l.source, l.destination)
 		if err != nil {
-			return nil, fmt.Errorf("asking the worker's cluster for its id: %w", err)
+			return nil, fmt.Errorf("comparing the source with the worker's cluster: %w", err)
 		}
-		source, err := l.source.Cluster(ctx)
+		ownLogin, err := l.adoptAdmin(ctx)
 		if err != nil {
-			return nil, fmt.Errorf("asking the source cluster for its id: %w", err)
+			return nil, fmt.Errorf("comparing target.cluster.* with the worker's cluster: %w", err)
 		}
-		if err := l.adoptAdmin(ctx, destination.ID); err != nil {
-			return nil, fmt.Errorf("asking the target cluster for its id: %w", err)
-		}
-		l.compared, l.same = true, source.ID == destination.ID
+		l.compared, l.same = true, same
+		l.destinations = destination.NewManager(&l.topicPolicy, destination.Clusters{Source: l.source, Target: l.destination, OwnLogin: ownLogin}, l.env)
 	}
 	if l.same {
 		return &l.env, nil
@@ -88,21 +88,21 @@ func (l *link) local(ctx context.Context) (*connect.Env, error) {
 
 // adoptAdmin switches to the connector's own admin client, if that leads to
 // the cluster where records go.
-func (l *link) adoptAdmin(ctx context.Context, destinationID string) error {
+func (l *link) adoptAdmin(ctx context.Context) (adopted bool, err error) {
 	if l.admin == nil {
-		return nil
+		return false, nil
 	}
 	admin, release, err := origin.Connect(l.admin)
 	if err != nil {
-		return err
+		return false, err
 	}
-	target, err := admin.Cluster(ctx)
-	if err == nil && target.ID == destinationID {
+	same, err := kafka.SameCluster(ctx, admin, l.destination)
+	if same {
 		l.destination, l.releases = admin, append(l.releases, release)
-		return nil
+		return true, nil
 	}
 	if release(); err == nil {
 		l.env.Log.Warn("target.cluster.* has no effect: it names another cluster than the one that the worker's producer writes to")
 	}
-	return err
+	return false, err
 }

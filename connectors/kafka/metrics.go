@@ -124,12 +124,17 @@ func (t *task) Measure(report func(*connect.Metric, float64, ...string)) {
 	defer t.mu.Unlock()
 	for _, p := range stats.Partitions {
 		s := t.streams[p.TopicPartition]
-		lag := float64(p.Lag + s.unsettled)
-		report(lagMetric, lag, p.Topic, s.label)
+		t.reportLag(report, p.Topic, s.label, p.Lag+s.unsettled)
 		report(skippedMetric, float64(p.Skipped), p.Topic, s.label)
 		if t.targetAlias != "" {
-			report(recordsLagMetric, lag, p.Topic, s.label)
 			s.traffic.report(report, t.targetAlias, s.destination, s.label)
 		}
+	}
+}
+
+func (e *engine) reportLag(report func(*connect.Metric, float64, ...string), topic, partition string, lag int64) {
+	report(lagMetric, float64(lag), topic, partition)
+	if e.targetAlias != "" {
+		report(recordsLagMetric, float64(lag), topic, partition)
 	}
 }

@@ -3,13 +3,12 @@ package kafka
 import (
 	"cmp"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
 )
@@ -36,9 +35,11 @@ type mirror struct {
 	policy           policy
 	enabled          bool
 	include, exclude java.Patterns
-	excludeConfig    java.Patterns
-	withDefaults     bool
 	syncInterval     time.Duration
+}
+
+func (m *mirror) Defaults() connect.Defaults {
+	return connect.Defaults{CreatesTopics: true, LargeRecords: true}
 }
 
 func (m *mirror) Declare(c *connect.Config) {
@@ -51,13 +52,22 @@ func (m *mirror) Declare(c *connect.Config) {
 		},
 		offsetField: "offset", behind: 1,
 	}
-	m.start.all, m.grow = kafka.Earliest, true
-	m.match, m.rename, m.unrename, m.topicConfig = m.mirrors, m.policy.remoteName, m.policy.upstreamName, m.copiedConfig
+	m.start.all, m.topicPolicy.Grow = kafka.Earliest, true
+	m.match, m.rename, m.unrename = m.mirrors, m.policy.remoteName, m.policy.upstreamName
 	m.declareCommon(c)
 	m.declareNaming(c)
 	m.declareTopics(c)
 	m.declareClients(c)
 	declareLacks(c)
+	if _, set := m.task[startsKey]; set {
+		delete(m.task, startsKey)
+		c.WarnOn(taskPrefix+startsKey, "%s%s has no effect, as in Java: change the connector's offsets instead", taskPrefix, startsKey)
+	}
+	for old, key := range map[string]string{"topics.blacklist": "topics.exclude", "config.properties.blacklist": "config.properties.exclude"} {
+		if _, set := c.Lookup(old); set {
+			c.WarnOn(old, "%s applies here, but Java ignores it since 4.0: write %s", old, key)
+		}
+	}
 	c.Check(func() error { warnOfConverters(c); return nil })
 }
 
@@ -80,16 +90,24 @@ func (m *mirror) declareTopics(c *connect.Config) {
 	declarePatterns(c, &m.exclude, "topics.exclude", "Java patterns of topics to leave out.").
 		Default(`mm2.*\.internal, .*\.replica, __.*`).Alias("topics.blacklist")
 	c.Bool(&m.policy.heartbeats, "heartbeats.replication.enabled", "Mirrors heartbeat topics whatever the patterns say.").Default("true")
-	declareReplication(c, &m.replication, "replication.factor").Default("2")
+	declareReplication(c, &m.topicPolicy.Replication, "replication.factor").Default("2")
 	declarePeriod(c, &m.refresh, "refresh.topics", "look for new topics and partitions")
 	declarePeriod(c, &m.syncInterval, "sync.topic.configs", "copy changed topic settings")
-	declarePatterns(c, &m.excludeConfig, "config.properties.exclude", "Java patterns of topic settings that are not copied.").
-		Default(`follower\.replication\.throttled\.replicas, leader\.replication\.throttled\.replicas, ` +
-			`log\.message\.timestamp\.before\.max\.ms, log\.message\.timestamp\.after\.max\.ms, ` +
-			`message\.timestamp\.difference\.max\.ms, message\.timestamp\.type, unclean\.leader\.election\.enable, min\.insync\.replicas`).
-		Alias("config.properties.blacklist")
-	c.String(new(string), "use.defaults.from", "With source, settings that a topic inherits from its brokers are copied too.").
-		Default("target").OneOf("source", "target").Validate(func(text string) error { m.withDefaults = text == "source"; return nil })
+	declarePatterns(c, &m.topicPolicy.Exclude, "config.properties.exclude", "Java patterns of topic settings that are not copied.").
+		Default(destination.DefaultExclude).Alias("config.properties.blacklist")
+	c.String(nil, "use.defaults.from", "Whose defaults apply where a source topic inherits a setting from its brokers. "+
+		"Unset, the source's do for cleanup, retention and record size, and the target's for the rest.").
+		OneOf("source", "target").Parse(func(text string) error {
+		m.topicPolicy.Inherit = map[string]destination.Inheritance{"source": destination.InheritAll, "target": destination.InheritNone}[text]
+		return nil
+	})
+	c.Check(func() error {
+		m.topicPolicy.Sync, m.maintainEvery = m.syncInterval > 0, cmp.Or(m.syncInterval, m.refresh, 10*time.Minute)
+		if m.enabled {
+			m.patterns, m.patternsKey = m.include, "topics"
+		}
+		return nil
+	})
 	for key, class := range map[string]string{"topic.filter.class": "DefaultTopicFilter", "config.property.filter.class": "DefaultConfigPropertyFilter"} {
 		if given, ok := c.Lookup(key); ok && given != mirrorPackage+class {
 			c.Refuse(key, "only "+mirrorPackage+class+" is built in")
@@ -112,62 +130,6 @@ func declarePeriod(c *connect.Config, period *time.Duration, name, job string) {
 		}
 		return nil
 	})
-}
-
-// declareClients lays MirrorMaker's sets of client settings over each other.
-func (m *mirror) declareClients(c *connect.Config) {
-	c.List(new([]string), sourcePrefix+"bootstrap.servers", "Brokers of the cluster to read, as host:port. Other client settings go under "+
-		"source.cluster., consumer. or source.consumer., of which the last wins.").Required()
-	reader := layered(c, sourcePrefix, "consumer.", "source.consumer.")
-	delete(reader, "poll.timeout.ms")
-	delete(reader, "prefetch.maxBytes")
-	if _, set := reader["isolation.level"]; !set {
-		reader["isolation.level"] = "read_uncommitted"
-	}
-	m.reader.Client, m.lossAdvice = reader, "To go on, remove auto.offset.reset=none, or stop the connector and change its offsets"
-	c.Check(func() error {
-		var reset string
-		err := parseLayered(c, "source consumer", reader, func(c *connect.Config) {
-			m.declareReaderClient(c)
-			c.String(&reset, "auto.offset.reset", "").Default("earliest").OneOf("earliest", "latest", "none").AnyCase()
-		})
-		m.resetLatest, m.failOnLoss = reset == "latest", reset == "none"
-		return err
-	}, sourcePrefix+"bootstrap.servers")
-
-	admin := layered(c, targetPrefix, "admin.", "target.admin.")
-	c.List(new([]string), targetPrefix+"bootstrap.servers", "Brokers to create topics through, with other settings under target.cluster., "+
-		"admin. or target.admin.; the default is the worker's client. Records always leave through the worker's producer.")
-	c.Check(func() error {
-		if admin["bootstrap.servers"] == "" {
-			return nil
-		}
-		m.admin = new(kafka.Settings)
-		return parseLayered(c, "target admin", admin, m.admin.Declare)
-	}, targetPrefix+"bootstrap.servers")
-}
-
-func layered(c *connect.Config, prefixes ...string) map[string]string {
-	settings := map[string]string{}
-	for _, prefix := range prefixes {
-		maps.Copy(settings, c.Prefixed(prefix))
-	}
-	maps.DeleteFunc(settings, func(key, _ string) bool { return key == "alias" || strings.HasPrefix(key, "override.") })
-	return settings
-}
-
-func parseLayered(c *connect.Config, client string, settings map[string]string, declare func(*connect.Config)) error {
-	report := connect.Parse(declare, settings, nil)
-	for _, warning := range report.Warnings {
-		c.Warn("%s: %s", client, warning)
-	}
-	for _, key := range report.Unknown {
-		c.Warn("%s: %q has no effect", client, key)
-	}
-	if err := report.Err(); err != nil {
-		return fmt.Errorf("in the %s's settings: %w", client, err)
-	}
-	return nil
 }
 
 // declareLacks says what MirrorMaker does and this connector does not.

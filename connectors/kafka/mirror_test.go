@@ -135,6 +135,7 @@ func TestMirrorCreatesTopicsAndSyncsTheirSettings(t *testing.T) {
 		}
 	})
 	t.Cleanup(watching.Wait)
+	w.startRunner()
 
 	eventually(t, "the empty topic is mirrored", func() bool { return w.destination.TopicInfo("a.kept") != nil })
 	info := w.destination.TopicInfo("a.kept")
@@ -159,4 +160,43 @@ func TestMirrorOnOneCluster(t *testing.T) {
 
 	_, err := w.connector(settings{"replication.policy.class": identityPolicy}).Plan(t.Context(), w.env(), 1)
 	wantError(t, err, "feed itself")
+}
+
+func TestKeysThatJavaIgnoresSkipNothing(t *testing.T) {
+	w := newMirrorWorld(t, nil)
+	w.put("in", 0, 0, 5)
+	for key, value := range (settings{"source.cluster.auto.offset.reset": "latest", "task.starting.offsets": `{"in":{"0":3}}`}) {
+		_, report := parseMirror(settings{key: value}, nil)
+		wantError(t, errors.New(strings.Join(report.Warnings, "\n")), key+" has no effect")
+		clear(w.stored)
+		wantEqual(t, key, keys(w.open(settings{assignedKey: "in-0", key: value}).copy(1), "a.in", 0), "0-4")
+	}
+}
+
+func TestKeysThatJavaIgnoresAndThatSkipNothingKeepTheirEffect(t *testing.T) {
+	m, report := parseMirror(settings{
+		"source.cluster.auto.offset.reset": "none", "source.cluster.isolation.level": "read_committed", "source.cluster.security.protocol": "PLAINTEXT",
+		"topics.blacklist": "x", "sync.topic.acls.enabled": "false", "emit.offset-syncs.enabled": "false",
+	}, nil)
+	must(t, errors.Join(report.Err(), m.CheckExactlyOnce()))
+	wantEqual(t, "fails on loss", m.failOnLoss, true)
+	var warned []string
+	for _, warning := range report.KeyedWarnings {
+		warned = append(warned, warning.Key)
+	}
+	wantEqual(t, "warnings", warned, []string{"topics.blacklist", "source.cluster.auto.offset.reset", "source.cluster.isolation.level"})
+}
+
+func TestOffsetResetByDuration(t *testing.T) {
+	for text, want := range map[string]int64{"PT1H": 3_600_000, "p2dt3m": 172_980_000, "PT0.5S": 500, "P0D": 0} {
+		got, err := parseISODuration(text)
+		must(t, err)
+		wantEqual(t, text, got, want)
+	}
+	for _, text := range []string{"by_duration", "by_duration:", "by_duration:P", "by_duration:P1DT", "by_duration:-PT1H", "by_duration:P1Y", "by_duration:1h", "newest"} {
+		_, report := parseMirror(settings{"consumer.auto.offset.reset": text}, nil)
+		if len(report.Problems) != 1 || report.Problems[0].Key != "consumer.auto.offset.reset" {
+			t.Errorf("%s: the problems are %v", text, report.Problems)
+		}
+	}
 }

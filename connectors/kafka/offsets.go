@@ -7,12 +7,16 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
+	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
 )
+
+const fingerprintField = "fingerprint"
 
 // dialect is how a connector class writes its records and offsets.
 type dialect struct {
@@ -24,11 +28,16 @@ type dialect struct {
 	idField     string // holds the topic's id; "" for none
 }
 
-// render stores a position whose Index is the next offset and whose Label is the topic's id.
+// render stores a position whose Index is the next offset and whose Label is the
+// topic's id or, on brokers that have none, a fingerprint. Only the latter has a colon.
 func (d *dialect) render(at connect.Position) connect.Fields {
 	fields := connect.Fields{{Name: d.offsetField, Value: at.Index - d.behind}}
 	if d.idField != "" && at.Label != "" {
-		fields = append(fields, connect.Field{Name: d.idField, Value: at.Label})
+		name := d.idField
+		if strings.Contains(at.Label, ":") {
+			name = fingerprintField
+		}
+		fields = append(fields, connect.Field{Name: name, Value: at.Label})
 	}
 	return fields
 }
@@ -43,9 +52,14 @@ func (d *dialect) parse(fields connect.Fields) (microbatch.Offset, error) {
 	if stored >= 0 {
 		offset.Next += d.behind
 	}
-	if id := fields.Get(d.idField); id != nil && d.idField != "" {
-		if offset.TopicID, ok = id.(string); !ok {
-			return offset, fmt.Errorf("%q must be text, or be left out", d.idField)
+	if d.idField == "" {
+		return offset, nil
+	}
+	for name, dst := range map[string]*string{d.idField: &offset.TopicID, fingerprintField: &offset.Fingerprint} {
+		if value := fields.Get(name); value != nil {
+			if *dst, ok = value.(string); !ok {
+				return offset, fmt.Errorf("%q must be text, or be left out", name)
+			}
 		}
 	}
 	return offset, nil
@@ -110,8 +124,9 @@ func (e *engine) readOffsets(ctx context.Context, env connect.Env, partitions []
 }
 
 // AlterOffsets vets changes, and puts their keys in the order that is stored.
-func (e *engine) AlterOffsets(ctx context.Context, _ connect.Env, changes []connect.OffsetChange) error {
+func (e *engine) AlterOffsets(ctx context.Context, env connect.Env, changes []connect.OffsetChange) error {
 	forget := map[kafka.TopicPartition]int64{}
+	set := map[kafka.TopicPartition]microbatch.Offset{}
 	for i := range changes {
 		change := &changes[i]
 		if change.Partition.Get("mark") == startMark().Key.Get("mark") {
@@ -127,10 +142,13 @@ func (e *engine) AlterOffsets(ctx context.Context, _ connect.Env, changes []conn
 		if err != nil {
 			return err
 		}
-		if err := e.checkOffset(change.Offset); err != nil {
+		if set[tp], err = e.parseNewOffset(change.Offset); err != nil {
 			return fmt.Errorf("the offset of %v: %w", tp, err)
 		}
 		change.Partition = e.key(tp)
+	}
+	if len(set) > 0 && env.OnNotice != nil {
+		env.Notice("offsets", e.describeDoubts(ctx, set))
 	}
 	if e.group == "" || len(forget) == 0 {
 		return nil
@@ -174,12 +192,61 @@ func (e *engine) parseKey(key connect.Fields) (kafka.TopicPartition, error) {
 	return tp, nil
 }
 
-func (e *engine) checkOffset(fields connect.Fields) error {
+func (e *engine) parseNewOffset(fields connect.Fields) (microbatch.Offset, error) {
 	offset, err := e.parse(fields)
 	if err == nil && offset.Next < 0 {
-		return fmt.Errorf("%q must be 0 or more; null deletes an offset", e.offsetField)
+		return offset, fmt.Errorf("%q must be 0 or more; null deletes an offset", e.offsetField)
 	}
-	return err
+	return offset, err
+}
+
+// describeDoubts says which new offsets are likely to be mistakes, or returns "".
+func (e *engine) describeDoubts(ctx context.Context, offsets map[kafka.TopicPartition]microbatch.Offset) string {
+	var doubts []string
+	var read []kafka.TopicPartition
+	for _, tp := range sortPartitions(slices.Collect(maps.Keys(offsets))) {
+		if selected, _ := e.selects(tp.Topic, nil); !selected || e.assigned != nil && !slices.Contains(e.assigned, tp) {
+			doubts = append(doubts, fmt.Sprintf("the connector does not subscribe to %.300v, so that offset has no effect", tp))
+		} else {
+			read = append(read, tp)
+		}
+	}
+	ranges, err := e.lookUpRanges(ctx, read)
+	for _, tp := range read {
+		switch log, exists := ranges[tp]; {
+		case !exists && err != nil:
+		case !exists:
+			doubts = append(doubts, fmt.Sprintf("the source has no partition %.300v", tp))
+		case log.replaces(offsets[tp]):
+			doubts = append(doubts, fmt.Sprintf("the %s of %v is not its topic's, %s: leave it out", e.idField, tp, log.topicID))
+		case offsets[tp].Next > log.end:
+			doubts = append(doubts, fmt.Sprintf("%v would resume at offset %d, which is past the end of its log, %d", tp, offsets[tp].Next, log.end))
+		case offsets[tp].Next < log.start:
+			doubts = append(doubts, fmt.Sprintf("%v would resume at offset %d, which is before the start of its log, %d", tp, offsets[tp].Next, log.start))
+		}
+	}
+	if more := len(doubts) - namesPerNotice; more > 0 {
+		doubts = append(doubts[:namesPerNotice], fmt.Sprintf("%d more offsets are in doubt", more))
+	}
+	if err != nil {
+		doubts = append(doubts, fmt.Sprintf("not all offsets could be checked against the source: %v", err))
+	}
+	return strings.Join(doubts, "; ")
+}
+
+func (e *engine) lookUpRanges(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]logRange, error) {
+	if len(partitions) == 0 {
+		return nil, nil
+	}
+	// Offsets can be changed while the source is down.
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	source, release, err := origin.Connect(&e.client.Settings)
+	if err != nil {
+		return nil, err
+	}
+	defer release()
+	return logRanges(ctx, source, partitions)
 }
 
 // Committed copies stored positions to offsets.group.id.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -32,7 +33,9 @@ func Source() connect.Plugin {
 
 type source struct{ engine }
 
-func (s *source) Defaults() connect.Defaults { return connect.Defaults{OwnConverters: true} }
+func (s *source) Defaults() connect.Defaults {
+	return connect.Defaults{OwnConverters: true, CreatesTopics: true, LargeRecords: true}
+}
 
 func (s *source) Declare(c *connect.Config) {
 	s.dialect = ownDialect()
@@ -63,7 +66,7 @@ func (s *source) declareSelection(c *connect.Config) {
 		"but for internal topics and the connector's own output.").Validate(func(text string) error {
 		pattern, err := java.CompilePattern(text)
 		if err == nil && text != "" {
-			s.match = pattern.Matches
+			s.match, s.patterns, s.patternsKey = pattern.Matches, java.Patterns{pattern}, "topics.regex"
 		}
 		return err
 	})
@@ -89,8 +92,13 @@ func (s *source) declareSelection(c *connect.Config) {
 		s.rename, s.unrename = nameFormat(text).apply, nameFormat(text).undo
 		return checkTopicNames(s.rename("topic"))
 	})
-	c.Bool(&s.grow, "topic.grow.enabled", "Adds partitions to a destination topic that has fewer than its source.").Default("true")
-	declareReplication(c, &s.replication, "topic.replication.factor").Default("-1")
+	c.Bool(&s.topicPolicy.Grow, "topic.grow.enabled", "Adds partitions to a destination topic that has fewer than its source.").Default("true")
+	declareReplication(c, &s.topicPolicy.Replication, "topic.replication.factor").Default("-1")
+	c.Check(func() (err error) {
+		s.maintainEvery, s.namedByTransforms = 6*min(s.refresh, time.Hour), s.transformed
+		s.topicPolicy.Exclude, err = java.CompilePatterns(connect.SplitList(destination.DefaultExclude))
+		return err
+	})
 }
 
 func (s *source) declareBatches(c *connect.Config) {

@@ -356,3 +356,12 @@ func FuzzSyntax(f *testing.F) {
 		}
 	})
 }
+
+func TestAFingerprintIsStoredWhereThereIsNoTopicID(t *testing.T) {
+	s, _ := parseSource(nil)
+	stored := s.render(connect.Position{Index: 42, Label: "v1:41:9f3a"})
+	wantEqual(t, "stored", stored, append(nextAt(42), connect.Field{Name: "fingerprint", Value: "v1:41:9f3a"}))
+	offset, err := s.parse(stored)
+	must(t, err)
+	wantEqual(t, "read back", []string{offset.TopicID, offset.Fingerprint}, []string{"", "v1:41:9f3a"})
+}

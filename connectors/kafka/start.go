@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
-	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
 )
 
@@ -71,24 +71,24 @@ func (e *engine) resolveFirstStart(ctx context.Context, l *link, planned, presen
 	return first, nil
 }
 
-// taskStarts returns where a task begins those partitions that have no stored
-// offset and do not begin at their earliest.
-func (e *engine) taskStarts(ctx context.Context, l *link, partitions []kafka.TopicPartition, stored storedOffsets) (map[kafka.TopicPartition]int64, error) {
-	if e.resetLatest {
-		at := map[kafka.TopicPartition]int64{}
+// taskStarts returns where partitions with no stored offset begin, unless at their earliest.
+func (e *engine) taskStarts(ctx context.Context, source *kafka.Client, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
+	starts := map[kafka.TopicPartition]int64{}
+	if e.reset != nil {
+		when := e.reset(time.Now())
 		for _, tp := range partitions {
-			if _, ok := stored[microbatch.TopicPartition(tp)]; !ok {
-				at[tp] = kafka.Latest
-			}
+			starts[tp] = when
 		}
-		return l.source.ListOffsets(ctx, at, e.client.ReadCommitted())
+		return origin.Resolve(ctx, source, starts, e.client.ReadCommitted())
 	}
-	starts, err := parseOffsets(cmp.Or(e.task[startsKey], "{}"))
+	planned, err := parseOffsets(cmp.Or(e.task[startsKey], "{}"))
 	if err != nil {
 		return nil, fmt.Errorf("%s%s: %w", taskPrefix, startsKey, err)
 	}
-	for tp, offset := range e.start.each {
-		if offset >= 0 {
+	for _, tp := range partitions {
+		if offset, given := e.start.each[tp]; given && offset >= 0 {
+			starts[tp] = offset
+		} else if offset, ok := planned[tp]; ok {
 			starts[tp] = offset
 		}
 	}

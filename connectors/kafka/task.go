@@ -1,10 +1,12 @@
 package kafka
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -95,7 +97,11 @@ func (t *task) openReader(ctx context.Context, partitions []kafka.TopicPartition
 	if err != nil {
 		return err
 	}
-	starts, err := t.taskStarts(ctx, t.link, partitions, stored)
+	unstarted := slices.DeleteFunc(slices.Clone(partitions), func(tp kafka.TopicPartition) bool {
+		_, ok := stored[microbatch.TopicPartition(tp)]
+		return ok
+	})
+	starts, err := t.taskStarts(ctx, t.link.source, unstarted)
 	if err != nil {
 		return err
 	}
@@ -174,7 +180,7 @@ func (t *task) endBatch() {
 // emit writes a chunk's entries to dst, and returns how many there are.
 func (t *task) emit(dst []connect.Record, chunk *microbatch.Chunk) int {
 	s, records := t.streams[chunk.TopicPartition], chunk.Records
-	at := connect.Position{Partition: &s.partition, Index: chunk.Until, Label: chunk.TopicID}
+	at := connect.Position{Partition: &s.partition, Index: chunk.Until, Label: cmp.Or(chunk.TopicID, chunk.Fingerprint)}
 	if len(records) == 0 {
 		if at.Index < t.behind { // the dialect cannot say it
 			return 0

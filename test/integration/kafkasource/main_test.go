@@ -42,9 +42,14 @@ func TestMain(m *testing.M) {
 			"log.cleaner.backoff.ms":          "500",
 			"log.retention.check.interval.ms": "1000",
 			"log.initial.task.delay.ms":       "0",
+			"log.retention.hours":             "8760", // the destination has Kafka's week
 		}})
 	})
-	starting.Go(func() { destination, failures[1] = rig.StartKafka(rig.KafkaOptions{}) })
+	starting.Go(func() {
+		destination, failures[1] = rig.StartKafka(rig.KafkaOptions{Properties: settings{
+			"log.retention.check.interval.ms": "1000", "log.initial.task.delay.ms": "0",
+		}})
+	})
 	starting.Wait()
 	if err := errors.Join(failures[:]...); err != nil {
 		log.Fatal(err)

@@ -1,0 +1,119 @@
+package destination
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// create makes a route's topic with its sources' settings, less those that the target refuses.
+func (m *Manager) create(ctx context.Context, route Route) error {
+	sources, err := readSettings(ctx, m.clusters.Source, sourceNames(route))
+	if err != nil {
+		return err
+	}
+	source := sourceSettings(route, sources)
+	unreadable := source.Err
+	if connect.IsRetriable(unreadable) {
+		return unreadable
+	} else if unreadable != nil {
+		source = unknownSource
+	}
+	defaults, err := m.targetDefaults(ctx)
+	if err != nil {
+		return err
+	}
+	topic := connect.Topic{
+		Name: route.Name, Partitions: int32(route.partitions()), Replication: int16(m.policy.Replication),
+		Config: m.policy.initialConfig(source, defaults),
+	}
+	dropped := map[string]string{}
+	refusal := m.createTopic(ctx, topic)
+	for err = refusal; errors.Is(err, kafka.ErrSettingRefused) && len(topic.Config) > 0; err = m.createTopic(ctx, topic) {
+		name := likeliestRefused(topic.Config, err)
+		dropped[name] = topic.Config[name]
+		delete(topic.Config, name)
+	}
+	if err != nil {
+		return err
+	}
+	if unreadable != nil {
+		m.notices.add(leftOut, route.Name, "topic %q was created without its source's settings, which cannot be read: %v", route.Name, unreadable)
+	}
+	m.restore(ctx, route.Name, dropped, refusal)
+	return nil
+}
+
+// restore sets those of the dropped settings that the target accepts after all,
+// since a refusal need not say which one it is about.
+func (m *Manager) restore(ctx context.Context, topic string, dropped map[string]string, refusal error) {
+	chosen, _ := m.resolve(connect.Topic{Name: topic}) // it has just resolved without an error
+	maps.DeleteFunc(dropped, func(name, _ string) bool { _, ok := chosen.Config[name]; return ok })
+	if len(dropped) == 0 {
+		return
+	}
+	failed, cause := m.alter(ctx, topic, dropped, nil)
+	// No Kafka version has all the bounds. One that is in force is reported as keeping less.
+	if failed = slices.DeleteFunc(failed, isTimestampBound); len(failed) == 0 {
+		return
+	}
+	for i, name := range failed {
+		failed[i] += "=" + dropped[name]
+	}
+	if !errors.Is(cause, kafka.ErrSettingRefused) {
+		cause = refusal
+	}
+	m.notices.add(leftOut, topic, "topic %q was created without %s: %v", topic, strings.Join(failed, ", "), cause)
+}
+
+// likeliestRefused returns the least important setting of those that a refusal
+// names, or of all if it names none.
+func likeliestRefused(config map[string]string, refusal error) string {
+	words := strings.FieldsFunc(refusal.Error(), func(r rune) bool { return r != '.' && !unicode.IsLetter(r) })
+	names := slices.Sorted(maps.Keys(config))
+	named := slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+		return !slices.Contains(words, name) && !slices.Contains(words, name+".")
+	})
+	if len(named) > 0 {
+		names = named
+	}
+	rank := func(name string) int {
+		if i := slices.Index(retentionSettings, name); i >= 0 {
+			return i
+		}
+		return len(retentionSettings)
+	}
+	return slices.MaxFunc(names, func(a, b string) int { return cmp.Compare(rank(a), rank(b)) })
+}
+
+func (m *Manager) createTopic(ctx context.Context, topic connect.Topic) error {
+	if m.topics != nil && !m.clusters.OwnLogin {
+		return m.topics.Create(ctx, topic)
+	}
+	resolved, err := m.resolve(topic)
+	if err != nil {
+		return err
+	}
+	_, err = m.clusters.Target.CreateTopic(ctx, kafka.TopicSpec{
+		Name: resolved.Name, Partitions: resolved.Partitions, Replication: resolved.Replication, Config: resolved.Config,
+	})
+	if m.topics != nil && errors.Is(err, kafka.ErrDenied) {
+		return m.topics.Create(ctx, topic)
+	}
+	return err
+}
+
+// resolve lays topic.creation.* over a topic.
+func (m *Manager) resolve(topic connect.Topic) (connect.Topic, error) {
+	if m.topics == nil {
+		return topic, nil
+	}
+	return m.topics.Resolve(topic)
+}

@@ -1,0 +1,306 @@
+// Package destination creates and maintains the topics that a copy writes to,
+// so that each keeps what its source keeps.
+package destination
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// topicsPerRequest bounds the topics whose settings are read at once.
+const topicsPerRequest = 200
+
+// Route is a destination topic, and the source topics that are copied to it.
+type Route struct {
+	Name    string
+	Sources []kafka.Topic
+}
+
+func (r Route) partitions() (most int) {
+	for _, source := range r.Sources {
+		most = max(most, len(source.Partitions))
+	}
+	return most
+}
+
+// Clusters are the clients that a [Manager] works with.
+type Clusters struct {
+	Source, Target *kafka.Client
+	// OwnLogin says that Target has a login from the connector's settings. Topics
+	// are then created with it, and not by the worker.
+	OwnLogin bool
+}
+
+// Manager looks after one connector's or task's destinations, for one goroutine.
+// What it cannot do, but need not stop the copy for, it reports as notices.
+type Manager struct {
+	policy   *Policy
+	clusters Clusters
+	topics   connect.Topics // nil if the host has none
+	notices  notices
+
+	defaults     map[string]string // what the target's topics inherit; nil if unknown
+	haveDefaults bool
+}
+
+// NewManager returns a Manager that reports to env.
+func NewManager(policy *Policy, clusters Clusters, env connect.Env) *Manager {
+	return &Manager{policy: policy, clusters: clusters, topics: env.Topics, notices: newNotices(env)}
+}
+
+// Prepare creates or grows a topic before a task writes to its first needed partitions.
+func (m *Manager) Prepare(ctx context.Context, route Route, needed int) error {
+	defer m.notices.publish()
+	m.notices.forget(route.Name)
+	m.haveDefaults = false
+	return m.provide(ctx, route, needed)
+}
+
+// Compare reports a topic that keeps less than its sources, and changes nothing.
+func (m *Manager) Compare(ctx context.Context, route Route) error {
+	defer m.notices.publish()
+	return m.review(ctx, []Route{route}, false)
+}
+
+// Maintain creates and grows all the topics, syncs their settings if the policy
+// says so, and reports those that keep less than their sources. It returns
+// whether all is in order. Its error is retriable.
+func (m *Manager) Maintain(ctx context.Context, routes []Route) (inOrder bool, failure error) {
+	defer m.notices.publish()
+	m.haveDefaults = false
+	m.notices.forgetAll()
+	for routes := range slices.Chunk(routes, topicsPerRequest) {
+		provided, err := m.provideAll(ctx, routes)
+		failure = cmp.Or(failure, err, m.review(ctx, provided, m.policy.Sync))
+	}
+	return !m.notices.needAction(), failure
+}
+
+// provideAll returns the routes whose topics exist afterwards.
+func (m *Manager) provideAll(ctx context.Context, routes []Route) (provided []Route, failure error) {
+	// If one topic is denied, provide finds out which.
+	topics, err := m.clusters.Target.TopicsNamed(ctx, destinationNames(routes))
+	if connect.IsRetriable(err) {
+		return nil, fmt.Errorf("listing the destination topics: %w", err)
+	}
+	partitions := map[string]int{}
+	for _, topic := range topics {
+		partitions[topic.Name] = len(topic.Partitions)
+	}
+	for _, route := range routes {
+		var err error
+		if partitions[route.Name] < route.partitions() {
+			err = m.provide(ctx, route, 0)
+		}
+		switch {
+		case err == nil:
+			provided = append(provided, route)
+		case ctx.Err() != nil:
+			return nil, connect.Retriable(err)
+		case connect.IsRetriable(err):
+			failure = cmp.Or(failure, err)
+		default:
+			m.notices.add(unprovided, route.Name, "topic %q is not ready for records: %v", route.Name, err)
+		}
+	}
+	return provided, failure
+}
+
+// provide creates a missing topic, and gives it as many partitions as its sources have.
+func (m *Manager) provide(ctx context.Context, route Route, needed int) error {
+	topic, err := m.clusters.Target.Topic(ctx, route.Name)
+	if errors.Is(err, kafka.ErrDenied) {
+		// The worker's producer may have the rights that this client lacks.
+		m.notices.add(unprovided, route.Name, "cannot check the partitions of topic %q: %v", route.Name, err)
+		if err := m.create(ctx, route); !errors.Is(err, kafka.ErrDenied) {
+			return err
+		}
+		return nil
+	}
+	if errors.Is(err, kafka.ErrUnknownTopic) {
+		if err = m.create(ctx, route); errors.Is(err, kafka.ErrDenied) || errors.Is(err, kafka.ErrUnsupported) {
+			return connect.Retriable(fmt.Errorf("%w; the copy goes on once the topic exists", err))
+		} else if err == nil {
+			topic, err = m.clusters.Target.Topic(ctx, route.Name)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return m.grow(ctx, route, len(topic.Partitions), needed)
+}
+
+func (m *Manager) grow(ctx context.Context, route Route, partitions, needed int) error {
+	if partitions >= route.partitions() {
+		return nil
+	}
+	cause := errors.New("add partitions, or set topic.grow.enabled=true")
+	if m.policy.Grow {
+		if cause = m.clusters.Target.GrowTopic(ctx, route.Name, int32(route.partitions())); cause == nil || connect.IsRetriable(cause) {
+			return cause
+		}
+	}
+	err := fmt.Errorf("records keep their partition number, but topic %q has %d partitions and its source has %d: %w",
+		route.Name, partitions, route.partitions(), cause)
+	if partitions < needed {
+		return err
+	}
+	m.notices.add(unprovided, route.Name, "%v", err)
+	return nil
+}
+
+// review compares the topics' settings with their sources', after a sync if asked.
+func (m *Manager) review(ctx context.Context, routes []Route, sync bool) error {
+	if len(routes) == 0 {
+		return nil
+	}
+	sources, err := readSettings(ctx, m.clusters.Source, sourceNames(routes...))
+	if err != nil {
+		return err
+	}
+	targets, err := readSettings(ctx, m.clusters.Target, destinationNames(routes))
+	if err != nil {
+		return err
+	}
+	for _, route := range routes {
+		source, target := sourceSettings(route, sources), targets[route.Name]
+		if cause := cmp.Or(source.Err, target.Err); cause != nil {
+			m.notices.addUnchecked(route.Name, source.Err != nil, cause)
+			continue
+		}
+		if sync {
+			if target, err = m.sync(ctx, route.Name, source, target); err != nil {
+				return err
+			}
+		}
+		var shortfalls []string
+		for _, name := range keepsLess(source.All, target.All) {
+			shortfall := fmt.Sprintf("%s is %s", name, target.All[name])
+			if slices.Contains(retentionSettings, name) {
+				shortfall += ", not " + source.All[name]
+			}
+			shortfalls = append(shortfalls, shortfall)
+		}
+		if shortfalls != nil {
+			m.notices.add(keepingLess, route.Name, "topic %q keeps less than its source, so copied records may be refused, changed or deleted (%s)",
+				route.Name, strings.Join(shortfalls, "; "))
+		}
+	}
+	return nil
+}
+
+// sync copies changed settings to a topic, and returns those that it then has.
+func (m *Manager) sync(ctx context.Context, name string, source, target kafka.TopicSettings) (kafka.TopicSettings, error) {
+	defaults, err := m.targetDefaults(ctx)
+	if err != nil {
+		return target, err
+	}
+	set, remove := m.policy.changes(source, target, defaults)
+	chosen, err := m.resolve(connect.Topic{Name: name})
+	if err != nil {
+		m.notices.add(unsynced, name, "the settings of topic %q are not synced: %v", name, err)
+		return target, nil
+	}
+	isChosen := func(setting string) bool { _, ok := chosen.Config[setting]; return ok }
+	maps.DeleteFunc(set, func(setting, _ string) bool { return isChosen(setting) })
+	if remove = slices.DeleteFunc(remove, isChosen); len(set)+len(remove) == 0 {
+		return target, nil
+	}
+	failed, err := m.alter(ctx, name, set, remove)
+	if connect.IsRetriable(err) {
+		return target, err
+	} else if err != nil {
+		m.notices.add(unsynced, name, "topic %q did not get its source's %s: %v", name, strings.Join(failed, ", "), err)
+	}
+	// Reading the settings back could reach a broker that has not seen the change.
+	after := kafka.TopicSettings{All: maps.Clone(target.All)}
+	for _, setting := range slices.AppendSeq(remove, maps.Keys(set)) {
+		if !slices.Contains(failed, setting) {
+			after.All[setting] = cmp.Or(set[setting], defaults[setting], source.All[setting])
+		}
+	}
+	return after, nil
+}
+
+// alter changes what it can of a topic's settings, and names the others.
+func (m *Manager) alter(ctx context.Context, topic string, set map[string]string, remove []string) (failed []string, err error) {
+	names := slices.Concat(slices.Sorted(maps.Keys(set)), remove)
+	if err = m.clusters.Target.SetTopicConfig(ctx, topic, set, remove...); err == nil {
+		return nil, nil
+	} else if len(names) == 1 || !errors.Is(err, kafka.ErrSettingRefused) {
+		return names, err
+	}
+	err = nil
+	for _, name := range names {
+		var cause error
+		if value, ok := set[name]; ok {
+			cause = m.clusters.Target.SetTopicConfig(ctx, topic, map[string]string{name: value})
+		} else {
+			cause = m.clusters.Target.SetTopicConfig(ctx, topic, nil, name)
+		}
+		if cause != nil {
+			failed, err = append(failed, name), cmp.Or(err, cause)
+		}
+	}
+	return failed, err
+}
+
+// targetDefaults returns the settings that a topic on the target inherits, or
+// nil if its brokers do not tell. Without them, topics only get more settings.
+func (m *Manager) targetDefaults(ctx context.Context) (map[string]string, error) {
+	if !m.haveDefaults {
+		broker, err := m.clusters.Target.BrokerConfig(ctx)
+		if connect.IsRetriable(err) {
+			return nil, err
+		}
+		m.defaults, m.haveDefaults = topicDefaults(broker), true
+	}
+	return m.defaults, nil
+}
+
+// readSettings fails only for a retriable cause. Any other is in each topic's Err.
+func readSettings(ctx context.Context, client *kafka.Client, names []string) (map[string]kafka.TopicSettings, error) {
+	found, err := client.TopicConfigs(ctx, names)
+	if err == nil || connect.IsRetriable(err) {
+		return found, err
+	}
+	found = map[string]kafka.TopicSettings{}
+	for _, name := range names {
+		found[name] = kafka.TopicSettings{Err: err}
+	}
+	return found, nil
+}
+
+func sourceSettings(route Route, all map[string]kafka.TopicSettings) kafka.TopicSettings {
+	var sources []kafka.TopicSettings
+	for _, source := range route.Sources {
+		if sources = append(sources, all[source.Name]); all[source.Name].Err != nil {
+			return all[source.Name]
+		}
+	}
+	return merge(sources)
+}
+
+func destinationNames(routes []Route) (names []string) {
+	for _, route := range routes {
+		names = append(names, route.Name)
+	}
+	return names
+}
+
+func sourceNames(routes ...Route) (names []string) {
+	for _, route := range routes {
+		for _, source := range route.Sources {
+			names = append(names, source.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,105 @@
+package destination
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// The subjects of a Manager's notices.
+const (
+	keepingLess = "destination keeps less"
+	unchecked   = "destination unchecked"
+	unsynced    = "destination unsynced"
+	unprovided  = "destination partitions"
+	leftOut     = "destination settings left out" // at creation, so no later check finds it again
+)
+
+// topicsPerNotice bounds a notice's text, and with it what is remembered.
+const topicsPerNotice = 5
+
+// notices gathers findings about many topics into one notice for each subject.
+type notices struct {
+	env      connect.Env
+	subjects map[string]*findings
+	recheck  bool // a topic could not be looked at just now
+}
+
+type findings struct {
+	byTopic map[string]string
+	more    bool // other topics have one too
+}
+
+func newNotices(env connect.Env) notices {
+	n := notices{env: env, subjects: map[string]*findings{}}
+	for _, subject := range []string{keepingLess, unchecked, unsynced, unprovided, leftOut} {
+		n.subjects[subject] = &findings{byTopic: map[string]string{}}
+	}
+	return n
+}
+
+func (n *notices) add(subject, topic, format string, args ...any) {
+	f := n.subjects[subject]
+	if _, known := f.byTopic[topic]; known || len(f.byTopic) < topicsPerNotice {
+		f.byTopic[topic] = fmt.Sprintf(format, args...)
+	} else {
+		f.more = true
+	}
+}
+
+func (n *notices) addUnchecked(topic string, onSource bool, cause error) {
+	if errors.Is(cause, kafka.ErrUnknownTopic) { // a new topic takes a moment to reach every broker
+		n.recheck = true
+		return
+	}
+	cluster := "target"
+	if onSource {
+		cluster = "source"
+	}
+	n.add(unchecked, topic, "cannot tell whether topic %q keeps what its source keeps: on the %s cluster: %v", topic, cluster, cause)
+}
+
+// forget drops what a new look at the topic would find again.
+func (n *notices) forget(topic string) {
+	for subject, f := range n.subjects {
+		if subject != leftOut {
+			delete(f.byTopic, topic)
+		}
+	}
+}
+
+// forgetAll is forget for every topic.
+func (n *notices) forgetAll() {
+	n.recheck = false
+	for subject, f := range n.subjects {
+		if subject != leftOut {
+			clear(f.byTopic)
+			f.more = false
+		}
+	}
+}
+
+// needAction reports whether there is a finding that a later look may see fixed.
+func (n *notices) needAction() bool {
+	for subject, f := range n.subjects {
+		if subject != leftOut && len(f.byTopic) > 0 {
+			return true
+		}
+	}
+	return n.recheck
+}
+
+func (n *notices) publish() {
+	for subject, f := range n.subjects {
+		texts := slices.Sorted(maps.Values(f.byTopic))
+		if f.more && len(texts) > 0 {
+			texts = append(texts, "the same holds for more topics")
+		}
+		n.env.Notice(subject, strings.Join(texts, "; "))
+	}
+}
