@@ -21,6 +21,8 @@ type Definition struct {
 	IsRequired   bool
 	// IsInert says that the setting is only recognised, to be warned of or refused.
 	IsInert bool
+	// IsKafkaTopic says that the value names a Kafka topic that the connector writes to.
+	IsKafkaTopic bool
 	// Choices lists the legal values, if they are few.
 	Choices []string
 	// Aliases are other names the setting is accepted under.
@@ -49,6 +51,15 @@ func (k *Key) Required() *Key {
 // Default gives the text that is parsed when the key is not set.
 func (k *Key) Default(text string) *Key {
 	k.DefaultValue, k.HasDefault = text, true
+	return k
+}
+
+// KafkaTopic marks the value as the name of a Kafka topic that the connector
+// writes to, or a list as several. The worker refuses one of its own topics
+// there, and its doctor checks the right to write. For a source that marks no
+// key, it takes those named topic or *.topic, unless they start with "source.".
+func (k *Key) KafkaTopic() *Key {
+	k.IsKafkaTopic = true
 	return k
 }
 

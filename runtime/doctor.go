@@ -36,10 +36,11 @@ type Finding struct {
 }
 
 // Doctor checks whether the worker could run: the brokers, the internal topics,
-// the group and each stored connector. It needs no Run, changes nothing in
-// Kafka and contacts no connector's source. patience bounds each check.
-func (w *Worker) Doctor(ctx context.Context, patience time.Duration, report func(Finding)) {
-	d := &doctor{worker: w, patience: patience, report: report, log: slog.New(slog.DiscardHandler), reached: map[*kafka.Client]error{}}
+// the group, each stored connector and its tasks, and the rights to the topics
+// that they write to. It needs no Run, changes nothing in Kafka and contacts no
+// connector's source. timeout bounds each check.
+func (w *Worker) Doctor(ctx context.Context, timeout time.Duration, report func(Finding)) {
+	d := &doctor{worker: w, timeout: timeout, report: report, log: slog.New(slog.DiscardHandler), reached: map[*kafka.Client]error{}}
 	defer func() {
 		for _, release := range d.releases {
 			release()
@@ -51,8 +52,11 @@ func (w *Worker) Doctor(ctx context.Context, patience time.Duration, report func
 	s, on := w.settings, store.Cluster{Client: d.client, Log: d.log}
 	configs, offsets := store.NewConfigs(on, s.configTopic.Spec.Name), store.NewOffsets(on, s.offsetTopic.Spec.Name)
 	hasConfigs := d.checkTopic(ctx, s.configTopic, configs)
-	hasOffsets := d.checkTopic(ctx, s.offsetTopic, offsets)
-	d.checkTopic(ctx, s.statusTopic, store.NewStatuses(on, s.statusTopic.Spec.Name, w.id))
+	if !d.checkTopic(ctx, s.offsetTopic, offsets) {
+		offsets = nil
+	}
+	statuses := store.NewStatuses(on, s.statusTopic.Spec.Name, w.id)
+	d.checkTopic(ctx, s.statusTopic, statuses)
 	d.check(ctx, "group "+s.group.GroupID, d.group)
 	if !hasConfigs {
 		return
@@ -60,16 +64,14 @@ func (w *Worker) Doctor(ctx context.Context, patience time.Duration, report func
 	snapshot := configs.Snapshot()
 	for _, name := range snapshot.Names() {
 		stored, _ := snapshot.Connector(name)
-		d.check(ctx, "connector "+name, func(ctx context.Context) (string, error) {
-			return d.connector(ctx, stored.Config, offsets, hasOffsets)
-		})
+		d.checkConnector(ctx, name, stored, offsets, statuses)
 	}
 }
 
 // doctor carries one call of Doctor.
 type doctor struct {
 	worker   *Worker
-	patience time.Duration
+	timeout time.Duration
 	report   func(Finding)
 	log      *slog.Logger
 
@@ -88,7 +90,7 @@ func warnf(format string, args ...any) error { return warning{fmt.Errorf(format,
 
 // check reports what run found: its text, or else its error.
 func (d *doctor) check(ctx context.Context, subject string, run func(context.Context) (string, error)) Verdict {
-	ctx, cancel := context.WithTimeout(ctx, d.patience)
+	ctx, cancel := context.WithTimeout(ctx, d.timeout)
 	defer cancel()
 	verdict := VerdictOK
 	detail, err := run(ctx)
@@ -158,34 +160,10 @@ func (d *doctor) group(ctx context.Context) (string, error) {
 	return "it has " + counted(len(group.Members), "live worker"), nil
 }
 
-func (d *doctor) connector(ctx context.Context, config map[string]string, offsets *store.Offsets, hasOffsets bool) (string, error) {
-	loaded, report := d.worker.catalog.Load(config)
-	if err := report.Err(); err != nil {
-		return "", fmt.Errorf("it would fail here, so change it or move it to another cluster: %w", err)
-	}
-	for _, settings := range []*kafka.Settings{&loaded.Producer.Settings, loaded.Admin} {
-		if _, err := d.reach(ctx, settings); err != nil {
-			return "", fmt.Errorf("check its producer and admin settings, and the worker's: %s", loaded.Redact(err.Error()))
-		}
-	}
-	detail := "can run as " + loaded.Plugin.Class
-	if own := loaded.OffsetsTopic; hasOffsets && (own == "" || own == offsets.Name()) {
-		stored, err := offsets.Count(loaded.Name)
-		if err != nil {
-			return "", err
-		}
-		detail += ", with " + counted(stored, "stored offset")
-	}
-	if len(report.Warnings) > 0 {
-		return "", warnf("%s; %s", detail, strings.Join(report.Warnings, "; "))
-	}
-	return detail, nil
-}
-
-// withGrant adds the fix to an error that ACLs caused.
+// withGrant adds all the rights that are needed to an error that names one.
 func withGrant(err error, rights string) error {
 	if errors.Is(err, kafka.ErrDenied) {
-		return fmt.Errorf("%w: grant %s", err, rights)
+		return fmt.Errorf("%w; in all, grant %s", err, rights)
 	}
 	return err
 }

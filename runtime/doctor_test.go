@@ -152,6 +152,27 @@ func TestDoctorJudgesEachConnector(t *testing.T) {
 	wantLine(t, found, "warn topic penstock-configs", "1 unreadable record")
 }
 
+func TestDoctorReportsFailedAndStalledTasks(t *testing.T) {
+	b := newBench(t)
+	w := b.start(nil)
+	w.create("c", counting("out", "tasks.max", "3", "db.password", "hunter2"))
+	w.waitStates("c", "RUNNING RUNNING RUNNING RUNNING")
+	check(t, w.stop())
+	for task, status := range map[string]wire.Status{
+		"0": {State: wire.StateFailed, Trace: "hunter2 was refused\n\tat a.Frame\nCaused by: no right"},
+		"1": {State: wire.StateRunning, Trace: "Stalled since noon, and retrying: no leader"},
+	} {
+		status.WorkerID = "there:8083"
+		b.write("penstock-status", "status-task-c-"+task, string(status.Encode()))
+	}
+	found := examine(t, b.kafka.Addr())
+	wantLine(t, found, "FAIL task c-0", "there:8083", "[hidden] was refused; Caused by: no right")
+	wantLine(t, found, "warn task c-1", "no leader")
+	if strings.Contains(found, "task c-2") {
+		t.Errorf("a sound task is listed:\n%s", found)
+	}
+}
+
 func TestDoctorJudgesTheGroup(t *testing.T) {
 	with := func(protocol, id, url string) kmsg.DescribeGroupsResponseGroup {
 		return kmsg.DescribeGroupsResponseGroup{ProtocolType: protocol, Members: []kmsg.DescribeGroupsResponseGroupMember{
@@ -179,13 +200,7 @@ func TestDoctorJudgesTheGroup(t *testing.T) {
 func TestDoctorNamesAMissingRightToATopic(t *testing.T) {
 	b := newBench(t)
 	b.createStateTopics()
-	b.kafka.ControlKey(int16(kmsg.DescribeConfigs), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		b.kafka.KeepControl()
-		asked := r.(*kmsg.DescribeConfigsRequest).Resources[0]
-		return &kmsg.DescribeConfigsResponse{Version: r.GetVersion(), Resources: []kmsg.DescribeConfigsResponseResource{
-			{ErrorCode: kerr.TopicAuthorizationFailed.Code, ResourceType: asked.ResourceType, ResourceName: asked.ResourceName},
-		}}, nil, true
-	})
+	b.refuseDescribeConfigs(kerr.TopicAuthorizationFailed)
 	wantLine(t, examine(t, b.kafka.Addr()), "warn topic penstock-status", "grant DescribeConfigs")
 }
 

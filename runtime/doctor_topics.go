@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"sync"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -24,6 +23,10 @@ type followed interface {
 func (d *doctor) checkTopic(ctx context.Context, t store.Topic, contents followed) (read bool) {
 	d.check(ctx, "topic "+t.Spec.Name, func(ctx context.Context) (string, error) {
 		unfit := t.Check(ctx, d.client)
+		var warnings []error
+		if errors.Is(unfit, store.ErrUnchecked) {
+			unfit, warnings = nil, []error{unfit}
+		}
 		if errors.Is(unfit, kafka.ErrUnknownTopic) {
 			return "", d.missingTopic(t)
 		}
@@ -36,7 +39,10 @@ func (d *doctor) checkTopic(ctx context.Context, t store.Topic, contents followe
 		if err != nil {
 			return "", withGrant(err, topicRights)
 		}
-		return d.describeTopic(ctx, t.Spec.Name, contents.Damaged())
+		if err := d.client.RequireTopicWrite(ctx, t.Spec.Name); err != nil {
+			return "", err
+		}
+		return d.describeTopic(ctx, t, contents.Damaged(), warnings)
 	})
 	return read
 }
@@ -45,6 +51,11 @@ func (d *doctor) missingTopic(t store.Topic) error {
 	if int(t.Spec.Replication) > d.cluster.Brokers {
 		return fmt.Errorf("it does not exist, and cannot be created with %d replicas on %s: lower the replication.factor beside %s",
 			t.Spec.Replication, counted(d.cluster.Brokers, "broker"), t.Setting)
+	}
+	if t.ShortOfBrokers(d.cluster.Brokers) {
+		return warnf("it does not exist, so the worker will create it with only %s, one for each broker that is up: "+
+			"if others are down, wait for them or set %s; to take over a cluster, correct %s",
+			counted(d.cluster.Brokers, "replica"), t.ReplicationSetting(), t.Setting)
 	}
 	return warnf("it does not exist, so the worker will create it; to take over a cluster, correct %s", t.Setting)
 }
@@ -58,25 +69,20 @@ func readOnce(ctx context.Context, contents followed) error {
 	return contents.CatchUp(ctx)
 }
 
-func (d *doctor) describeTopic(ctx context.Context, name string, damaged int64) (string, error) {
-	topic, err := d.client.Topic(ctx, name)
+func (d *doctor) describeTopic(ctx context.Context, t store.Topic, damaged int64, warnings []error) (string, error) {
+	topic, err := d.client.Topic(ctx, t.Spec.Name)
 	if err != nil {
 		return "", err
 	}
-	replicas := math.MaxInt
-	for _, p := range topic.Partitions {
-		replicas = min(replicas, len(p.Replicas))
-	}
-	var warnings []error
+	replicas := store.Replicas(topic)
 	if damaged > 0 {
 		warnings = append(warnings, fmt.Errorf("the worker will skip %s and log where: check that only workers write here",
 			counted(damaged, "unreadable record")))
 	}
 	if replicas == 1 && d.cluster.Brokers > 1 {
-		warnings = append(warnings, errors.New("it has one replica, so losing that broker loses the state: add some with kafka-reassign-partitions"))
-	}
-	if _, _, err := d.client.TopicConfig(ctx, name); err != nil {
-		warnings = append(warnings, withGrant(fmt.Errorf("its cleanup.policy is unchecked: %w", err), "DescribeConfigs on the topic"))
+		warnings = append(warnings, errors.New("it has one replica, so losing that broker loses the state: "+addReplicas))
+	} else if t.LacksReplicas(replicas, d.cluster.Brokers) {
+		warnings = append(warnings, fmt.Errorf("it has only %d replicas on %d brokers: %s", replicas, d.cluster.Brokers, addReplicas))
 	}
 	if warnings != nil {
 		return "", warning{errors.Join(warnings...)}

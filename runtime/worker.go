@@ -202,7 +202,7 @@ func (w *Worker) prepareKafka(ctx context.Context, client *kafka.Client, c *clus
 	var steps errgroup.Group
 	steps.Go(func() error { return c.herder.Member.RefuseStrangers(ctx) })
 	for _, topic := range []store.Topic{w.settings.configTopic, w.settings.offsetTopic, w.settings.statusTopic} {
-		steps.Go(func() error { return topic.Ensure(ctx, client) })
+		steps.Go(func() error { return w.prepareTopic(ctx, client, topic, about.Brokers) })
 	}
 	return steps.Wait()
 }

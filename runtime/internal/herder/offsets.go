@@ -88,7 +88,7 @@ func (h *Herder) openOffsets(ctx context.Context, loaded *spec.Connector) (*Offs
 	if err != nil {
 		return nil, err
 	}
-	if err := topic.Ensure(ctx, client); err != nil {
+	if _, err := topic.Ensure(ctx, client, h.log); err != nil {
 		release()
 		return nil, err
 	}

@@ -24,7 +24,7 @@ func (l *loader) loadClients() {
 
 	producerOwn := l.overrides(producerOverride)
 	producer := merge(map[string]string{serversKey: worker[serversKey]}, under(worker, "producer."), producerOwn)
-	atHome := sameServers(producer[serversKey], worker[serversKey])
+	atHome := sameAddresses(producer[serversKey], worker[serversKey])
 	if _, secured := producer["security.protocol"]; atHome && !secured {
 		producer = merge(bare, producer)
 	}
@@ -34,7 +34,7 @@ func (l *loader) loadClients() {
 	adminOwn := l.overrides(adminOverride)
 	admin := merge(bare, under(worker, "admin."), adminOwn)
 	maps.DeleteFunc(admin, func(name, _ string) bool { return strings.HasPrefix(name, "listeners") })
-	if !atHome && sameServers(admin[serversKey], worker[serversKey]) && adminOwn[serversKey] == "" {
+	if !atHome && sameAddresses(admin[serversKey], worker[serversKey]) && adminOwn[serversKey] == "" {
 		// Topics must be created where the records go.
 		admin = merge(connectionKeys(producer), adminOwn)
 	}
@@ -93,7 +93,9 @@ func connectionKeys(settings map[string]string) map[string]string {
 	return found
 }
 
-func sameServers(a, b string) bool {
+// sameAddresses decides whether a client inherits the worker's login. That goes
+// by address, not by cluster: another listener of one cluster takes another login.
+func sameAddresses(a, b string) bool {
 	sorted := func(list string) []string { return slices.Sorted(slices.Values(connect.SplitList(list))) }
 	return slices.Equal(sorted(a), sorted(b))
 }

@@ -40,6 +40,10 @@ type Connector struct {
 	EnforceMaxTasks bool
 	// OffsetsTopic is the connector's own offsets topic, or "".
 	OffsetsTopic string
+	// Topics are the Kafka topics that the source's own settings name for its records.
+	Topics []string
+	// Defaults are the source's own.
+	Defaults connect.Defaults
 
 	Producer *kafka.ProducerSettings
 	// Admin and Destination are the admin client's settings, parsed and as

@@ -3,7 +3,6 @@ package spec
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/convert"
@@ -47,7 +46,7 @@ func (c *Catalog) Load(config map[string]string) (*Connector, connect.Report) {
 	l.report.KeyedWarnings = slices.Concat(resolved.Warnings, AllWarnings(l.report))
 	configured := len(l.report.Problems) == 0
 	l.loadClients()
-	l.refuseInternalTopics()
+	l.checkTopics()
 	if configured {
 		l.guard(l.consultSource)
 		l.guard(l.tryChain)
@@ -95,19 +94,18 @@ func (l *loader) parse() {
 // consultSource applies what only a configured Source can tell.
 func (l *loader) consultSource() {
 	c := l.connector
-	var defaults connect.Defaults
 	if source, ok := c.Source.(connect.Defaulter); ok {
-		defaults = source.Defaults()
+		c.Defaults = source.Defaults()
 	}
 	if c.DeliveryTimeout = c.Producer.DeliveryTimeout; c.DeliveryTimeout == 0 {
-		c.DeliveryTimeout = defaults.DeliveryTimeout
+		c.DeliveryTimeout = c.Defaults.DeliveryTimeout
 	}
 	for i, converter := range []*convert.Converter{&c.KeyConverter, &c.ValueConverter, &c.HeaderConverter} {
 		if *converter != nil {
 			continue
 		}
 		var err error
-		if *converter, err = roles[i].inherit(l.catalog.values, defaults); err != nil {
+		if *converter, err = roles[i].inherit(l.catalog.values, c.Defaults); err != nil {
 			l.problem(roles[i].setting(), err)
 		}
 	}
@@ -132,37 +130,6 @@ func (l *loader) tryChain() {
 	problems, warnings := c.Transforms.Try(shapes, transform.Converters{Key: c.KeyConverter, Value: c.ValueConverter, Header: c.HeaderConverter})
 	l.report.Problems = append(l.report.Problems, problems...)
 	l.report.KeyedWarnings = append(l.report.KeyedWarnings, warnings...)
-}
-
-// refuseInternalTopics catches destinations that show in the config and hold
-// the worker's state or dead letters. Tasks check every record's topic for the
-// former again.
-func (l *loader) refuseInternalTopics() {
-	own := l.connector.OffsetsTopic
-	for _, d := range l.report.Definitions {
-		destination := d.Name == "topic" || d.Name == deadLetterKey ||
-			strings.HasSuffix(d.Name, ".topic") && !strings.HasPrefix(d.Name, "source.")
-		for _, key := range append([]string{d.Name}, d.Aliases...) {
-			topic := strings.TrimSpace(l.values[key])
-			if !destination || topic == "" || key == offsetsKey && l.catalog.isOffsetsTopic(topic) {
-				continue
-			}
-			if slices.Contains(l.catalog.internalTopics, topic) || key != offsetsKey && topic == own {
-				l.problem(d.Name, fmt.Errorf("%s=%s names a topic that holds the worker's own state: choose another", key, topic))
-			} else if key != deadLetterKey && key != offsetsKey && topic == l.connector.Errors.DeadLetterTopic {
-				l.problem(deadLetterKey, fmt.Errorf("%s and %s are both %q: give dead letters a topic of their own", deadLetterKey, key, topic))
-			}
-		}
-	}
-}
-
-// isOffsetsTopic reports whether topic is the worker's offsets topic, which a
-// connector may name as its own.
-func (c *Catalog) isOffsetsTopic(topic string) bool {
-	if given := strings.TrimSpace(c.values["offset.storage.topic"]); given != "" {
-		return topic == given
-	}
-	return strings.HasSuffix(topic, "-offsets")
 }
 
 // finishReport gives each problem a definition, which some clients need, and

@@ -56,6 +56,7 @@ var plugins = []connect.Plugin{
 	{Class: "test.PlainConnector", New: func() connect.Source { return new(source) }},
 	{Class: "test.Own", TaskClass: "test.OwnTask", New: func() connect.Source { return new(opinionated) }},
 	{Class: "test.Shaped", New: func() connect.Source { return new(shaped) }},
+	{Class: "test.Reader", New: func() connect.Source { return new(reader) }},
 	{Class: "a.Twin", New: func() connect.Source { return new(source) }},
 	{Class: "b.Twin", New: func() connect.Source { return new(source) }},
 }
@@ -189,6 +190,23 @@ func TestAcceptedWithOneWarningOrNone(t *testing.T) {
 		if test.warning != "" && (len(report.KeyedWarnings) != 1 || report.KeyedWarnings[0].Key == "") {
 			t.Errorf("%.60s: the warning has no key: %q", test.config, report.KeyedWarnings)
 		}
+	}
+}
+
+// reader has a setting that looks like a Kafka topic and is none.
+type reader struct{ source }
+
+func (*reader) Declare(c *connect.Config) {
+	c.String(nil, "queue.topic", "Where from.")
+	c.List(nil, "targets", "Where to.").KafkaTopic()
+}
+
+func TestOnlyMarkedSettingsAreKafkaTopics(t *testing.T) {
+	if c := mustLoad(t, "", "connector.class=Reader|queue.topic=configs|targets=a, b"); !slices.Equal(c.Topics, []string{"a", "b"}) {
+		t.Errorf("got %q", c.Topics)
+	}
+	if _, report := load(t, "", "connector.class=Reader|targets=a,configs"); len(report.Problems) != 1 || report.Problems[0].Key != "targets" {
+		t.Errorf("got %q", report.Problems)
 	}
 }
 

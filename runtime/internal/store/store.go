@@ -4,11 +4,8 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
-	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -20,64 +17,6 @@ type Cluster struct {
 	Client   *kafka.Client
 	Producer *kafka.ProducerSettings
 	Log      *slog.Logger
-}
-
-// Topic is an internal topic, as it is created if missing.
-type Topic struct {
-	// Spec's Replication may be zero, for three or as many as there are brokers.
-	Spec kafka.TopicSpec
-	// Setting is the key that names the topic.
-	Setting string
-	// OnePartition is for the config topic, whose records have one order.
-	OnePartition bool
-}
-
-// Ensure creates the topic if it is missing, and checks that it keeps state.
-func (t Topic) Ensure(ctx context.Context, client *kafka.Client) error {
-	err := t.Check(ctx, client)
-	if !errors.Is(err, kafka.ErrUnknownTopic) {
-		return err
-	}
-	spec := t.Spec
-	spec.Config = map[string]string{}
-	maps.Copy(spec.Config, t.Spec.Config)
-	spec.Config["cleanup.policy"] = "compact"
-	if spec.Replication == 0 {
-		cluster, err := client.Cluster(ctx)
-		if err != nil {
-			return err
-		}
-		spec.Replication = int16(min(3, cluster.Brokers))
-	}
-	if _, err := client.CreateTopic(ctx, spec); err != nil {
-		return fmt.Errorf("cannot create topic %s (%s) with replication factor %d: %w", spec.Name, t.Setting, spec.Replication, err)
-	}
-	return nil
-}
-
-// Check reports whether the topic exists and is fit to keep state.
-func (t Topic) Check(ctx context.Context, client *kafka.Client) error {
-	name := t.Spec.Name
-	topic, err := client.Topic(ctx, name)
-	if err != nil {
-		return fmt.Errorf("topic %s (%s): %w", name, t.Setting, err)
-	}
-	if t.OnePartition && len(topic.Partitions) != 1 {
-		return fmt.Errorf("topic %s (%s) has %d partitions, and configs need a single order: use a topic with one partition",
-			name, t.Setting, len(topic.Partitions))
-	}
-	config, _, err := client.TopicConfig(ctx, name)
-	if errors.Is(err, kafka.ErrDenied) {
-		return nil // workers often may read and write a topic, but not describe its settings
-	}
-	if err != nil {
-		return fmt.Errorf("topic %s (%s): %w", name, t.Setting, err)
-	}
-	if policy := strings.TrimSpace(config["cleanup.policy"]); policy != "compact" {
-		return fmt.Errorf("topic %s (%s) has cleanup.policy=%s, so Kafka would delete the worker's state: "+
-			"run kafka-configs --alter --topic %s --add-config cleanup.policy=compact", name, t.Setting, policy, name)
-	}
-	return nil
 }
 
 // topicLog is what the three stores share: a followed topic and a way to

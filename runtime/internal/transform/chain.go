@@ -45,6 +45,14 @@ func (e *StageError) Unwrap() error { return e.Err }
 // Empty reports whether there is no transform.
 func (ch *Chain) Empty() bool { return len(ch.stages) == 0 }
 
+// MayRoute reports whether a transform may change a record's topic.
+func (ch *Chain) MayRoute() bool {
+	return slices.ContainsFunc(ch.stages, func(s *stage) bool {
+		t, ok := s.transform.(builtIn)
+		return !ok || t.Traits().Routes
+	})
+}
+
 // Apply transforms r and reports whether it is to be written. It changes *r
 // but nothing that r pointed to, so a shallow copy keeps the original. An
 // error is a [*StageError].

@@ -1,0 +1,74 @@
+package spec
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// checkTopics refuses destinations that show in the config and hold the worker's
+// state or dead letters. Tasks check every record's topic for the former again.
+func (l *loader) checkTopics() {
+	c := l.connector
+	if own := c.OffsetsTopic; !l.catalog.isOffsetsTopic(own) && slices.Contains(l.catalog.internalTopics, own) {
+		l.problem(offsetsKey, holdsState(offsetsKey, own))
+	}
+	isInternal := func(topic string) bool {
+		return topic != "" && (topic == c.OffsetsTopic || slices.Contains(l.catalog.internalTopics, topic))
+	}
+	if topic := strings.TrimSpace(l.values[deadLetterKey]); isInternal(topic) {
+		l.problem(deadLetterKey, holdsState(deadLetterKey, topic))
+	}
+	for _, d := range topicSettings(l.report.Definitions) {
+		for _, key := range append([]string{d.Name}, d.Aliases...) {
+			for _, topic := range connect.SplitList(l.values[key]) {
+				c.Topics = append(c.Topics, topic)
+				if isInternal(topic) {
+					l.problem(d.Name, holdsState(key, topic))
+				} else if topic != "" && topic == c.Errors.DeadLetterTopic {
+					l.problem(deadLetterKey, fmt.Errorf("%s and %s are both %q: give dead letters a topic of their own", deadLetterKey, key, topic))
+				}
+			}
+		}
+	}
+}
+
+func holdsState(key, topic string) error {
+	return fmt.Errorf("%s=%s names a topic that holds the worker's own state: choose another", key, topic)
+}
+
+// topicSettings returns the settings that are marked as Kafka topics. For a
+// source that marks none, it guesses by their names.
+func topicSettings(declared []connect.Definition) []connect.Definition {
+	var marked, guessed []connect.Definition
+	for _, d := range declared {
+		switch {
+		case d.IsKafkaTopic:
+			marked = append(marked, d)
+		case isShared(d.Name) || strings.HasPrefix(d.Name, "source."):
+		case d.Name == "topic" || strings.HasSuffix(d.Name, ".topic"):
+			guessed = append(guessed, d)
+		}
+	}
+	if slices.ContainsFunc(marked, func(d connect.Definition) bool { return !isShared(d.Name) }) {
+		return marked
+	}
+	return append(marked, guessed...)
+}
+
+// isShared reports whether a key that may end in .topic is not the source's own.
+func isShared(key string) bool {
+	return key == offsetsKey || slices.ContainsFunc([]string{"transforms.", "predicates.", "key.converter.", "value.converter.", "header.converter."},
+		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+}
+
+// isOffsetsTopic reports whether topic is the worker's offsets topic, which a
+// connector may name as its own.
+func (c *Catalog) isOffsetsTopic(topic string) bool {
+	if given := strings.TrimSpace(c.values["offset.storage.topic"]); given != "" {
+		return topic == given
+	}
+	return strings.HasSuffix(topic, "-offsets")
+}
