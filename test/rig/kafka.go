@@ -26,7 +26,7 @@ var launcher embed.FS
 // Every broker has these listeners, all in plaintext.
 const (
 	clientListener     = "CLIENT"
-	directListener     = "DIRECT" // for other brokers and the rig, never proxied
+	directListener     = "DIRECT" // for other brokers and the rig; only Fence disturbs it
 	controllerListener = "CONTROLLER"
 )
 
@@ -47,6 +47,8 @@ type KafkaOptions struct {
 	SCRAMUsers map[string]string
 	// Proxied advertises each broker's plaintext listener behind Broker.Proxy.
 	Proxied bool
+	// Fenceable lets [Kafka.Fence] cut a broker off. It needs three brokers.
+	Fenceable bool
 	// ClassPath is added to the brokers', for callback handlers.
 	ClassPath ClassPath
 	JVM       JVM
@@ -75,7 +77,8 @@ type Broker struct {
 	ID    int
 	Proxy *proxy.Proxy // nil unless the cluster is Proxied
 
-	bound, advertised map[string]string // addresses by listener
+	bound, advertised map[string]string       // addresses by listener
+	inner             map[string]*proxy.Proxy // by listener, in a Fenceable cluster
 }
 
 // NewKafka is StartKafka for the length of a test.
@@ -158,6 +161,11 @@ func (b *Broker) takeAddresses(options KafkaOptions) error {
 		host, port, _ := net.SplitHostPort(addr)
 		b.bound[l.Name], b.advertised[l.Name] = addr, net.JoinHostPort(cmp.Or(l.Host, host), port)
 	}
+	if options.Fenceable {
+		if err := b.proxyInnerListeners(); err != nil {
+			return err
+		}
+	}
 	if !options.Proxied {
 		return nil
 	}
@@ -181,7 +189,7 @@ func allListeners(options KafkaOptions) []Listener {
 func (k *Kafka) properties(b *Broker, options KafkaOptions) map[string]string {
 	var voters, bound, advertised, protocols []string
 	for _, peer := range k.Brokers {
-		voters = append(voters, fmt.Sprintf("%d@%s", peer.ID, peer.bound[controllerListener]))
+		voters = append(voters, fmt.Sprintf("%d@%s", peer.ID, peer.advertised[controllerListener]))
 	}
 	for _, l := range allListeners(options) {
 		bound = append(bound, l.Name+"://"+b.bound[l.Name])
@@ -227,7 +235,7 @@ func (k *Kafka) replicas() int { return min(3, len(k.Brokers)) }
 // a Proxied cluster.
 func (k *Kafka) Bootstrap() string { return k.ListenerBootstrap(clientListener) }
 
-// DirectBootstrap is like Bootstrap, but never leads through a proxy.
+// DirectBootstrap is like Bootstrap, but never leads through a Broker.Proxy.
 func (k *Kafka) DirectBootstrap() string { return k.ListenerBootstrap(directListener) }
 
 // ListenerBootstrap is the value for bootstrap.servers on the named Listener.
@@ -247,6 +255,9 @@ func (k *Kafka) Stop() {
 	for _, b := range k.Brokers {
 		if b.Proxy != nil {
 			b.Proxy.Stop()
+		}
+		for _, p := range b.inner {
+			p.Stop()
 		}
 		b.Process.Stop()
 	}

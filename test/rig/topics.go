@@ -32,6 +32,7 @@ func (k *Kafka) Client(options ...kgo.Opt) (*kgo.Client, error) {
 	return kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(strings.Split(k.DirectBootstrap(), ",")...),
 		kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.AlwaysRetryEOF(), // a proxy hangs up where a dead broker would refuse
 	}, options...)...)
 }
 

@@ -35,6 +35,7 @@ type link struct {
 	ctx      context.Context // ends when forwarding does
 	cancel   context.CancelFunc
 	halfOpen atomic.Bool
+	opening  []byte // the client's first bytes; set under the proxy's lock
 }
 
 func newLink(p *Proxy, client *net.TCPConn) *link {
@@ -102,6 +103,10 @@ func (l *link) read(dir direction, from *net.TCPConn, queue chan<- chunk) {
 	for l.awaitFlow(dir) {
 		n, err := from.Read(buffer)
 		if err != nil {
+			return
+		}
+		if dir == requests && l.opening == nil && !l.proxy.opened(l, bytes.Clone(buffer[:n])) {
+			l.cut()
 			return
 		}
 		faults, _ := l.proxy.current()

@@ -44,6 +44,7 @@ type faults struct {
 	stalled [2]bool // by direction
 	refuse  bool
 	delay   time.Duration
+	bar     func(opening []byte) bool
 }
 
 // Start forwards a loopback port of the system's choice to target.
@@ -79,7 +80,20 @@ func (p *Proxy) Refuse() { p.change(func(f *faults) { f.refuse = true }) }
 // stay pipelined, as on a long link.
 func (p *Proxy) Delay(d time.Duration) { p.change(func(f *faults) { f.delay = d }) }
 
-// Heal ends Stall, StallReplies, Refuse and Delay.
+// Bar resets the connections, open and new, whose client's first bytes match,
+// until Heal. That cuts one client off and leaves the others.
+func (p *Proxy) Bar(match func(opening []byte) bool) {
+	p.change(func(f *faults) { f.bar = match })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for l := range p.links {
+		if l.opening != nil && match(l.opening) {
+			l.cut()
+		}
+	}
+}
+
+// Heal ends Stall, StallReplies, Refuse, Delay and Bar.
 func (p *Proxy) Heal() { p.change(func(f *faults) { *f = faults{} }) }
 
 // Cut resets every open connection and drops the bytes in transit.
@@ -133,6 +147,14 @@ func (p *Proxy) current() (faults, <-chan struct{}) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.faults, p.changed
+}
+
+// opened records a link's first bytes, and reports whether it may go on.
+func (p *Proxy) opened(l *link, opening []byte) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	l.opening = opening
+	return p.faults.bar == nil || !p.faults.bar(opening)
 }
 
 func (p *Proxy) count(dir direction, n int) {
