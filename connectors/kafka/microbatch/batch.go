@@ -61,17 +61,16 @@ type Batch struct {
 	began  time.Time
 	late   time.Duration
 
-	// The reader's lock guards the rest.
-	parts      []part
-	unfinished int
-	offsets    int64 // read so far
-	headers    []Header
-	done       bool
-	lookAround time.Time // when to look for records in the partitions that it is done with
+	// The state's lock guards the rest.
+	parts     []batchPart
+	offsets   int64 // read so far
+	headers   []Header
+	done      bool
+	nextCheck time.Time // when to look for records in the partitions that it is done with
 }
 
-// part is a partition's share of a batch.
-type part struct {
+// batchPart is a partition's share of a batch.
+type batchPart struct {
 	partition   *partition
 	from, until int64 // as planned
 	pieces      int
@@ -119,11 +118,11 @@ func (b *Batch) Read(ctx context.Context, dst []Record) (Chunk, error) {
 		return Chunk{}, errors.New("microbatch: Read needs room for a record")
 	}
 	r := b.reader
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
 	var deadline time.Time
-	for r.err == nil {
-		if r.batch != b || b.unfinished == 0 {
+	for r.state.err == nil {
+		if r.batch != b || r.state.unfinished == 0 {
 			return Chunk{}, io.EOF
 		}
 		if r.config.EndLateBatches && b.holdsOthersUp() {
@@ -134,32 +133,32 @@ func (b *Batch) Read(ctx context.Context, dst []Record) (Chunk, error) {
 			return chunk, nil
 		}
 		switch now := time.Now(); {
-		case b.unfinished == 0:
+		case r.state.unfinished == 0:
 			continue
 		case deadline.IsZero():
 			deadline = now.Add(r.config.PollTimeout)
 		case !now.Before(deadline):
-			return Chunk{}, b.giveUp()
+			return Chunk{}, b.timeOut()
 		}
-		if err := r.awaitData(ctx, b.wakeAt(deadline)); err != nil {
+		if err := r.awaitRecords(ctx, b.wakeAt(deadline)); err != nil {
 			return Chunk{}, err
 		}
 	}
-	return Chunk{}, r.err
+	return Chunk{}, r.state.err
 }
 
 // ReadReady is [Batch.Read] that never waits: it reports false instead.
 func (b *Batch) ReadReady(dst []Record) (Chunk, bool) {
 	r := b.reader
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
 	if r.batch != b || len(dst) == 0 {
 		return Chunk{}, false
 	}
 	return b.take(dst)
 }
 
-func (b *Batch) giveUp() error {
+func (b *Batch) timeOut() error {
 	r := b.reader
 	err := ErrTimeout
 	for i := range b.parts {
@@ -168,7 +167,8 @@ func (b *Batch) giveUp() error {
 			break
 		}
 	}
-	r.troubles.set(stalled, err)
+	r.timedOut = true
+	r.state.faults.Set(faultSource{pollTimeout: true}, err)
 	r.endBatch()
 	return err
 }
@@ -176,13 +176,13 @@ func (b *Batch) giveUp() error {
 // take hands over from the ready partitions in turn.
 func (b *Batch) take(dst []Record) (chunk Chunk, ok bool) {
 	r := b.reader
-	for !ok && r.ready.first != nil {
-		p := r.ready.pop()
+	for !ok && r.state.ready.first != nil {
+		p := r.state.ready.pop()
 		chunk = Chunk{Range: Range{TopicPartition(p.name), p.position, p.position}, TopicID: p.topicID}
 		freed := false
-		if head := p.lanes[0]; !p.moved && p.position < p.until && len(head.queue) > 0 {
+		if head := p.ranges[0]; !p.moved && p.position < p.until && len(head.queue) > 0 {
 			freed = b.drain(p, head, &chunk, dst)
-			r.troubles.set(stalled, nil)
+			r.clearTimeout()
 		}
 		chunk.Fingerprint = p.fingerprints.verified.text
 		if ok = p.moved || chunk.Until > chunk.From; ok {
@@ -191,18 +191,18 @@ func (b *Batch) take(dst []Record) (chunk Chunk, ok bool) {
 		}
 		if p.position >= p.until {
 			p.part, p.urgent = nil, false
-			b.unfinished--
+			r.state.unfinished--
 		}
-		if r.review(p) || freed {
-			r.dispatch()
+		if r.state.partitionChanged(p) || freed {
+			r.prefetcher.startFetches()
 		}
 	}
 	return chunk, ok
 }
 
-// drain moves records from the lane's first load to the chunk, and reports
+// drain moves records from the range's first queued records to the chunk, and reports
 // whether that made room to fetch more.
-func (b *Batch) drain(p *partition, head *lane, chunk *Chunk, dst []Record) (freed bool) {
+func (b *Batch) drain(p *partition, head *fetchRange, chunk *Chunk, dst []Record) (freed bool) {
 	r, first := b.reader, &head.queue[0]
 	b.fill(chunk, dst, &first.records, p.until)
 	n := len(chunk.Records)
@@ -214,10 +214,10 @@ func (b *Batch) drain(p *partition, head *lane, chunk *Chunk, dst []Record) (fre
 		p.position = min(first.next, p.until)
 	}
 	chunk.Until = p.position
-	first.route.queued -= n
-	freed = first.route.queued < r.config.Prefetch.Records && first.route.queued+n >= r.config.Prefetch.Records
+	first.consumer.queued -= n
+	freed = first.consumer.queued < r.config.Prefetch.Records && first.consumer.queued+n >= r.config.Prefetch.Records
 	if p.position >= first.next {
-		freed = r.unload(first) || freed
+		freed = r.state.release(first) || freed
 		head.queue = head.queue[1:]
 	}
 	return freed
@@ -250,8 +250,8 @@ func (b *Batch) fill(chunk *Chunk, dst []Record, records *kafka.Records, until i
 // Done tells backpressure that the batch is dealt with. A commit implies it.
 func (b *Batch) Done() {
 	r := b.reader
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
 	if b.done || r.config.Backpressure == nil {
 		return
 	}
@@ -281,13 +281,13 @@ func (b *Batch) Commit(ctx context.Context) error {
 func (b *Batch) CommitAsync(done func(error)) {
 	b.Done()
 	offsets := map[*commitSlot]Offset{}
-	b.reader.mu.Lock()
+	b.reader.state.mu.Lock()
 	for i := range b.parts {
 		if part := &b.parts[i]; part.read {
 			offsets[part.partition.commits] = part.reached
 		}
 	}
-	b.reader.mu.Unlock()
+	b.reader.state.mu.Unlock()
 	if done == nil {
 		done = func(err error) {
 			if err != nil {

@@ -60,11 +60,11 @@ func TestNothingIsKeptOfDeletedTopics(t *testing.T) {
 	check(cluster.DeleteTopic("gone"))
 	for kept := -1; kept != 0; time.Sleep(5 * time.Millisecond) {
 		if ctx.Err() != nil {
-			t.Fatalf("%d partitions and routes are kept", kept)
+			t.Fatalf("%d partitions and consumers are kept", kept)
 		}
-		r.mu.Lock()
-		kept = len(r.partitions) + len(r.routes)
-		r.mu.Unlock()
+		r.state.mu.Lock()
+		kept = len(r.state.partitions) + len(r.prefetcher.consumers)
+		r.state.mu.Unlock()
 	}
 	check(cluster.CreateTopic("new", 1, nil))
 	if offered := commitNext(); offered != 1 {

@@ -55,9 +55,9 @@ type Config struct {
 	// from the first offset that is safe.
 	SkipLostData bool
 
-	// OnTrouble hears of a passing fault that keeps the reader from going on,
+	// OnTrouble hears of a retriable error that keeps the reader from going on,
 	// and gets nil when it is over. It must not block or call the Reader. The
-	// default logs the fault.
+	// default logs the error.
 	OnTrouble func(error)
 	// OnNotice hears why records wait although nothing has failed: behind an open
 	// transaction, a rate limit, a slow source or a slow caller. A text stands
@@ -168,7 +168,7 @@ type Pool struct {
 	ExpireAfterAccess time.Duration
 }
 
-func (c *Config) check() error {
+func (c Config) check() error {
 	limited := c.MaxRatePerPartition > 0 || c.MinRatePerPartition > 0 || c.Backpressure != nil
 	switch b := c.Backpressure; {
 	case c.Subscription.match == nil && len(c.Subscription.topics) == 0:
@@ -188,7 +188,7 @@ func (c *Config) check() error {
 	return nil
 }
 
-func (c *Config) fillDefaults() {
+func (c Config) withDefaults() Config {
 	c.Prefetch.Records = max(cmp.Or(c.Prefetch.Records, 1500), 0)
 	c.Prefetch.Bytes = cmp.Or(c.Prefetch.Bytes, 32<<20)
 	c.Pool.MaxSize = cmp.Or(c.Pool.MaxSize, 32)
@@ -212,4 +212,5 @@ func (c *Config) fillDefaults() {
 			}
 		}
 	}
+	return c
 }

@@ -26,7 +26,7 @@ func (s Subscription) selectTopics(topics []kafka.Topic) map[string]kafka.Topic 
 // newPartitions lists the partitions to add. The first partition stands for a
 // named topic that is not there, which may have been deleted with data unread.
 func (m *metadataRefresher) newPartitions() []TopicPartition {
-	subscription := m.reader.config.Subscription
+	subscription := m.settings.subscription
 	wanted := slices.Clone(subscription.assigned)
 	if wanted == nil {
 		names := subscription.topics
@@ -47,7 +47,7 @@ func (m *metadataRefresher) newPartitions() []TopicPartition {
 
 // addPartitions starts reading the partitions that are new to the reader.
 func (m *metadataRefresher) addPartitions(ctx context.Context) error {
-	r, added := m.reader, m.newPartitions()
+	added := m.newPartitions()
 	stored, err := m.loadOffsets(ctx, added)
 	if err != nil {
 		return err
@@ -56,8 +56,8 @@ func (m *metadataRefresher) addPartitions(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
 	m.started = true
 	for _, tp := range added {
 		name := kafka.TopicPartition(tp)
@@ -73,18 +73,18 @@ func (m *metadataRefresher) addPartitions(ctx context.Context) error {
 			}
 			p.moved = true
 		} else {
-			r.config.Log.Warn("Waiting for a source partition that does not exist", "partition", name)
+			m.settings.log.Warn("Waiting for a source partition that does not exist", "partition", name)
 			m.absent[name] = true
 			continue
 		}
-		r.partitions, m.known[name] = append(r.partitions, p), true
+		m.state.partitions, m.known[name] = append(m.state.partitions, p), true
 		delete(m.absent, name)
 	}
 	return nil
 }
 
 func (m *metadataRefresher) loadOffsets(ctx context.Context, partitions []TopicPartition) (map[TopicPartition]Offset, error) {
-	store := m.reader.commits.store
+	store := m.commits.store
 	if len(partitions) == 0 || store == nil {
 		return nil, nil
 	}
@@ -102,7 +102,7 @@ func (m *metadataRefresher) loadOffsets(ctx context.Context, partitions []TopicP
 
 // findStarts decides where the new partitions with no stored offset begin.
 func (m *metadataRefresher) findStarts(ctx context.Context, added []TopicPartition, stored map[TopicPartition]Offset) (map[kafka.TopicPartition]int64, error) {
-	start, policy := m.reader.config.Start, kafka.Earliest
+	start, policy := m.settings.start, kafka.Earliest
 	switch {
 	case m.started || len(stored) > 0:
 	case !start.Time.IsZero():
@@ -122,7 +122,7 @@ func (m *metadataRefresher) findStarts(ctx context.Context, added []TopicPartiti
 			at[name] = policy
 		}
 	}
-	found, err := origin.Resolve(ctx, m.client, at, m.reader.settings.ReadCommitted())
+	found, err := origin.Resolve(ctx, m.client, at, m.settings.readCommitted)
 	maps.Copy(given, found)
 	return given, err
 }

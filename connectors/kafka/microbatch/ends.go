@@ -10,34 +10,33 @@ import (
 
 // findEnds learns how far each partition can be read, and where its log ends.
 func (m *metadataRefresher) findEnds(ctx context.Context) error {
-	r := m.reader
 	var names []kafka.TopicPartition
 	var positions []int64
-	r.mu.Lock()
-	for _, p := range r.partitions {
+	m.state.mu.Lock()
+	for _, p := range m.state.partitions {
 		if positions = append(positions, p.position); m.exists(p.name) {
 			names = append(names, p.name)
 		}
 	}
-	r.mu.Unlock()
+	m.state.mu.Unlock()
 	ends, watermarks, err := m.listEnds(ctx, names)
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
 	m.idle = err == nil
-	for i, p := range r.partitions {
+	for i, p := range m.state.partitions {
 		end, listed := ends[p.name]
 		if !listed {
 			continue
 		}
 		watermark := max(watermarks[p.name], end)
 		if watermark < positions[i] && !p.suspect {
-			r.doubt(p)
+			m.state.markSuspect(p)
 		} else if watermark >= positions[i] && !p.suspect {
 			p.start = startWithinLog
 		}
 		if m.idle = m.idle && end == p.end && watermark == p.watermark && !p.suspect; p.suspect {
 			p.shorten(end)
-			r.review(p)
+			m.state.partitionChanged(p)
 		}
 		p.end, p.watermark = max(p.end, end), watermark
 	}
@@ -47,7 +46,7 @@ func (m *metadataRefresher) findEnds(ctx context.Context) error {
 // listEnds returns the ends at the reader's isolation level, and the high
 // watermarks. With an error come those that could be found.
 func (m *metadataRefresher) listEnds(ctx context.Context, names []kafka.TopicPartition) (ends, watermarks map[kafka.TopicPartition]int64, err error) {
-	if !m.reader.settings.ReadCommitted() {
+	if !m.settings.readCommitted {
 		ends, err = m.client.EndOffsets(ctx, m.topics, names, false)
 		return ends, ends, err
 	}

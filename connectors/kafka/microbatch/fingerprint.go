@@ -89,11 +89,10 @@ func (f *fingerprints) note(record *Record) {
 // verifyFingerprints makes a suspect of each partition whose log has changed and
 // no longer holds the fingerprinted record.
 func (m *metadataRefresher) verifyFingerprints(ctx context.Context) (failure error) {
-	r := m.reader
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
 	var due []*partition
-	for _, p := range r.partitions {
+	for _, p := range m.state.partitions {
 		if f := &p.fingerprints; f.verified.isSet() && f.verifiedEnd != p.watermark && !p.suspect && p.leader != noBroker {
 			due, m.idle = append(due, p), false
 		}
@@ -102,15 +101,15 @@ func (m *metadataRefresher) verifyFingerprints(ctx context.Context) (failure err
 	began := time.Now()
 	for _, p := range due {
 		before := p.fingerprints
-		r.mu.Unlock()
+		m.state.mu.Unlock()
 		found, err := before.verified.compare(ctx, m.probes, p.name, m.leadershipOf(p.name))
-		r.mu.Lock()
+		m.state.mu.Lock()
 		switch f := &p.fingerprints; {
 		case err != nil:
 			// If the fault lasts, the fetches meet it too, and they know whether to retry.
 			f.verifiedAt, failure = time.Now(), connect.Retriable(err)
 		case found == recordDiffers:
-			r.doubt(p)
+			m.state.markSuspect(p)
 		default:
 			if f.verifiedAt, f.verifiedEnd = time.Now(), p.watermark; before.newer.isSet() {
 				f.verified, f.newer = before.newer, fingerprint{}

@@ -10,39 +10,39 @@ func (b *Batch) holdsOthersUp() bool {
 		return false
 	}
 	now := time.Now()
-	if now.Before(b.lookAround) {
+	if now.Before(b.nextCheck) {
 		return false
 	}
-	if r.asked.IsZero() {
-		r.asked = now
-		r.refresher.request(beforeBatch)
+	if r.refreshAsked.IsZero() {
+		r.refreshAsked = now
+		r.state.requestRefresh(refreshForBatch)
 	}
-	if r.refresher.finished.Before(r.asked) {
+	if r.state.refreshed.Before(r.refreshAsked) {
 		return false
 	}
 	heldUp := false
-	for _, p := range r.partitions {
+	for _, p := range r.state.partitions {
 		if _, wanted := r.toPlan(p); wanted && p.part == nil {
 			p.urgent, heldUp = true, true
 		}
 	}
-	// Otherwise the refresh stays on record, and Next plans with no other.
-	if !heldUp {
-		b.lookAround, r.asked = r.asked.Add(r.config.Interval), time.Time{}
+	if !heldUp { // else Next plans from this refresh, and asks for no other
+		b.nextCheck, r.refreshAsked = r.refreshAsked.Add(r.config.Interval), time.Time{}
 	}
 	return heldUp
 }
 
 func (b *Batch) mayHoldOthersUp() bool {
-	return !b.reader.continuous() && b.unfinished < len(b.reader.partitions)
+	s := b.reader.state
+	return !s.continuous && s.unfinished < len(s.partitions)
 }
 
 // wakeAt returns when a Read that waits for data must look again. A refresh under
 // way wakes it by itself.
 func (b *Batch) wakeAt(deadline time.Time) time.Time {
 	r := b.reader
-	if r.config.EndLateBatches && b.mayHoldOthersUp() && r.asked.IsZero() && b.lookAround.Before(deadline) {
-		return b.lookAround
+	if r.config.EndLateBatches && b.mayHoldOthersUp() && r.refreshAsked.IsZero() && b.nextCheck.Before(deadline) {
+		return b.nextCheck
 	}
 	return deadline
 }

@@ -14,18 +14,17 @@ import (
 // has lost its controller answers from old metadata, so whatever such a broker
 // could have said is first confirmed by the others.
 func (m *metadataRefresher) followLeaders(ctx context.Context) error {
-	r := m.reader
 	var doubted []string
-	for _, p := range r.partitions {
+	for _, p := range m.state.partitions {
 		if m.mayBeStale(p) {
 			doubted = append(doubted, p.name.Topic)
 		}
 	}
 	unconfirmed := m.confirmTopics(ctx, slices.Compact(slices.Sorted(slices.Values(doubted))))
 
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, p := range r.partitions {
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
+	for _, p := range m.state.partitions {
 		m.followLeader(p, unconfirmed == nil)
 	}
 	if unconfirmed != nil {
@@ -33,10 +32,10 @@ func (m *metadataRefresher) followLeaders(ctx context.Context) error {
 	}
 	err := m.dropDeleted()
 	var waiting error
-	if len(r.partitions) == 0 && len(m.absent) > 0 {
-		waiting = fmt.Errorf("nothing to read: no such partition as asked of %q exists on the source", r.config.Subscription.topics)
+	if len(m.state.partitions) == 0 && len(m.absent) > 0 {
+		waiting = fmt.Errorf("nothing to read: no such partition as asked of %q exists on the source", m.settings.subscription.topics)
 	}
-	r.troubles.set(nothingToRead, waiting)
+	m.state.faults.Set(faultSource{emptySubscription: true}, waiting)
 	return err
 }
 
@@ -79,7 +78,6 @@ func (m *metadataRefresher) confirmTopics(ctx context.Context, names []string) e
 
 // followLeader applies the metadata to p. The caller holds the lock.
 func (m *metadataRefresher) followLeader(p *partition, confirmed bool) {
-	r := m.reader
 	if !confirmed && m.hasNewID(p) {
 		delete(m.topics, p.name.Topic) // neither log is read until it is known which is the real one
 	}
@@ -91,7 +89,7 @@ func (m *metadataRefresher) followLeader(p *partition, confirmed bool) {
 	now := topic.Partitions[p.name.Partition]
 	switch older := p.isOlderEpoch(now.LeaderEpoch); {
 	case m.hasNewID(p):
-		r.doubt(p)
+		m.state.markSuspect(p)
 	case older && topic.ID != "", !confirmed && m.mayBeStale(p):
 		// The ends too must be asked of the leader that is kept.
 		now.Leader, now.LeaderEpoch = p.leader, p.leaderEpoch
@@ -100,17 +98,17 @@ func (m *metadataRefresher) followLeader(p *partition, confirmed bool) {
 		m.topics[topic.Name] = topic
 	case older:
 		p.epochWentBack = true
-		r.doubt(p)
+		m.state.markSuspect(p)
 	}
 	p.topicID = cmp.Or(p.topicID, topic.ID)
 	if now.Leader != p.leader || now.LeaderEpoch != p.leaderEpoch {
-		p.leader, p.leaderEpoch, p.followerExpiry, p.retryAt = now.Leader, now.LeaderEpoch, time.Time{}, time.Time{}
+		p.leader, p.leaderEpoch, p.followerUntil, p.retryAt = now.Leader, now.LeaderEpoch, time.Time{}, time.Time{}
 		p.hadLeader = true
 		// A new leader may hold another history than the one that was read.
-		r.discard(p)
+		m.state.discard(p)
 		p.suspect = p.suspect || len(p.epochs) > 0 || p.end > p.position || p.fingerprints.verified.isSet()
 	}
-	r.review(p)
+	m.state.partitionChanged(p)
 }
 
 // leadership is what the metadata says of who holds a partition's log.

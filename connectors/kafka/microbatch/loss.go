@@ -22,45 +22,45 @@ type absence struct {
 }
 
 // reportLoss returns an error, or under SkipLostData, logs it.
-func (r *Reader) reportLoss(p *partition, what string) error {
+func (m *metadataRefresher) reportLoss(p *partition, what string) error {
 	err := fmt.Errorf("%w in %v: %s", ErrDataLoss, p.name, what)
-	if !r.config.SkipLostData {
+	if !m.settings.skipLostData {
 		return err
 	}
-	r.config.Log.Warn("Going on after data loss", "cause", err)
+	m.settings.log.Warn("Going on after data loss", "cause", err)
 	return nil
 }
 
 // dropDeleted deals with partitions that the confirmed metadata lacks. The
 // caller holds the lock.
 func (m *metadataRefresher) dropDeleted() (undecided error) {
-	r := m.reader
-	for _, p := range slices.Clone(r.partitions) {
+	for _, p := range slices.Clone(m.state.partitions) {
 		if m.exists(p.name) {
 			delete(m.missing, p.name)
 			continue
 		}
 		seen := m.missing[p.name]
 		seen = absence{cmp.Or(seen.since, time.Now()), seen.times + 1}
-		if m.missing[p.name] = seen; seen.times <= r.config.Retries || time.Since(seen.since) < deletedAfter {
+		if m.missing[p.name] = seen; seen.times <= m.settings.retries || time.Since(seen.since) < deletedAfter {
 			undecided = connect.Retriable(fmt.Errorf("%v: %w", p.name, kafka.ErrUnknownTopic))
 			continue
 		}
-		if err := r.reportLoss(p, fmt.Sprintf("the partition was deleted, with any records from offset %d on", p.position)); err != nil {
+		if err := m.reportLoss(p, fmt.Sprintf("the partition was deleted, with any records from offset %d on", p.position)); err != nil {
 			return err
 		}
-		r.remove(p)
+		m.state.remove(p)
+		m.commits.forget(p.commits)
 		delete(m.known, p.name)
 		delete(m.missing, p.name)
 		delete(m.starts, TopicPartition(p.name)) // it does not apply to a new partition of the same name
-		if r.config.Subscription.match == nil {
+		if m.settings.subscription.match == nil {
 			m.absent[p.name] = true
 		}
 	}
 	return undecided
 }
 
-// checkSuspects clears or repairs each partition that is in doubt.
+// checkSuspects clears or repairs each partition that is suspect.
 func (m *metadataRefresher) checkSuspects(ctx context.Context) error {
 	checks, failure := m.prepareChecks(ctx)
 	type finding struct {
@@ -84,9 +84,8 @@ func (m *metadataRefresher) checkSuspects(ctx context.Context) error {
 	// The log that was checked may be a stale leader's, or that of a topic made since.
 	unconfirmed := m.confirmTopics(ctx, slices.Compact(slices.Sorted(slices.Values(lossy))))
 
-	r := m.reader
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
 	for _, f := range findings {
 		p := f.check.partition
 		switch {
@@ -98,7 +97,7 @@ func (m *metadataRefresher) checkSuspects(ctx context.Context) error {
 		case p.position != f.check.position:
 			failure = connect.Retriable(fmt.Errorf("%v moved while its log was checked", p.name))
 		default:
-			if err := r.applyVerdict(f.check, f.verdict); err != nil {
+			if err := m.applyVerdict(f.check, f.verdict); err != nil {
 				return err
 			}
 		}
@@ -109,16 +108,15 @@ func (m *metadataRefresher) checkSuspects(ctx context.Context) error {
 // prepareChecks returns a check for each suspect whose leader says where its
 // log starts and ends, and an error if some leader does not.
 func (m *metadataRefresher) prepareChecks(ctx context.Context) ([]*truncationCheck, error) {
-	r := m.reader
 	var checks []*truncationCheck
 	var names []kafka.TopicPartition
-	r.mu.Lock()
-	for _, p := range r.partitions {
+	m.state.mu.Lock()
+	for _, p := range m.state.partitions {
 		if p.suspect && p.leader != noBroker {
 			checks, names = append(checks, newTruncationCheck(p, m.leadershipOf(p.name))), append(names, p.name)
 		}
 	}
-	r.mu.Unlock()
+	m.state.mu.Unlock()
 	lasts, failure := m.client.EndOffsets(ctx, m.topics, names, false)
 	earliest := map[kafka.TopicPartition]int64{}
 	for name := range lasts {
@@ -136,10 +134,10 @@ func (m *metadataRefresher) prepareChecks(ctx context.Context) ([]*truncationChe
 }
 
 // applyVerdict lets a suspect be read again, from where that is safe.
-func (r *Reader) applyVerdict(check *truncationCheck, v verdict) error {
+func (m *metadataRefresher) applyVerdict(check *truncationCheck, v verdict) error {
 	p := check.partition
 	if v.loss != "" {
-		if err := r.reportLoss(p, v.loss); err != nil {
+		if err := m.reportLoss(p, v.loss); err != nil {
 			return err
 		}
 		if v.recreated {
@@ -147,7 +145,7 @@ func (r *Reader) applyVerdict(check *truncationCheck, v verdict) error {
 		} else {
 			p.skipped += max(v.resume-p.position, 0)
 		}
-		r.seek(p, v.resume)
+		m.state.seek(p, v.resume)
 		p.failures, p.retryAt = 0, time.Time{}
 	}
 	if v.recreated || v.resume < check.position || p.topicID != "" {
@@ -159,8 +157,8 @@ func (r *Reader) applyVerdict(check *truncationCheck, v verdict) error {
 		p.start = startWithinLog
 	}
 	if v.loss != "" || p.position >= p.end {
-		r.troubles.set(p, nil)
+		m.state.faults.Set(faultSource{partition: p}, nil)
 	}
-	r.review(p)
+	m.state.partitionChanged(p)
 	return nil
 }

@@ -36,7 +36,7 @@ type waits struct {
 	delayed  bool
 }
 
-// notices says why records wait when nothing has failed. The reader's lock guards it.
+// notices says why records wait when nothing has failed. The state's lock guards it.
 type notices struct {
 	report   func(subject, text string)
 	after    time.Duration
@@ -52,11 +52,9 @@ type notices struct {
 	mostly       activity // in the last whole sample
 }
 
-func newNotices(config *Config, now time.Time) *notices {
-	return &notices{
-		report: config.OnNotice, after: config.NoticeAfter, interval: config.Interval, shown: map[string]string{},
-		doingSince: now, sampledSince: now,
-	}
+func newNotices(report func(subject, text string), after, interval time.Duration) *notices {
+	now := time.Now()
+	return &notices{report: report, after: after, interval: interval, shown: map[string]string{}, doingSince: now, sampledSince: now}
 }
 
 // enter notes that the goroutine that reads turns to something else.

@@ -3,6 +3,7 @@ package microbatch
 import (
 	"context"
 	"fmt"
+	"log/slog"
 	"maps"
 	"reflect"
 	"time"
@@ -23,27 +24,34 @@ const (
 	idleEndsInterval = 10 * time.Second
 )
 
-// scope says how much a refresh must ask.
-type scope int
+// refreshScope says how much a refresh must ask.
+type refreshScope int
 
 const (
-	endsOnly    scope = iota // metadata too, once RefreshInterval has passed
-	beforeBatch              // metadata too, unless nothing has changed
-	everything
+	refreshEnds     refreshScope = iota // metadata too, once RefreshInterval has passed
+	refreshForBatch                     // metadata too, unless nothing has changed
+	refreshAll
 )
+
+type refreshSettings struct {
+	subscription  Subscription
+	start         Start
+	interval      time.Duration // between looks for new partitions and leaders
+	retries       int
+	readCommitted bool
+	skipLostData  bool
+	log           *slog.Logger
+}
 
 // metadataRefresher makes all of a reader's metadata and offset calls, on one
 // goroutine: it finds partitions, their leaders and their ends. It alone adds
 // and removes partitions, so it may go through them without the lock.
 type metadataRefresher struct {
-	reader *Reader
-	client *kafka.Client
-	wakeup signal.Wakeup
-	probes *prober
-
-	// The reader's lock guards these two.
-	requested scope     // of the next refresh
-	finished  time.Time // when the last finished refresh began
+	settings refreshSettings
+	state    *state
+	client   *kafka.Client
+	commits  *committer
+	probes   *prober
 
 	topics     map[string]kafka.Topic
 	topicsRead time.Time
@@ -55,54 +63,49 @@ type metadataRefresher struct {
 	missing    map[kafka.TopicPartition]absence // known, but no longer there
 }
 
-func newMetadataRefresher(r *Reader) *metadataRefresher {
+func newMetadataRefresher(s *state, client *kafka.Client, commits *committer, settings refreshSettings) *metadataRefresher {
 	return &metadataRefresher{
-		reader: r, client: r.client, wakeup: signal.NewWakeup(), probes: newProber(r.client), starts: maps.Clone(r.config.Start.Offsets),
+		settings: settings, state: s, client: client, commits: commits, probes: newProber(client), starts: maps.Clone(settings.start.Offsets),
 		known: map[kafka.TopicPartition]bool{}, absent: map[kafka.TopicPartition]bool{}, missing: map[kafka.TopicPartition]absence{},
 	}
 }
 
-// request asks for a refresh. The caller holds the lock.
-func (m *metadataRefresher) request(s scope) {
-	m.requested = max(m.requested, s)
-	m.wakeup.Notify()
-}
-
 // first refreshes for Open, which needs to know only where to start.
 func (m *metadataRefresher) first(ctx context.Context) error {
-	r := m.reader
 	defer m.probes.close()
-	err := m.refresh(ctx, everything)
-	for failures := 1; !m.started && connect.IsRetriable(err) && failures <= r.config.Retries && signal.Sleep(ctx, backoff(failures)); failures++ {
-		err = m.refresh(ctx, everything)
+	err := m.refresh(ctx, refreshAll)
+	for failures := 1; !m.started && connect.IsRetriable(err) && failures <= m.settings.retries && signal.Sleep(ctx, retryDelay(failures)); failures++ {
+		err = m.refresh(ctx, refreshAll)
 	}
 	if !m.started || !connect.IsRetriable(err) {
 		return err
 	}
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	m.request(everything)
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
+	m.state.requestRefresh(refreshAll)
 	return nil
 }
 
-func (m *metadataRefresher) run(ctx context.Context) {
+// run refreshes when asked to and when that is due. After each attempt it calls
+// after, with the lock held.
+func (m *metadataRefresher) run(ctx context.Context, after func()) {
 	defer m.probes.close()
-	retries := m.reader.config.Retries
+	retries := m.settings.retries
 	for failures := 0; ctx.Err() == nil; {
-		least := everything
+		least := refreshAll
 		if failures == 0 {
-			least = endsOnly
+			least = refreshEnds
 			select {
-			case <-m.wakeup:
+			case <-m.state.wakeRefresher:
 			case <-time.After(min(time.Until(m.topicsDue()), time.Until(m.endsDue()))):
 			case <-ctx.Done():
 				return
 			}
 		}
-		if m.attempt(ctx, least, failures >= retries) {
+		if m.attempt(ctx, least, failures >= retries, after) {
 			failures = 0
 		} else if failures++; failures <= retries {
-			signal.Sleep(ctx, backoff(failures))
+			signal.Sleep(ctx, retryDelay(failures))
 		} else {
 			signal.Sleep(ctx, restAfterRetries)
 		}
@@ -110,18 +113,16 @@ func (m *metadataRefresher) run(ctx context.Context) {
 }
 
 func (m *metadataRefresher) topicsDue() time.Time {
-	r := m.reader
-	return signal.NextBeat(m.topicsRead, r.settings.RefreshInterval(r.config.RefreshInterval))
+	return signal.NextBeat(m.topicsRead, m.settings.interval)
 }
 
 // endsDue is at least half an interval away, so that a reader that refreshes for
 // a batch each second makes no extra request.
 func (m *metadataRefresher) endsDue() time.Time {
-	r := m.reader
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
 	interval := endsInterval
-	if r.continuous() && m.idle && !r.lags() {
+	if m.state.continuous && m.idle && !m.state.hasLag() {
 		interval = idleEndsInterval
 	}
 	return signal.NextBeat(time.Now().Add(interval/2), interval)
@@ -129,49 +130,47 @@ func (m *metadataRefresher) endsDue() time.Time {
 
 // attempt refreshes once and reports whether that worked. Even a failure lets a
 // batch be planned, on the ends that are known.
-func (m *metadataRefresher) attempt(ctx context.Context, least scope, lastRetry bool) bool {
-	r := m.reader
-	r.mu.Lock()
-	began, s := time.Now(), max(least, m.requested)
-	m.requested = endsOnly
-	stopWatch := r.watchFor(surveying, 0, func() string { return "the source cluster" })
-	r.mu.Unlock()
+func (m *metadataRefresher) attempt(ctx context.Context, least refreshScope, lastRetry bool, after func()) bool {
+	m.state.mu.Lock()
+	began, s := time.Now(), max(least, m.state.nextRefresh)
+	m.state.nextRefresh = refreshEnds
+	m.state.mu.Unlock()
 
+	stopWatch := m.state.faults.Watch(faultSource{refresh: true}, reportSilenceAfter, func() error { return errNoAnswer("the source cluster") })
 	err := m.refresh(ctx, s)
+	wasSilent := stopWatch()
 
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	switch slow := stopWatch(); {
-	case r.err != nil:
+	m.state.mu.Lock()
+	defer m.state.mu.Unlock()
+	switch {
+	case m.state.err != nil:
 	case err == nil:
-		r.troubles.set(surveying, nil)
+		m.state.faults.Set(faultSource{refresh: true}, nil)
 	case !connect.IsRetriable(err):
-		r.fail(err)
-	case lastRetry || slow:
-		r.troubles.set(surveying, fmt.Errorf("finding the source's offsets: %w", err))
+		m.state.fail(err)
+	case lastRetry || wasSilent:
+		m.state.faults.Set(faultSource{refresh: true}, fmt.Errorf("finding the source's offsets: %w", err))
 	}
-	m.finished = began
-	if r.err == nil {
-		r.notices.update(r.partitions, time.Now())
+	m.state.refreshed = began
+	if m.state.err == nil {
+		after()
 	}
-	r.dropUnusedRoutes()
-	r.dispatch()
-	r.signal()
+	m.state.wakeCaller.Notify()
 	return err == nil
 }
 
-func (m *metadataRefresher) refresh(ctx context.Context, s scope) error {
+func (m *metadataRefresher) refresh(ctx context.Context, s refreshScope) error {
 	defer m.probes.closeUnused()
-	if m.idle && s != everything {
+	if m.idle && s != refreshAll {
 		idle, err := m.stillIdle(ctx)
 		if idle || err != nil {
 			return err
 		}
-		s = everything
+		s = refreshAll
 	}
 	m.idle = false
 	steps := []func(context.Context) error{m.findEnds, m.verifyFingerprints, m.checkSuspects}
-	if s != endsOnly || !time.Now().Before(m.topicsDue()) {
+	if s != refreshEnds || !time.Now().Before(m.topicsDue()) {
 		if err := m.readTopics(ctx); err != nil {
 			return err
 		}
@@ -192,18 +191,17 @@ func (m *metadataRefresher) refresh(ctx context.Context, s scope) error {
 // stillIdle reports whether nothing has changed, by requests that idle readers share.
 // Failing to list the ends is no error, since their leaders may have moved.
 func (m *metadataRefresher) stillIdle(ctx context.Context) (bool, error) {
-	r := m.reader
 	if !time.Now().Before(m.topicsDue()) {
-		topics, err := m.client.RecheckTopics(ctx, r.config.Subscription.topics)
-		if err != nil || !reflect.DeepEqual(r.config.Subscription.selectTopics(topics), m.topics) {
+		topics, err := m.client.RecheckTopics(ctx, m.settings.subscription.topics)
+		if err != nil || !reflect.DeepEqual(m.settings.subscription.selectTopics(topics), m.topics) {
 			return false, err
 		}
 		m.topicsRead = time.Now()
 	}
-	watermarks := make(map[kafka.TopicPartition]int64, len(r.partitions))
+	watermarks := make(map[kafka.TopicPartition]int64, len(m.state.partitions))
 	var stable map[kafka.TopicPartition]int64 // of those with an open transaction
-	r.mu.Lock()
-	for _, p := range r.partitions {
+	m.state.mu.Lock()
+	for _, p := range m.state.partitions {
 		if watermarks[p.name] = p.highWatermark(); p.end < p.highWatermark() {
 			if stable == nil {
 				stable = map[kafka.TopicPartition]int64{}
@@ -211,12 +209,12 @@ func (m *metadataRefresher) stillIdle(ctx context.Context) (bool, error) {
 			stable[p.name] = p.end
 		}
 	}
-	r.mu.Unlock()
+	m.state.mu.Unlock()
 	return m.client.StillEndAt(ctx, m.topics, watermarks, false) && (stable == nil || m.client.StillEndAt(ctx, m.topics, stable, true)), nil
 }
 
 func (m *metadataRefresher) readTopics(ctx context.Context) (err error) {
-	subscription := m.reader.config.Subscription
+	subscription := m.settings.subscription
 	var topics []kafka.Topic
 	if subscription.match != nil {
 		topics, err = m.client.Topics(ctx)

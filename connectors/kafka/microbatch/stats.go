@@ -9,6 +9,8 @@ type Stats struct {
 	RateLimit float64
 	// Consumers are in the pool now, and ConsumersOpened ever were.
 	Consumers, ConsumersOpened int
+	// Fetching counts the consumers that have a fetch under way.
+	Fetching int
 	// PrefetchedRecords wait to be read, and keep PrefetchedBytes of memory alive.
 	PrefetchedRecords int
 	PrefetchedBytes   int64
@@ -27,16 +29,17 @@ type PartitionStats struct {
 
 // Stats returns the Reader's present state, with no I/O.
 func (r *Reader) Stats() Stats {
-	r.mu.Lock()
-	defer r.mu.Unlock()
+	r.state.mu.Lock()
+	defer r.state.mu.Unlock()
+	pool := r.prefetcher.pool
 	stats := Stats{
-		Batches: r.batches, BatchSize: r.planned, RateLimit: r.rate,
-		Consumers: r.pool.size(), ConsumersOpened: r.pool.opened, PrefetchedBytes: r.held,
+		Batches: r.batches, BatchSize: r.batchSize, RateLimit: r.rate,
+		Consumers: pool.size(), ConsumersOpened: pool.opened, Fetching: pool.busy, PrefetchedBytes: r.state.heldBytes,
 	}
-	for _, route := range r.routes {
-		stats.PrefetchedRecords += route.queued
+	for _, c := range r.prefetcher.consumers {
+		stats.PrefetchedRecords += c.queued
 	}
-	for _, p := range r.partitions {
+	for _, p := range r.state.partitions {
 		stats.Partitions = append(stats.Partitions, PartitionStats{TopicPartition(p.name), p.lag(), p.skipped})
 	}
 	return stats

@@ -1,0 +1,108 @@
+package microbatch
+
+import (
+	"slices"
+	"time"
+
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// smallestFetch keeps a guess at a partition's needs from being too tight.
+const smallestFetch = 4 << 10
+
+// fetch is one request, with a range for each of its wants.
+type fetch struct {
+	consumer      *consumer
+	request       kafka.FetchRequest
+	ranges        []*fetchRange
+	reservedBytes int64
+}
+
+func (f *fetch) add(r *fetchRange, maxBytes int64, now time.Time) {
+	p := r.partition
+	for _, other := range p.ranges {
+		if other.busy && other.consumer == f.consumer {
+			return // a request names a partition once
+		}
+	}
+	if now.Before(p.leaderOnlyUntil) {
+		f.request.Rack = ""
+	}
+	r.busy, f.ranges = true, append(f.ranges, r)
+	f.request.Wants = append(f.request.Wants,
+		kafka.Want{TopicPartition: p.name, Offset: r.next, MaxBytes: int32(maxBytes), LeaderEpoch: p.leaderEpoch})
+}
+
+// buildFetch fills a request from the ranges in turn. Their limits add up to no
+// more than the request's, so the broker's order cannot starve any of them.
+func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes int64, now time.Time) *fetch {
+	settings := &pf.settings
+	size := max(min(int64(float64(replyBytes)/pf.expansion), int64(settings.MaxBytes)), 1)
+	if !pf.sampled {
+		size = 1 // one record batch, since a few kilobytes may hold hundreds of megabytes
+	}
+	each := min(size, int64(settings.PartitionMaxBytes))
+	f := &fetch{consumer: c, reservedBytes: replyBytes, request: kafka.FetchRequest{
+		ReadCommitted: settings.ReadCommitted(), Rack: settings.Rack,
+		MinBytes: 1, MaxBytes: int32(size), MaxWait: briefWait,
+	}}
+	if i := slices.IndexFunc(ranges, func(r *fetchRange) bool { return r.partition.fetchAlone || r.partition.singleFetches > 0 }); i >= 0 {
+		if ranges[i].partition.singleFetches > 0 {
+			each, f.request.MaxBytes = 1, 1
+		}
+		f.add(ranges[i], each, now)
+		return f
+	}
+	left, first, full := size, c.turn, false
+	for i := range ranges {
+		r := ranges[(first+i)%len(ranges)]
+		switch p := r.partition; {
+		case r.next >= p.end: // a continuous reader asks even for partitions with nothing new
+			f.add(r, each, now)
+		case full || left < min(p.minFetchBytes, each):
+			full = true
+		default:
+			need := min(pf.estimateBytes(r, len(ranges)), each, left)
+			f.add(r, need, now)
+			left, c.turn = left-need, (first+i+1)%len(ranges)
+			full = left == 0
+		}
+	}
+	if pf.state.continuous && left == size && len(ranges) == len(c.ranges) {
+		f.request.MinBytes, f.request.MaxWait = int32(max(settings.MinBytes, 1)), max(settings.MaxWait, time.Millisecond)
+	}
+	return f
+}
+
+// estimateBytes returns the size of a range's part of the batch, and of its share
+// of the prefetch.
+func (pf *prefetcher) estimateBytes(r *fetchRange, sharers int) int64 {
+	p := r.partition
+	upTo := min(r.stop, p.end)
+	if !pf.state.continuous {
+		upTo = min(upTo, max(p.until, r.next)+int64(pf.limits.Records/sharers))
+	}
+	perOffset := p.bytesPerOffset
+	if perOffset == 0 {
+		perOffset = 1 << 10
+	}
+	return int64(min(float64(upTo-r.next)*perOffset*1.05, largestReply)) + max(p.minFetchBytes, smallestFetch)
+}
+
+// learnSizes updates what later requests assume of a partition.
+func (pf *prefetcher) learnSizes(p *partition, want kafka.Want, got *kafka.Fetched, compression float64) {
+	p.fetchAlone, p.singleFetches = false, max(p.singleFetches-1, 0)
+	switch {
+	case got.Size > 0 && got.Next > want.Offset:
+		p.bytesPerOffset = float64(got.Size) * compression / float64(got.Span)
+		p.minFetchBytes = max(int64(float64(got.Largest)*compression*1.05), p.minFetchBytes/2)
+	case got.Next > want.Offset:
+	case got.End <= want.Offset:
+		p.singleFetches = 0
+	case p.minFetchBytes < int64(pf.settings.PartitionMaxBytes) && int64(want.MaxBytes) >= p.minFetchBytes:
+		// The next record batch did not fit. Only a request's first partition gets one anyway.
+		p.minFetchBytes = 4 * int64(want.MaxBytes)
+	default:
+		p.fetchAlone = true
+	}
+}
