@@ -356,7 +356,7 @@ func TestOffsetDiscoveryRetries(t *testing.T) {
 			env.Trouble = func(cause error) { heard.CompareAndSwap(false, cause != nil) }
 			opened, err := w.connector(settings{assignedKey: "in-0"}).Open(t.Context(), env)
 			must(t, err)
-			r := &running{task: opened.(*task), w: w}
+			r := &running{task: opened.(task), w: w}
 			defer r.Close(t.Context())
 			w.put("in", 0, 0, 1)
 			r.copy(1)

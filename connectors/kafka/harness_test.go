@@ -290,9 +290,16 @@ func (w *world) startRunner() {
 	w.t.Cleanup(running.Wait)
 }
 
+type task interface {
+	connect.SourceTask
+	connect.Committer
+	connect.Measurer
+	connect.TopicPreparer
+}
+
 // running is an open task.
 type running struct {
-	*task
+	task
 	w    *world
 	stop func()
 }
@@ -302,7 +309,7 @@ func (w *world) tryOpen(overlay settings) (*running, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &running{opened.(*task), w, sync.OnceFunc(func() { must(w.t, opened.Close(context.Background())) })}
+	r := &running{opened.(task), w, sync.OnceFunc(func() { must(w.t, opened.Close(context.Background())) })}
 	w.t.Cleanup(r.stop)
 	return r, nil
 }
@@ -380,6 +387,24 @@ func (r *running) failure() error {
 			return err
 		}
 	}
+}
+
+var (
+	lagMetric             = metricNamed("penstock_kafka_source_lag_records")
+	skippedMetric         = metricNamed("penstock_kafka_source_skipped_offsets_total")
+	batchSizeMetric       = metricNamed("penstock_kafka_source_batch_size_records")
+	rateLimitMetric       = metricNamed("penstock_kafka_source_rate_limit_records_per_second")
+	consumersMetric       = metricNamed("penstock_kafka_source_pool_consumers")
+	openedMetric          = metricNamed("penstock_kafka_source_pool_opened_total")
+	prefetchedMetric      = metricNamed("penstock_kafka_source_prefetched_records")
+	prefetchedBytesMetric = metricNamed("penstock_kafka_source_prefetched_bytes")
+	recordCountMetric     = metricNamed("kafka_connect_mirror_mirrorsourceconnector_record_count")
+	byteCountMetric       = metricNamed("kafka_connect_mirror_mirrorsourceconnector_byte_count")
+)
+
+func metricNamed(name string) *connect.Metric {
+	all := MirrorSource().Metrics
+	return all[slices.IndexFunc(all, func(m *connect.Metric) bool { return m.Name == name })]
 }
 
 // metric adds up a metric's series.

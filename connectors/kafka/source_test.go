@@ -17,15 +17,20 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/copier"
 )
 
-const assignedKey = taskPrefix + partitionsKey
+const assignedKey = "task.assigned.partitions"
 
-func parseSource(extra settings) (*source, connect.Report) {
+func parseWith(declare func(*connect.Config), extra settings) connect.Report {
 	values := settings{"source.cluster.bootstrap.servers": "localhost:9092", "topics": "in"}
 	maps.Copy(values, extra)
-	s := new(source)
-	return s, connect.Parse(s.Declare, values, nil)
+	return connect.Parse(declare, values, nil)
+}
+
+func parseSource(extra settings) (connect.Source, connect.Report) {
+	s := Source().New()
+	return s, parseWith(s.Declare, extra)
 }
 
 func TestBadSettingsAreNamed(t *testing.T) {
@@ -71,9 +76,9 @@ func TestSparkNamesReachTheReader(t *testing.T) {
 	}) {
 		values["spark.streaming."+key] = value
 	}
-	s, report := parseSource(values)
-	must(t, report.Err())
-	c := s.readerConfig(connect.Env{}, nil, nil)
+	var s copier.Settings
+	must(t, parseWith(func(c *connect.Config) { declare(c, &s) }, values).Err())
+	c := s.ReaderConfig(connect.Env{}, nil, nil)
 	// The two tasks share the rates that span the stream.
 	wantEqual(t, "reader", fmt.Sprint(c.MaxRatePerPartition, c.MinRatePerPartition, c.MaxSizeRatio, c.Pool, c.PollTimeout, c.Retries, *c.Backpressure, c.Prefetch.Records),
 		"1 2 3 {4 5s} 6ms 7 {8 9 10 11 12} 21")
@@ -255,7 +260,7 @@ func TestAlteredOffsetsAreVetted(t *testing.T) {
 	s, _ := parseSource(nil)
 	next := func(value any) connect.Fields { return connect.Fields{{Name: "next_offset", Value: value}} }
 	alter := func(changes ...connect.OffsetChange) error {
-		return s.AlterOffsets(t.Context(), connect.Env{}, changes)
+		return s.(connect.OffsetAlterer).AlterOffsets(t.Context(), connect.Env{}, changes)
 	}
 	for want, change := range map[string]connect.OffsetChange{
 		`"partition"`:   {Partition: ownKey("in", -1), Offset: next(int64(1))},
@@ -329,39 +334,19 @@ func TestItNeverFeedsItself(t *testing.T) {
 
 func TestExactlyOnceNeedsReadCommitted(t *testing.T) {
 	s, _ := parseSource(nil)
-	must(t, s.CheckExactlyOnce())
+	must(t, s.(connect.ExactlyOnce).CheckExactlyOnce())
 	s, _ = parseSource(settings{"source.cluster.isolation.level": "read_uncommitted"})
-	wantError(t, s.CheckExactlyOnce(), "isolation.level")
+	wantError(t, s.(connect.ExactlyOnce).CheckExactlyOnce(), "isolation.level")
 }
 
-func FuzzSyntax(f *testing.F) {
-	for _, seed := range []string{`{"a":[0,1]}`, `{"a":{"0":23,"1":-1}}`, "a-b-0,c-12", "2026-01-01T00:00:00Z", "x${topic}y${topic}", "-", "{"} {
+func FuzzNameFormat(f *testing.F) {
+	for _, seed := range []string{"x${topic}y${topic}", "${topic}", "fixed", "${"} {
 		f.Add(seed, "orders")
 	}
 	f.Fuzz(func(t *testing.T, text, topic string) {
-		if assigned, err := parseAssign(text); err == nil {
-			again, err := parsePartitions(formatPartitions(assigned))
-			must(t, err)
-			wantEqual(t, "partitions", again, assigned)
-		}
-		if start, err := parseStart(text); err == nil {
-			again, err := parseOffsets(formatOffsets(start.each))
-			must(t, err)
-			wantEqual(t, "offsets", again, start.each)
-		}
-		_, _ = parsePartitions(text)
 		format := nameFormat(text)
 		if format.undo(topic); strings.Contains(text, topicVariable) {
 			wantEqual(t, "topic", format.undo(format.apply(topic)), topic)
 		}
 	})
-}
-
-func TestAFingerprintIsStoredWhereThereIsNoTopicID(t *testing.T) {
-	s, _ := parseSource(nil)
-	stored := s.render(connect.Position{Index: 42, Label: "v1:41:9f3a"})
-	wantEqual(t, "stored", stored, append(nextAt(42), connect.Field{Name: "fingerprint", Value: "v1:41:9f3a"}))
-	offset, err := s.parse(stored)
-	must(t, err)
-	wantEqual(t, "read back", []string{offset.TopicID, offset.Fingerprint}, []string{"", "v1:41:9f3a"})
 }

@@ -42,7 +42,7 @@ type Clusters struct {
 // Manager looks after one connector's or task's destinations, for one goroutine.
 // What it cannot do, but need not stop the copy for, it reports as notices.
 type Manager struct {
-	policy   *Policy
+	policy   Policy
 	clusters Clusters
 	topics   connect.Topics // nil if the host has none
 	notices  notices
@@ -52,7 +52,7 @@ type Manager struct {
 }
 
 // NewManager returns a Manager that reports to env.
-func NewManager(policy *Policy, clusters Clusters, env connect.Env) *Manager {
+func NewManager(policy Policy, clusters Clusters, env connect.Env) *Manager {
 	return &Manager{policy: policy, clusters: clusters, topics: env.Topics, notices: newNotices(env)}
 }
 

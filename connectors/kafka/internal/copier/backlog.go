@@ -1,10 +1,9 @@
-package kafka
+package copier
 
 import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -21,11 +20,7 @@ type logRange struct {
 
 // logRanges leaves out partitions that do not exist. With an error come those that were found.
 func logRanges(ctx context.Context, source *kafka.Client, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]logRange, error) {
-	var names []string
-	for _, tp := range partitions {
-		names = append(names, tp.Topic)
-	}
-	found, err := source.TopicsNamed(ctx, slices.Compact(slices.Sorted(slices.Values(names))))
+	found, err := source.TopicsNamed(ctx, topicNames(partitions))
 	if err != nil {
 		return nil, err
 	}
@@ -64,47 +59,47 @@ func (r logRange) waiting(offset microbatch.Offset) int64 {
 }
 
 // MeasureBacklog reports the lag of a task that is not open.
-func (e *engine) MeasureBacklog(ctx context.Context, env connect.Env, report func(*connect.Metric, float64, ...string)) error {
-	partitions, err := parsePartitions(e.task[partitionsKey])
+func (s *source) MeasureBacklog(ctx context.Context, env connect.Env, report func(*connect.Metric, float64, ...string)) error {
+	partitions, err := parsePartitions(s.settings.task[partitionsKey])
 	if err != nil || len(partitions) == 0 {
 		return err
 	}
-	stored, err := env.Offsets.Read(ctx, e.keys(partitions)...)
+	stored, err := env.Offsets.Read(ctx, s.settings.Format.keys(partitions)...)
 	if err != nil {
 		return err
 	}
-	source, release, err := origin.Connect(&e.client.Settings)
+	client, release, err := origin.Connect(&s.settings.Client.Settings)
 	if err != nil {
 		return err
 	}
 	defer release()
-	ranges, failure := logRanges(ctx, source, partitions)
+	ranges, failure := logRanges(ctx, client, partitions)
 	if failure != nil {
 		if len(ranges) == 0 {
 			return fmt.Errorf("asking the source where its logs end: %w", failure)
 		}
 		// A partition with no leader keeps its last known range, and does not hide the others.
-		for tp, last := range e.lastRanges {
+		for tp, last := range s.lastRanges {
 			if _, found := ranges[tp]; !found {
 				ranges[tp] = last
 			}
 		}
 	}
-	e.lastRanges = ranges
+	s.lastRanges = ranges
 	offsets := storedOffsets{}
 	var unstarted []kafka.TopicPartition
 	for i, tp := range partitions {
 		if _, exists := ranges[tp]; !exists {
 			continue
 		}
-		switch offset, err := e.parse(stored[i]); {
+		switch offset, err := s.settings.Format.parse(stored[i]); {
 		case stored[i] == nil || offset.Next < 0:
 			unstarted = append(unstarted, tp)
 		case err == nil: // after an unusable offset, the whole log counts
 			offsets[microbatch.TopicPartition(tp)] = offset
 		}
 	}
-	starts, err := e.taskStarts(ctx, source, unstarted)
+	starts, err := s.settings.taskStarts(ctx, client, unstarted)
 	if err != nil {
 		return err
 	}
@@ -113,7 +108,7 @@ func (e *engine) MeasureBacklog(ctx context.Context, env connect.Env, report fun
 		if start, planned := starts[tp]; planned {
 			lag = log.waiting(microbatch.Offset{Next: min(start, log.end)})
 		}
-		e.reportLag(report, tp.Topic, strconv.Itoa(int(tp.Partition)), lag)
+		s.settings.reportLag(report, tp.Topic, strconv.Itoa(int(tp.Partition)), lag)
 	}
 	return nil
 }

@@ -1,4 +1,4 @@
-package kafka
+package copier
 
 import (
 	"cmp"
@@ -31,12 +31,15 @@ var (
 		Help: "Records fetched and not yet polled."}
 	prefetchedBytesMetric = &connect.Metric{Name: "penstock_kafka_source_prefetched_bytes",
 		Help: "Memory that prefetched records keep alive."}
+)
 
-	readerMetrics = []*connect.Metric{
+// Metrics lists what the tasks of both classes report.
+func Metrics() []*connect.Metric {
+	return []*connect.Metric{
 		lagMetric, skippedMetric, batchesMetric, batchSizeMetric, rateLimitMetric,
 		consumersMetric, openedMetric, prefetchedMetric, prefetchedBytesMetric,
 	}
-)
+}
 
 // MirrorMaker's metrics, under the names that Strimzi gives them. Their topic
 // is the destination's.
@@ -49,30 +52,32 @@ var (
 	latencyMetric     = mirrorMetric("replication_latency_ms", "Age of the latest record when it was written.")
 	recordsLagMetric  = &connect.Metric{Name: "kafka_consumer_fetch_manager_records_lag", Labels: byPartition,
 		Help: "The same as penstock_kafka_source_lag_records."}
-
-	mirrorMetrics = []*connect.Metric{
-		recordCountMetric, byteCountMetric, recordRateMetric, byteRateMetric, ageMetric, latencyMetric, recordsLagMetric,
-	}
 )
+
+// MirrorMetrics lists what tasks also report with a [Settings.MirrorTarget].
+func MirrorMetrics() []*connect.Metric {
+	return []*connect.Metric{recordCountMetric, byteCountMetric, recordRateMetric, byteRateMetric, ageMetric, latencyMetric, recordsLagMetric}
+}
 
 func mirrorMetric(name, help string) *connect.Metric {
 	return &connect.Metric{Name: "kafka_connect_mirror_mirrorsourceconnector_" + name, Help: help, Labels: []string{"target", "topic", "partition"}}
 }
 
-// traffic is what one partition has carried.
+// traffic counts what one partition has carried. Rates run from older to total,
+// and newer replaces older once it is rateWindow old.
 type traffic struct {
-	total, older, newer tally
+	total, older, newer counts
 	age, latency        time.Duration
 }
 
-type tally struct {
+type counts struct {
 	at             time.Time
 	records, bytes float64
 }
 
 func (t *traffic) polled(records, bytes int, newest time.Time) {
 	now := time.Now()
-	t.roll(now)
+	t.advance(now)
 	t.total.records, t.total.bytes = t.total.records+float64(records), t.total.bytes+float64(bytes)
 	if !newest.IsZero() {
 		t.age = now.Sub(newest)
@@ -85,14 +90,14 @@ func (t *traffic) written(newest time.Time) {
 	}
 }
 
-func (t *traffic) roll(now time.Time) {
+func (t *traffic) advance(now time.Time) {
 	if t.total.at = now; now.Sub(t.newer.at) >= rateWindow {
 		t.older, t.newer = cmp.Or(t.newer, t.total), t.total
 	}
 }
 
 func (t *traffic) report(report func(*connect.Metric, float64, ...string), labels ...string) {
-	t.roll(time.Now())
+	t.advance(time.Now())
 	seconds := max(t.total.at.Sub(t.older.at), rateWindow).Seconds()
 	report(recordCountMetric, t.total.records, labels...)
 	report(byteCountMetric, t.total.bytes, labels...)
@@ -109,7 +114,7 @@ func (t *task) Measure(report func(*connect.Metric, float64, ...string)) {
 	}
 	stats := t.reader.Stats()
 	rate := stats.RateLimit
-	if config := &t.engine.reader; config.MaxRatePerPartition > 0 {
+	if config := &t.settings.Reader; config.MaxRatePerPartition > 0 {
 		most := float64(config.MaxRatePerPartition) * float64(len(stats.Partitions)) / config.Interval.Seconds()
 		rate = min(cmp.Or(rate, most), most)
 	}
@@ -123,18 +128,18 @@ func (t *task) Measure(report func(*connect.Metric, float64, ...string)) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range stats.Partitions {
-		s := t.streams[p.TopicPartition]
-		t.reportLag(report, p.Topic, s.label, p.Lag+s.unsettled)
-		report(skippedMetric, float64(p.Skipped), p.Topic, s.label)
-		if t.targetAlias != "" {
-			s.traffic.report(report, t.targetAlias, s.destination, s.label)
+		own := t.partitions[p.TopicPartition]
+		t.settings.reportLag(report, p.Topic, own.label, p.Lag+own.unwritten)
+		report(skippedMetric, float64(p.Skipped), p.Topic, own.label)
+		if t.settings.MirrorTarget != "" {
+			own.traffic.report(report, t.settings.MirrorTarget, own.destination, own.label)
 		}
 	}
 }
 
-func (e *engine) reportLag(report func(*connect.Metric, float64, ...string), topic, partition string, lag int64) {
+func (s *Settings) reportLag(report func(*connect.Metric, float64, ...string), topic, partition string, lag int64) {
 	report(lagMetric, float64(lag), topic, partition)
-	if e.targetAlias != "" {
+	if s.MirrorTarget != "" {
 		report(recordsLagMetric, float64(lag), topic, partition)
 	}
 }

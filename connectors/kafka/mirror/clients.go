@@ -1,4 +1,4 @@
-package kafka
+package mirror
 
 import (
 	"errors"
@@ -11,13 +11,13 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/copier"
 	"github.com/penstock-connect/penstock/internal/kafka"
 )
 
 const offsetResetKey = "auto.offset.reset"
 
-// declareClients lays MirrorMaker's sets of client settings over each other.
-func (m *mirror) declareClients(c *connect.Config) {
+func declareConsumer(c *connect.Config, s *copier.Settings) {
 	c.List(nil, sourcePrefix+"bootstrap.servers", "Brokers of the cluster to read, as host:port. Security settings go under "+
 		"source.cluster., and any client setting under consumer. or source.consumer., of which the last wins.").Required()
 	reader := readLayers(c, "source consumer", sourcePrefix, "consumer.", "source.consumer.")
@@ -32,14 +32,16 @@ func (m *mirror) declareClients(c *connect.Config) {
 	if _, set := reader.values["isolation.level"]; !set {
 		reader.values["isolation.level"] = "read_uncommitted"
 	}
-	m.reader.Client, m.lossAdvice = reader.values, "To go on, remove auto.offset.reset=none, or stop the connector and change its offsets"
+	s.Reader.Client, s.LossAdvice = reader.values, "To go on, remove auto.offset.reset=none, or stop the connector and change its offsets"
 	c.Check(func() error {
 		return reader.parse(c, func(c *connect.Config) {
-			m.declareReaderClient(c)
-			c.String(nil, offsetResetKey, "").Default("earliest").Parse(m.setOffsetReset)
+			s.DeclareClient(c)
+			c.String(nil, offsetResetKey, "").Default("earliest").Parse(func(text string) error { return parseOffsetReset(text, s) })
 		})
 	}, sourcePrefix+"bootstrap.servers")
+}
 
+func declareAdmin(c *connect.Config, d *copier.Destination) {
 	admin := readLayers(c, "target admin", targetPrefix, "admin.", "target.admin.")
 	c.List(nil, targetPrefix+"bootstrap.servers", "Brokers to create topics through, with other settings under target.cluster., "+
 		"admin. or target.admin.; the default is the worker's client. Records always leave through the worker's producer.")
@@ -47,22 +49,22 @@ func (m *mirror) declareClients(c *connect.Config) {
 		if admin.values["bootstrap.servers"] == "" {
 			return nil
 		}
-		m.admin = new(kafka.Settings)
-		return admin.parse(c, m.admin.Declare)
+		d.Admin = new(kafka.Settings)
+		return admin.parse(c, d.Admin.Declare)
 	}, targetPrefix+"bootstrap.servers")
 }
 
-func (m *mirror) setOffsetReset(text string) (err error) {
+func parseOffsetReset(text string, s *copier.Settings) (err error) {
 	switch strategy, duration, _ := strings.Cut(text, ":"); {
 	case strings.EqualFold(text, "earliest"):
 	case strings.EqualFold(text, "none"):
-		m.failOnLoss = true
+		s.FailOnLoss = true
 	case strings.EqualFold(text, "latest"):
-		m.reset = func(time.Time) int64 { return kafka.Latest }
+		s.Start.Reset = func(time.Time) int64 { return kafka.Latest }
 	case strings.EqualFold(strategy, "by_duration"):
 		var millis int64
 		millis, err = parseISODuration(duration)
-		m.reset = func(now time.Time) int64 { return max(now.UnixMilli()-millis, 0) }
+		s.Start.Reset = func(now time.Time) int64 { return max(now.UnixMilli()-millis, 0) }
 	default:
 		err = errors.New("use earliest, latest, none, or by_duration: and a duration, such as by_duration:PT1H")
 	}

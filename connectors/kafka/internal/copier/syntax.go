@@ -1,4 +1,4 @@
-package kafka
+package copier
 
 import (
 	"cmp"
@@ -14,48 +14,22 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka"
 )
 
-const topicVariable = "${topic}"
-
-// nameFormat is the value of topic.format.
-type nameFormat string
-
-func (f nameFormat) apply(topic string) string {
-	return strings.ReplaceAll(string(f), topicVariable, topic)
-}
-
-// undo returns the only topic that could be given this name. If the format
-// has no variable, any could, and it returns "".
-func (f nameFormat) undo(name string) string {
-	uses, from := strings.Count(string(f), topicVariable), strings.Index(string(f), topicVariable)
-	spare := len(name) - len(f.apply(""))
-	if uses == 0 || spare < 0 {
-		return ""
-	}
-	return name[from : from+spare/uses]
-}
-
-// start is the value of starting.offsets, in the terms of ListOffsets.
-type start struct {
-	all int64 // Earliest, Latest or epoch milliseconds
-	// each overrides that with Earliest, Latest or an offset.
-	each map[kafka.TopicPartition]int64
-}
-
-func parseStart(text string) (start, error) {
+// ParseStart reads starting.offsets.
+func ParseStart(text string) (Start, error) {
 	switch {
 	case strings.EqualFold(text, "earliest"):
-		return start{all: kafka.Earliest}, nil
+		return Start{All: kafka.Earliest}, nil
 	case strings.EqualFold(text, "latest"):
-		return start{all: kafka.Latest}, nil
+		return Start{All: kafka.Latest}, nil
 	case strings.HasPrefix(text, "{"):
 		each, err := parseOffsets(text)
-		return start{kafka.Earliest, each}, err
+		return Start{All: kafka.Earliest, Each: each}, err
 	}
 	when, err := time.Parse(time.RFC3339, text)
 	if err != nil {
-		return start{}, errors.New(`use earliest, latest, a time such as 2026-01-31T09:00:00Z, or JSON such as {"orders":{"0":23}}`)
+		return Start{}, errors.New(`use earliest, latest, a time such as 2026-01-31T09:00:00Z, or JSON such as {"orders":{"0":23}}`)
 	}
-	return start{all: max(when.UnixMilli(), 0)}, nil
+	return Start{All: max(when.UnixMilli(), 0)}, nil
 }
 
 func parseOffsets(text string) (map[kafka.TopicPartition]int64, error) {
@@ -88,7 +62,8 @@ func formatOffsets(offsets map[kafka.TopicPartition]int64) string {
 	return string(text)
 }
 
-func parseAssign(text string) (assigned []kafka.TopicPartition, err error) {
+// ParseAssign reads partitions by topic, from JSON.
+func ParseAssign(text string) (assigned []kafka.TopicPartition, err error) {
 	if text == "" {
 		return nil, nil
 	}
@@ -97,7 +72,7 @@ func parseAssign(text string) (assigned []kafka.TopicPartition, err error) {
 		return nil, errors.New(`use JSON that lists partitions by topic, such as {"orders":[0,1]}`)
 	}
 	for topic, partitions := range topics {
-		if err := checkTopicNames(topic); err != nil {
+		if err := CheckTopicNames(topic); err != nil {
 			return nil, err
 		}
 		if len(partitions) == 0 || slices.ContainsFunc(partitions, func(p *int32) bool { return p == nil || *p < 0 }) {
@@ -137,4 +112,23 @@ func sortPartitions(partitions []kafka.TopicPartition) []kafka.TopicPartition {
 		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition, b.Partition))
 	})
 	return slices.Compact(partitions)
+}
+
+// topicNames returns the partitions' topics, sorted and each once.
+func topicNames(partitions []kafka.TopicPartition) (names []string) {
+	for _, tp := range partitions {
+		names = append(names, tp.Topic)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// CheckTopicNames returns an error for the first name that Kafka would refuse.
+func CheckTopicNames(names ...string) error {
+	for _, name := range names {
+		if err := kafka.CheckTopicName(name); err != nil {
+			return fmt.Errorf("%.80q is not a topic name: %w", name, err)
+		}
+	}
+	return nil
 }

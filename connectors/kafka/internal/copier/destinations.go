@@ -1,0 +1,106 @@
+package copier
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
+)
+
+// Run creates the planned topics' destinations, empty ones too, and keeps the
+// status true about them and about what the source lacks.
+func (s *source) Run(ctx context.Context, env connect.Env) error {
+	c, err := openClusters(&s.settings, env)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	planned := map[string]bool{}
+	for _, tp := range plannedPartitions(env.Planned) {
+		planned[tp.Topic] = true
+	}
+	recheck := signal.Backoff{First: 500 * time.Millisecond, Longest: 30 * time.Second}
+	for {
+		inOrder, err := c.maintain(ctx, planned)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		} else if err != nil && !connect.IsRetriable(err) {
+			return err
+		}
+		env.Trouble(err)
+		wait := s.settings.Destination.CheckEvery
+		if inOrder && err == nil {
+			recheck.Reset()
+		} else {
+			wait = min(wait, recheck.Next())
+		}
+		if !signal.Sleep(ctx, wait) {
+			return ctx.Err()
+		}
+	}
+}
+
+func (c *clusters) maintain(ctx context.Context, planned map[string]bool) (inOrder bool, err error) {
+	topics, err := c.discover(ctx)
+	if err != nil {
+		return false, err
+	}
+	missing := c.settings.Selection.describeMissing(topics)
+	c.env.Notice("missing topics", missing)
+	if c.settings.namedByTransforms() {
+		return missing == "", nil
+	}
+	topics = slices.DeleteFunc(topics, func(topic kafka.Topic) bool {
+		return !planned[topic.Name] || c.isWorkerTopic(c.settings.Destination.Name(topic.Name))
+	})
+	inOrder, err = c.destinations.Maintain(ctx, c.settings.Destination.routes(topics))
+	return inOrder && missing == "", err
+}
+
+// routes groups source topics by their destination.
+func (d *Destination) routes(topics []kafka.Topic) (routes []destination.Route) {
+	index := map[string]int{}
+	for _, topic := range topics {
+		name := d.Name(topic.Name)
+		if _, seen := index[name]; !seen {
+			index[name], routes = len(routes), append(routes, destination.Route{Name: name})
+		}
+		route := &routes[index[name]]
+		route.Sources = append(route.Sources, topic)
+	}
+	return routes
+}
+
+// PrepareTopic refuses a loop, and creates or grows the destination.
+func (t *task) PrepareTopic(ctx context.Context, polled, final string) (err error) {
+	if err := t.clusters.compare(ctx); err != nil {
+		return err
+	}
+	if err := t.clusters.refuseLoop(final); err != nil {
+		return err
+	}
+	var own []kafka.TopicPartition
+	needed := 0
+	for _, p := range t.partitions {
+		if p.destination == polled {
+			own, needed = append(own, p.name), max(needed, int(p.name.Partition)+1)
+		}
+	}
+	route := destination.Route{Name: final}
+	if t.settings.Destination.SourceOf(polled) == "" { // other tasks' topics go there too
+		route.Sources, err = t.clusters.discover(ctx)
+	} else {
+		route.Sources, err = t.clusters.source.TopicsNamed(ctx, topicNames(own))
+	}
+	if err != nil {
+		return err
+	}
+	if err := t.clusters.destinations.Prepare(ctx, route, needed); err != nil || final == polled && !t.settings.namedByTransforms() {
+		return err
+	}
+	return t.clusters.destinations.Compare(ctx, route) // Run does not know of this topic
+}

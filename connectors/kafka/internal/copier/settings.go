@@ -1,0 +1,127 @@
+package copier
+
+import (
+	"cmp"
+	"errors"
+	"math"
+	"strconv"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
+	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// Settings say what a connector copies, and how. A class's declaration fills
+// them in, and nothing changes them afterwards.
+type Settings struct {
+	// Client reaches the source cluster.
+	Client kafka.FetchSettings
+	// Reader lacks what depends on the task; see [Settings.ReaderConfig].
+	Reader      microbatch.Config
+	PollRecords int
+
+	Selection   Selection
+	Start       Start
+	Format      Format
+	Destination Destination
+
+	// Group, if set, is a group on the source that stored offsets are also committed to.
+	Group string
+	// FailOnLoss fails a task whose unread records are gone, and LossAdvice says how to go on.
+	FailOnLoss bool
+	LossAdvice string
+	// MirrorTarget, if set, turns MirrorMaker's metrics on, and is their label "target".
+	MirrorTarget string
+
+	task         map[string]string // what Plan gave this task, without taskPrefix
+	transformed  bool              // the connector has transforms
+	workerTopics []string          // those that the worker writes for this connector
+}
+
+// Destination says which topics the records go to.
+type Destination struct {
+	// Name gives a source topic's destination, before transforms.
+	Name func(topic string) string
+	// SourceOf gives the only topic that could have this destination, or "" if any could.
+	SourceOf func(name string) string
+	Policy   destination.Policy
+	// CheckEvery is how often the topics are checked while all is in order.
+	CheckEvery time.Duration
+	// AwaitTransforms creates no topic before its first record if the connector
+	// has transforms, since they may give it another name.
+	AwaitTransforms bool
+	// Admin, if set, manages the topics instead of the worker's client.
+	Admin *kafka.Settings
+}
+
+// DeclareCommon declares the keys that both classes have.
+func (s *Settings) DeclareCommon(c *connect.Config) {
+	s.task = c.Prefixed(taskPrefix)
+	// Below the library's default, since a worker runs many readers.
+	c.Int64(&s.Reader.Prefetch.Bytes, "consumer.prefetch.maxBytes", "Memory for all the prefetch queues of a task.").Default("8388608").AtLeast(1)
+	transforms, _ := c.Lookup("transforms")
+	s.transformed = transforms != ""
+	for _, key := range []string{"errors.deadletterqueue.topic.name", "offsets.storage.topic"} {
+		if topic, _ := c.Lookup(key); topic != "" {
+			s.workerTopics = append(s.workerTopics, topic)
+		}
+	}
+}
+
+// IgnorePlannedStarts is for a class that plans no starting offsets, where any
+// in a task's settings were written by the user.
+func (s *Settings) IgnorePlannedStarts(c *connect.Config) {
+	if _, set := s.task[startsKey]; set {
+		delete(s.task, startsKey)
+		c.WarnOn(taskPrefix+startsKey, "%s%s has no effect: change the connector's offsets instead", taskPrefix, startsKey)
+	}
+}
+
+// DeclareClient declares the source client's keys, under Kafka's names.
+func (s *Settings) DeclareClient(c *connect.Config) {
+	s.Client.Declare(c)
+	c.Int(&s.PollRecords, "max.poll.records", "The most records handed to the worker at once.").Default("500").AtLeast(1)
+}
+
+// DeclareReplication declares the key for the replicas of new destination topics.
+func (s *Settings) DeclareReplication(c *connect.Config, key string) *connect.Key {
+	return c.Int(&s.Destination.Policy.Replication, key, "Replicas of each destination topic that the connector creates; -1 is the broker's default.").
+		Validate(func(text string) error {
+			if n, _ := strconv.Atoi(text); n != -1 && (n < 1 || n > math.MaxInt16) {
+				return errors.New("use 1 to 32767, or -1 for the broker's default")
+			}
+			return nil
+		})
+}
+
+// namedByTransforms reports whether only tasks know the destinations' names.
+func (s *Settings) namedByTransforms() bool { return s.transformed && s.Destination.AwaitTransforms }
+
+// ReaderConfig completes the reader's settings for one task.
+func (s *Settings) ReaderConfig(env connect.Env, partitions []kafka.TopicPartition, starts map[kafka.TopicPartition]int64) microbatch.Config {
+	config := s.Reader
+	config.Log, config.OnTrouble, config.OnNotice = env.Log, env.Trouble, env.Notice
+	config.EndLateBatches = true
+	config.SkipLostData = !s.FailOnLoss
+	if s.Selection.Refresh > 0 {
+		config.RefreshInterval = min(s.Selection.Refresh, 10*time.Second)
+	}
+	config.Prefetch.Records = cmp.Or(config.Prefetch.Records, 3*s.PollRecords)
+	assigned := make([]microbatch.TopicPartition, len(partitions))
+	for i, tp := range partitions {
+		assigned[i] = microbatch.TopicPartition(tp)
+	}
+	config.Subscription = microbatch.Assign(assigned...)
+	config.Start.Offsets = map[microbatch.TopicPartition]int64{}
+	for tp, offset := range starts {
+		config.Start.Offsets[microbatch.TopicPartition(tp)] = offset
+	}
+	if tasks, _ := strconv.Atoi(s.task[taskCountKey]); tasks > 1 && config.Backpressure != nil {
+		share := *config.Backpressure
+		share.InitialRate, share.MinRate = share.InitialRate/float64(tasks), share.MinRate/float64(tasks)
+		config.Backpressure = &share
+	}
+	return config
+}

@@ -1,0 +1,258 @@
+package copier
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// pollBytes is the size at which a poll takes no further chunk.
+const pollBytes = 512 << 10
+
+// task turns a reader's chunks into records.
+type task struct {
+	settings   *Settings
+	clusters   *clusters
+	reader     *microbatch.Reader // nil with no partition to read
+	partitions map[microbatch.TopicPartition]*taskPartition
+	byKey      map[*connect.Partition]*taskPartition
+
+	// Only Poll uses these.
+	markerDue bool // firstStartMarker is yet to be polled
+	batch     *microbatch.Batch
+	scratch   []microbatch.Record
+	used      int // of scratch
+
+	// Only Committed uses these, for Settings.Group.
+	uncommitted   map[kafka.TopicPartition]int64
+	commitFailing bool
+
+	mu       sync.Mutex
+	inFlight []polledChunk // in the order they settle
+}
+
+// taskPartition is one source partition of a task.
+type taskPartition struct {
+	name        kafka.TopicPartition
+	label       string // the partition number, for metrics
+	destination string
+	key         connect.Partition
+
+	// The task's lock guards these.
+	unwritten int64 // offsets polled and not yet written
+	traffic   traffic
+}
+
+// polledChunk is a chunk that has not fully settled.
+type polledChunk struct {
+	partition *taskPartition
+	unsettled int // entries
+	offsets   int64
+	newest    time.Time         // the last record's timestamp
+	lastOf    *microbatch.Batch // the batch that is done with this chunk
+}
+
+// Open starts a task on the partitions that Plan gave it.
+func (s *source) Open(ctx context.Context, env connect.Env) (connect.SourceTask, error) {
+	settings := &s.settings
+	partitions, err := parsePartitions(settings.task[partitionsKey])
+	if err != nil {
+		return nil, fmt.Errorf("%s%s: %w", taskPrefix, partitionsKey, err)
+	}
+	t := &task{
+		settings: settings, markerDue: settings.task[storesMarkerKey] != "", uncommitted: map[kafka.TopicPartition]int64{},
+		partitions: map[microbatch.TopicPartition]*taskPartition{}, byKey: map[*connect.Partition]*taskPartition{},
+	}
+	for _, tp := range partitions {
+		p := &taskPartition{name: tp, label: strconv.Itoa(int(tp.Partition)), destination: settings.Destination.Name(tp.Topic)}
+		p.key = connect.Partition{Key: settings.Format.Key(tp), Offset: settings.Format.render, Describe: func(at connect.Position) string {
+			return fmt.Sprintf("source topic %q, partition %d, offset %d", tp.Topic, tp.Partition, at.Index-1)
+		}}
+		t.partitions[microbatch.TopicPartition(tp)], t.byKey[&p.key] = p, p
+	}
+	if t.clusters, err = openClusters(settings, env); err != nil {
+		return nil, err
+	}
+	if err := t.openReader(ctx, env, partitions); err != nil {
+		t.clusters.close()
+		return nil, t.withLossAdvice(err)
+	}
+	return t, nil
+}
+
+func (t *task) openReader(ctx context.Context, env connect.Env, partitions []kafka.TopicPartition) error {
+	if len(partitions) == 0 {
+		return nil
+	}
+	stored, err := readOffsets(ctx, env, &t.settings.Format, partitions)
+	if err != nil {
+		return err
+	}
+	unstarted := slices.DeleteFunc(slices.Clone(partitions), func(tp kafka.TopicPartition) bool {
+		_, ok := stored[microbatch.TopicPartition(tp)]
+		return ok
+	})
+	starts, err := t.settings.taskStarts(ctx, t.clusters.source, unstarted)
+	if err != nil {
+		return err
+	}
+	config := t.settings.ReaderConfig(env, partitions, starts)
+	config.Store = stored
+	t.reader, err = microbatch.Open(ctx, config)
+	return err
+}
+
+func (t *task) withLossAdvice(err error) error {
+	if errors.Is(err, microbatch.ErrDataLoss) {
+		return fmt.Errorf("%w. %s", err, t.settings.LossAdvice)
+	}
+	return err
+}
+
+// Poll waits for one chunk, and adds those that are ready too.
+func (t *task) Poll(ctx context.Context, dst []connect.Record) (n int, err error) {
+	if t.markerDue {
+		t.markerDue, dst[0] = false, connect.Record{PositionOnly: true, Position: connect.Position{Partition: firstStartMarker()}}
+		t.track(polledChunk{partition: new(taskPartition), unsettled: 1}, new(microbatch.Chunk))
+		return 1, nil
+	}
+	if t.reader == nil {
+		<-ctx.Done()
+		return 0, ctx.Err()
+	}
+	if dst = dst[:min(len(dst), t.settings.PollRecords)]; len(t.scratch) < len(dst) {
+		t.scratch = make([]microbatch.Record, len(dst))
+	}
+	for n == 0 {
+		chunk, err := t.nextChunk(ctx, t.scratch[:len(dst)])
+		if err != nil {
+			return 0, t.withLossAdvice(err)
+		}
+		for size, more := 0, true; more; {
+			n += t.emit(dst[n:], &chunk)
+			if size += chunk.Bytes; size >= pollBytes {
+				break
+			}
+			chunk, more = t.batch.ReadReady(t.scratch[:len(dst)-n])
+		}
+	}
+	return n, nil
+}
+
+func (t *task) nextChunk(ctx context.Context, scratch []microbatch.Record) (chunk microbatch.Chunk, err error) {
+	for {
+		if t.batch == nil {
+			if t.batch, err = t.reader.Next(ctx); err != nil {
+				return chunk, err
+			}
+		}
+		chunk, err = t.batch.Read(ctx, scratch)
+		if err != io.EOF && !errors.Is(err, microbatch.ErrTimeout) { //nolint:errorlint // a broken connection wraps EOF
+			return chunk, err
+		}
+		t.endBatch()
+	}
+}
+
+// endBatch has the batch count as done once its last record has settled.
+func (t *task) endBatch() {
+	clear(t.scratch[:t.used]) // an idle task must not keep fetches alive
+	batch := t.batch
+	t.batch, t.used = nil, 0
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if n := len(t.inFlight); n > 0 {
+		t.inFlight[n-1].lastOf = batch
+	} else {
+		batch.Done()
+	}
+}
+
+// emit writes a chunk's entries to dst, and returns how many there are.
+func (t *task) emit(dst []connect.Record, chunk *microbatch.Chunk) int {
+	p, records, format := t.partitions[chunk.TopicPartition], chunk.Records, &t.settings.Format
+	at := connect.Position{Partition: &p.key, Index: chunk.Until, Label: cmp.Or(chunk.TopicID, chunk.Fingerprint)}
+	if len(records) == 0 {
+		if at.Index < format.shift() { // no record has been copied, so there is no last offset to store
+			return 0
+		}
+		dst[0] = connect.Record{PositionOnly: true, Position: at}
+		t.track(polledChunk{partition: p, unsettled: 1, offsets: chunk.Until - chunk.From}, chunk)
+		return 1
+	}
+	count := 0
+	for i := range records {
+		count += len(records[i].Headers)
+	}
+	headers := make([]connect.Header, 0, count)
+	dst = dst[:len(records)]
+	clear(dst)
+	for i := range records {
+		from, to := &records[i], &dst[i]
+		to.Topic, to.Partition, to.HasPartition, to.Time = p.destination, p.name.Partition, true, from.Time
+		to.Key.Schema, to.Key.Raw = connect.OptionalBytes, from.Key
+		to.Value.Schema, to.Value.Raw = format.schemaOf(from.Value), from.Value
+		to.Position.Partition, to.Position.Index, to.Position.Label = at.Partition, from.Offset+1, at.Label
+		if len(from.Headers) > 0 {
+			first := len(headers)
+			for _, h := range from.Headers {
+				headers = append(headers, connect.Header{Name: h.Name, Value: connect.Data{Schema: format.schemaOf(h.Value), Raw: h.Value}})
+			}
+			to.Headers = headers[first:len(headers):len(headers)]
+		}
+	}
+	t.used = max(t.used, len(records))
+	t.track(polledChunk{partition: p, unsettled: len(records), offsets: chunk.Until - chunk.From, newest: records[len(records)-1].Time}, chunk)
+	return len(records)
+}
+
+func (t *task) track(c polledChunk, chunk *microbatch.Chunk) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.inFlight = append(t.inFlight, c)
+	c.partition.unwritten += c.offsets
+	if len(chunk.Records) > 0 {
+		c.partition.traffic.polled(len(chunk.Records), chunk.Bytes, c.newest)
+	}
+}
+
+// Settle only counts: the worker stores the positions, and reopens the task
+// after a record that was not written.
+func (t *task) Settle(outcomes []connect.Outcome) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for len(outcomes) > 0 && len(t.inFlight) > 0 {
+		c := &t.inFlight[0]
+		n := min(c.unsettled, len(outcomes))
+		done := outcomes[n-1].Result.Done()
+		if c.unsettled, outcomes = c.unsettled-n, outcomes[n:]; c.unsettled > 0 {
+			return
+		}
+		if done {
+			c.partition.unwritten -= c.offsets
+			c.partition.traffic.written(c.newest)
+		}
+		if c.lastOf != nil {
+			c.lastOf.Done()
+		}
+		*c, t.inFlight = polledChunk{}, t.inFlight[1:]
+	}
+}
+
+func (t *task) Close(context.Context) (err error) {
+	if t.reader != nil {
+		err = t.reader.Close()
+	}
+	t.clusters.close()
+	return err
+}

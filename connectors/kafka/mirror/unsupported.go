@@ -1,0 +1,74 @@
+package mirror
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+func declareFilterClasses(c *connect.Config) {
+	for key, class := range map[string]string{"topic.filter.class": "DefaultTopicFilter", "config.property.filter.class": "DefaultConfigPropertyFilter"} {
+		if given, ok := c.Lookup(key); ok && given != javaPackage+class {
+			c.Refuse(key, "only "+javaPackage+class+" is built in")
+		} else {
+			c.Prefixed(key)
+		}
+	}
+}
+
+// declareUnsupported says what MirrorMaker does and this connector does not.
+func declareUnsupported(c *connect.Config) {
+	for _, feature := range []struct{ key, effect string }{
+		{"sync.topic.acls.enabled", "ACLs are not copied to the target"},
+		{"emit.offset-syncs.enabled", "no offset syncs are written, so checkpoints and translated group offsets do not advance"},
+	} {
+		var enabled bool
+		c.Bool(&enabled, feature.key, "Only warns while true: "+feature.effect+".").Default("true")
+		c.Check(func() error {
+			if enabled {
+				c.WarnOn(feature.key, "%s=true has no effect: %s; set it to false", feature.key, feature.effect)
+			}
+			return nil
+		}, feature.key)
+	}
+	c.NoEffect("sync.topic.acls.interval.seconds", "ACLs are not copied")
+	for _, key := range []string{"offset-syncs.topic.replication.factor", "offset-syncs.topic.location", "offset.lag.max", "replication.policy.internal.topic.separator.enabled"} {
+		c.NoEffect(key, "no offset syncs are written")
+	}
+	c.NoEffect("consumer.poll.timeout.ms", "records are handed over as they arrive")
+	c.NoEffect("admin.timeout.ms", "passing faults are retried for as long as they last")
+	c.NoEffect("metric.reporters", "metrics are served at /metrics")
+	c.NoEffect("metric.names.formats", "metrics are served at /metrics")
+	const forwarding = "forwarding.admin.class"
+	if class, ok := c.Lookup(forwarding); ok && class != "org.apache.kafka.clients.admin.ForwardingAdmin" {
+		c.Refuse(forwarding, "topics can only be managed directly, which that class may be there to prevent")
+	} else {
+		c.Prefixed(forwarding)
+	}
+}
+
+// warnOfConverters points out converters that change what is mirrored.
+func warnOfConverters(c *connect.Config) {
+	inherits := false
+	for _, key := range []string{"key.converter", "value.converter", "header.converter"} {
+		class, _ := c.Lookup(key)
+		workers, _ := c.LookupWorker(key)
+		inherits = inherits || workers != ""
+		if class = cmp.Or(class, workers); class == "" && key == "header.converter" && inherits {
+			class = "SimpleHeaderConverter"
+		}
+		if class != "" && !strings.Contains(class, "ByteArray") {
+			c.WarnOn(key, "%s is %s, which changes the bytes that are mirrored: for an exact copy set it to "+
+				"org.apache.kafka.connect.converters.ByteArrayConverter", key, class)
+		}
+	}
+}
+
+func warnOfRemovedNames(c *connect.Config) {
+	for _, name := range []string{"topics", "config.properties"} {
+		if _, set := c.Lookup(name + ".blacklist"); set {
+			c.WarnOn(name+".blacklist", "%s.blacklist applies here, but Java ignores it since 4.0: write %[1]s.exclude", name)
+		}
+	}
+}
