@@ -82,6 +82,22 @@ func TestTopicsThatShareADestinationAreAllKept(t *testing.T) {
 	wantEqual(t, "partitions", len(w.destination.PartitionInfos("all")), 3)
 }
 
+func TestRecordsOfADeletedSourceAreKept(t *testing.T) {
+	w := newWorld(t, 1, 2, nil)
+	r := w.run()
+	must(t, w.source.DeleteTopic("in"))
+	must(t, r.PrepareTopic(t.Context(), "in", "in"))
+	wantEqual(t, "settings", w.overrides("in"), settings{"retention.ms": "-1"})
+	wantEqual(t, "partitions", len(w.destination.PartitionInfos("in")), 2)
+}
+
+func TestClustersWithOneIDAreToldApart(t *testing.T) {
+	w := newWorld(t, 1, 1, nil)
+	w.destination = newCluster(t, "source", 1)
+	must(t, w.run().PrepareTopic(t.Context(), "in", "in"))
+	must(t, w.run().PrepareTopic(t.Context(), "in", "in")) // now both have the topic
+}
+
 func TestARoutedTopicIsComparedByItsTask(t *testing.T) {
 	w := newWorld(t, 1, 1, settings{"transforms": "route", "topics": "in,nope"})
 	must(t, w.destination.CreateTopic("routed", 1, settings{"retention.ms": "5"}))

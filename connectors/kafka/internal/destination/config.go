@@ -216,7 +216,10 @@ func limit(text string) int64 {
 // merge returns settings that keep the records of all the sources in one topic.
 // It is never compacted, since one source's key would replace another's.
 func merge(sources []kafka.TopicSettings) kafka.TopicSettings {
-	if len(sources) == 1 {
+	switch len(sources) {
+	case 0: // deleted after its records were read
+		return unknownSource
+	case 1:
 		return sources[0]
 	}
 	all := maps.Clone(unknownSource.All)

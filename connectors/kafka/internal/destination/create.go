@@ -14,7 +14,7 @@ import (
 )
 
 // create makes a route's topic with its sources' settings, less those that the target refuses.
-func (m *Manager) create(ctx context.Context, route Route) error {
+func (m *Manager) create(ctx context.Context, route Route, needed int) error {
 	sources, err := readSettings(ctx, m.clusters.Source, sourceNames(route))
 	if err != nil {
 		return err
@@ -31,7 +31,7 @@ func (m *Manager) create(ctx context.Context, route Route) error {
 		return err
 	}
 	topic := connect.Topic{
-		Name: route.Name, Partitions: int32(route.partitions()), Replication: int16(m.policy.Replication),
+		Name: route.Name, Partitions: int32(max(route.partitions(), needed)), Replication: int16(m.policy.Replication),
 		Config: m.policy.initialConfig(source, defaults),
 	}
 	dropped := map[string]string{}

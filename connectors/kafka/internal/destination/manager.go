@@ -120,13 +120,13 @@ func (m *Manager) provide(ctx context.Context, route Route, needed int) error {
 	if errors.Is(err, kafka.ErrDenied) {
 		// The worker's producer may have the rights that this client lacks.
 		m.notices.add(unprovided, route.Name, "cannot check the partitions of topic %q: %v", route.Name, err)
-		if err := m.create(ctx, route); !errors.Is(err, kafka.ErrDenied) {
+		if err := m.create(ctx, route, needed); !errors.Is(err, kafka.ErrDenied) {
 			return err
 		}
 		return nil
 	}
 	if errors.Is(err, kafka.ErrUnknownTopic) {
-		if err = m.create(ctx, route); errors.Is(err, kafka.ErrDenied) || errors.Is(err, kafka.ErrUnsupported) {
+		if err = m.create(ctx, route, needed); errors.Is(err, kafka.ErrDenied) || errors.Is(err, kafka.ErrUnsupported) {
 			return connect.Retriable(fmt.Errorf("%w; the copy goes on once the topic exists", err))
 		} else if err == nil {
 			topic, err = m.clusters.Target.Topic(ctx, route.Name)
