@@ -395,6 +395,7 @@ var (
 	batchSizeMetric       = metricNamed("penstock_kafka_source_batch_size_records")
 	rateLimitMetric       = metricNamed("penstock_kafka_source_rate_limit_records_per_second")
 	consumersMetric       = metricNamed("penstock_kafka_source_pool_consumers")
+	busyMetric            = metricNamed("penstock_kafka_source_pool_busy_consumers")
 	openedMetric          = metricNamed("penstock_kafka_source_pool_opened_total")
 	prefetchedMetric      = metricNamed("penstock_kafka_source_prefetched_records")
 	prefetchedBytesMetric = metricNamed("penstock_kafka_source_prefetched_bytes")

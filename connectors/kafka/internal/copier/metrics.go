@@ -25,6 +25,8 @@ var (
 		Help: "The rate that backpressure and maxRatePerPartition allow; 0 is no limit."}
 	consumersMetric = &connect.Metric{Name: "penstock_kafka_source_pool_consumers",
 		Help: "Consumers in the task's pool."}
+	busyMetric = &connect.Metric{Name: "penstock_kafka_source_pool_busy_consumers",
+		Help: "Consumers of the task's pool that have a fetch under way."}
 	openedMetric = &connect.Metric{Name: "penstock_kafka_source_pool_opened_total", Counter: true,
 		Help: "Consumers added to the task's pool."}
 	prefetchedMetric = &connect.Metric{Name: "penstock_kafka_source_prefetched_records",
@@ -37,7 +39,7 @@ var (
 func Metrics() []*connect.Metric {
 	return []*connect.Metric{
 		lagMetric, skippedMetric, batchesMetric, batchSizeMetric, rateLimitMetric,
-		consumersMetric, openedMetric, prefetchedMetric, prefetchedBytesMetric,
+		consumersMetric, busyMetric, openedMetric, prefetchedMetric, prefetchedBytesMetric,
 	}
 }
 
@@ -122,6 +124,7 @@ func (t *task) Measure(report func(*connect.Metric, float64, ...string)) {
 	report(batchSizeMetric, float64(stats.BatchSize))
 	report(rateLimitMetric, rate)
 	report(consumersMetric, float64(stats.Consumers))
+	report(busyMetric, float64(stats.Fetching))
 	report(openedMetric, float64(stats.ConsumersOpened))
 	report(prefetchedMetric, float64(stats.PrefetchedRecords))
 	report(prefetchedBytesMetric, float64(stats.PrefetchedBytes))
