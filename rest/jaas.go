@@ -3,9 +3,8 @@ package rest
 import (
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
-	"strings"
+
+	"github.com/penstock-connect/penstock/internal/jaas"
 )
 
 const (
@@ -13,41 +12,20 @@ const (
 	loginModule = javaAuthPackage + "PropertyFileLoginModule"
 )
 
-// jaasToken matches a comment, a quoted string, a mark or a word.
-var jaasToken = regexp.MustCompile(`//.*|/\*(?s:.*?)\*/|"(?:[^"\\]|\\.)*"|[{};=]|[^\s{};="]+`)
-
 // passwordFileIn finds the password file in a JAAS file's KafkaConnect entry.
-func passwordFileIn(jaas string) (string, error) {
-	module, err := jaasEntryBody(jaas)
-	if err != nil {
-		return "", err
-	}
-	if module[0] != loginModule {
-		return "", fmt.Errorf("the login module %.200q cannot run here: use %s", module[0], loginModule)
-	}
-	if end := slices.Index(module, ";"); end >= 0 && end < len(module)-1 {
+func passwordFileIn(text string) (string, error) {
+	modules, err := jaas.ParseEntry(text, jaasEntry)
+	switch {
+	case errors.Is(err, jaas.ErrNoEntry):
+		return "", errors.New("no complete entry is named " + jaasEntry + ": add " + jaasEntry + " { " + loginModule + ` required file="..."; };`)
+	case err != nil:
+		return "", fmt.Errorf("the %s entry is not valid JAAS: %w", jaasEntry, err)
+	case modules[0].Class != loginModule:
+		return "", fmt.Errorf("the login module %.200q cannot run here: use %s", modules[0].Class, loginModule)
+	case len(modules) > 1:
 		return "", errors.New("the " + jaasEntry + " entry has several login modules: keep only " + loginModule)
+	case modules[0].Options["file"] == "":
+		return "", errors.New("the " + jaasEntry + ` entry names no password file: add file="/path/to/passwords"`)
 	}
-	for at := 1; at+2 < len(module); at++ {
-		if module[at] == "file" && module[at+1] == "=" {
-			if path := strings.ReplaceAll(strings.Trim(module[at+2], `";`), `\\`, `\`); path != "" {
-				return path, nil
-			}
-		}
-	}
-	return "", errors.New("the " + jaasEntry + ` entry names no password file: add file="/path/to/passwords"`)
-}
-
-func jaasEntryBody(jaas string) ([]string, error) {
-	tokens := slices.DeleteFunc(jaasToken.FindAllString(jaas, -1), func(token string) bool {
-		return strings.HasPrefix(token, "//") || strings.HasPrefix(token, "/*")
-	})
-	for at := 0; at+1 < len(tokens); at++ {
-		if strings.Trim(tokens[at], `"`) == jaasEntry && tokens[at+1] == "{" {
-			if length := slices.Index(tokens[at+2:], "}"); length > 0 {
-				return tokens[at+2:][:length], nil
-			}
-		}
-	}
-	return nil, errors.New("no complete entry is named " + jaasEntry + ": add " + jaasEntry + " { " + loginModule + ` required file="..."; };`)
+	return modules[0].Options["file"], nil
 }

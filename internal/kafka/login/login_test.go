@@ -2,7 +2,6 @@ package login
 
 import (
 	"fmt"
-	"maps"
 	"strings"
 	"testing"
 
@@ -19,40 +18,6 @@ func newLogin(given values, servers ...string) (*Login, error) {
 		return nil, err
 	}
 	return New(&s, servers)
-}
-
-var jaasForms = map[string]values{
-	`M required username="u" password="p";`:                      {"username": "u", "password": "p"},
-	`  M   REQUIRED  username = 'u'   password='p"q' ; `:         {"username": "u", "password": `p"q`},
-	"M required\n\tusername=\"$ConnectionString\" \\\n x=y.z;":   {"username": "$ConnectionString", "x": "y.z"},
-	`M required password="a\"b\\c;d=e //f" serviceName="kafka";`: {"password": `a"b\c;d=e //f`, "serviceName": "kafka"},
-	`M optional /* note */ p="\t\101\qé" // note` + "\n;":        {"p": "\tAqé"},
-	`M required;`:      {},
-	`M required p="";`: {"p": ""},
-}
-
-func TestJAASForms(t *testing.T) {
-	for text, want := range jaasForms {
-		if got, err := parseJAAS(text); err != nil || got.module != "M" || !maps.Equal(got.options, want) {
-			t.Errorf("%s: got %q, %v", text, got, err)
-		}
-	}
-}
-
-func FuzzJAAS(f *testing.F) {
-	for text := range jaasForms {
-		f.Add(text)
-	}
-	f.Add(`M required p="\`)
-	f.Fuzz(func(t *testing.T, text string) {
-		if entry, err := parseJAAS(text); err == nil && entry.module == "" {
-			t.Error("an entry without a module")
-		}
-		quoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(text)
-		if entry, err := parseJAAS(`M required p="` + quoted + `";`); err != nil || entry.options["p"] != text {
-			t.Errorf("%q came back as %q, %v", text, entry.options, err)
-		}
-	})
 }
 
 func TestRefusalsNameTheCauseAndNoSecret(t *testing.T) {

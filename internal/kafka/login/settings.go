@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/jaas"
 )
 
 // The mechanisms that a [Login] uses on the wire.
@@ -87,7 +88,7 @@ type Login struct {
 // addresses, which tell AWS's region. An error is a [connect.Fault].
 func New(s *Settings, servers []string) (*Login, error) {
 	mechanism := strings.ToUpper(s.mechanism)
-	entry, err := s.entry(mechanism)
+	module, err := s.module(mechanism)
 	if err != nil {
 		return nil, err
 	}
@@ -98,18 +99,18 @@ func New(s *Settings, servers []string) (*Login, error) {
 	switch {
 	case mechanism == mskIAM, s.loginHandler == awsBearerHandler:
 		// MSK takes the same signed request as a bearer token, on the same port.
-		source, err = newAWSSource(entry.options, servers)
+		source, err = newAWSSource(module.Options, servers)
 	case mechanism != Bearer:
-		return passwordLogin(mechanism, entry.options)
+		return passwordLogin(mechanism, module.Options)
 	case s.loginHandler == googleHandler:
 		source = new(googleSource)
 	default:
-		source, err = newOIDCSource(s.oidc, entry.options)
+		source, err = newOIDCSource(s.oidc, module.Options)
 	}
 	if err != nil {
 		return nil, err
 	}
-	tokens, err := newTokens(source, entry.options)
+	tokens, err := newTokens(source, module.Options)
 	return &Login{Mechanism: Bearer, Tokens: tokens}, err
 }
 
@@ -120,8 +121,8 @@ func fault(key, format string, args ...any) error {
 // className keeps what might be a misplaced secret out of messages.
 var className = regexp.MustCompile(`^(\w+\.)+\w*Module$`)
 
-// entry returns the JAAS entry, if it suits the mechanism.
-func (s *Settings) entry(mechanism string) (jaas, error) {
+// module returns the login module, if it suits the mechanism.
+func (s *Settings) module(mechanism string) (jaas.Module, error) {
 	var modules []string
 	switch mechanism {
 	case Plain, SCRAM256, SCRAM512:
@@ -131,27 +132,27 @@ func (s *Settings) entry(mechanism string) (jaas, error) {
 	case mskIAM:
 		modules = []string{awsModule}
 	case "":
-		return jaas{}, fault("sasl.mechanism", "is not set, which means GSSAPI (Kerberos), and that is not supported: use %s", mechanisms)
+		return jaas.Module{}, fault("sasl.mechanism", "is not set, which means GSSAPI (Kerberos), and that is not supported: use %s", mechanisms)
 	case "GSSAPI":
-		return jaas{}, fault("sasl.mechanism", "GSSAPI (Kerberos) is not supported: use %s", mechanisms)
+		return jaas.Module{}, fault("sasl.mechanism", "GSSAPI (Kerberos) is not supported: use %s", mechanisms)
 	default:
-		return jaas{}, fault("sasl.mechanism", "%.100q is not supported: use %s", s.mechanism, mechanisms)
+		return jaas.Module{}, fault("sasl.mechanism", "%.100q is not supported: use %s", s.mechanism, mechanisms)
 	}
 	if s.jaas == "" {
-		return jaas{}, fault(jaasKey, "is needed for SASL; a JAAS file given to the JVM is not read, so copy its KafkaClient entry here")
+		return jaas.Module{}, fault(jaasKey, "is needed for SASL; a JAAS file given to the JVM is not read, so copy its KafkaClient entry here")
 	}
-	entry, err := parseJAAS(s.jaas)
+	module, err := jaas.ParseModule(s.jaas)
 	if err != nil {
-		return jaas{}, fault(jaasKey, "is not valid JAAS: %w", err)
+		return jaas.Module{}, fault(jaasKey, "is not valid JAAS: %w", err)
 	}
-	if slices.Contains(modules, entry.module) {
-		return entry, nil
+	if slices.Contains(modules, module.Class) {
+		return module, nil
 	}
-	if !className.MatchString(entry.module) {
-		entry.module = "[hidden]"
+	if !className.MatchString(module.Class) {
+		module.Class = "[hidden]"
 	}
-	return jaas{}, fault(jaasKey, "names the login module %s, which is not supported with %s: use %s",
-		entry.module, mechanism, strings.Join(modules, " or "))
+	return jaas.Module{}, fault(jaasKey, "names the login module %s, which is not supported with %s: use %s",
+		module.Class, mechanism, strings.Join(modules, " or "))
 }
 
 func (s *Settings) checkClasses(mechanism string) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 )
 
-// tokenSource fetches tokens, one call at a time. A passing fault is retriable.
+// tokenSource fetches tokens, one call at a time. Its error is retriable if a later try may work.
 type tokenSource interface {
 	fetch(ctx context.Context) (value string, expiry time.Time, err error)
 }
@@ -53,8 +53,8 @@ func newTokens(source tokenSource, options map[string]string) (*Tokens, error) {
 	return t, nil
 }
 
-// Get returns a token. It renews one that has used 80% of its life, and makes
-// do with it if that fails.
+// Get returns a token. It renews one that has used 80% of its life, and keeps
+// using the old one if that fails.
 func (t *Tokens) Get(ctx context.Context) (string, error) {
 	select {
 	case t.fetching <- struct{}{}:
