@@ -33,8 +33,8 @@ type Client struct {
 	life     context.Context
 	end      context.CancelFunc
 
-	topicChecks gathering[bool, string, *sarama.MetadataResponse] // by whether they ask for all
-	endChecks   gathering[endCheck, TopicPartition, *sarama.OffsetResponse]
+	topicChecks callBatcher[bool, string, *sarama.MetadataResponse] // by whether they ask for all
+	endChecks   callBatcher[endCheck, TopicPartition, *sarama.OffsetResponse]
 
 	leaders newestLeaders
 
@@ -122,10 +122,10 @@ func (c *Client) askOn(ctx context.Context, e *endpoint, cn *conn, request func(
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if cn.isCut() {
-		e.dropIdle() // they are likely to be as dead
+		e.dropIdle() // the idle ones are probably broken too
 		return err
 	}
-	e.idle = append(e.idle, idleConn{cn, time.AfterFunc(c.settings.maxIdle, func() { c.retire(e, cn) })})
+	e.idle = append(e.idle, idleConn{cn, time.AfterFunc(c.settings.maxIdle, func() { c.closeIdle(e, cn) })})
 	return err
 }
 
@@ -167,7 +167,7 @@ func (c *Client) takeIdle(e *endpoint) *conn {
 	return last.conn
 }
 
-func (c *Client) retire(e *endpoint, cn *conn) {
+func (c *Client) closeIdle(e *endpoint, cn *conn) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if i := slices.IndexFunc(e.idle, func(idle idleConn) bool { return idle.conn == cn }); i >= 0 {
@@ -230,7 +230,7 @@ func askFirst[T any](ctx context.Context, c *Client, candidates []string, reques
 	return *new(T), "", failure
 }
 
-// candidates lists the addresses to ask, the most promising first.
+// candidates lists the addresses to ask, starting with the one that answered last.
 func (c *Client) candidates() []string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -257,19 +257,20 @@ func (c *Client) prefer(address string) {
 	c.preferred = address
 }
 
-// briefly repeats attempt while brokers answer with passing error codes, for
-// up to briefRetry, and once after a broker that does not answer.
+// briefly retries attempt for up to briefRetry while brokers answer with retriable
+// error codes, and once if a broker does not answer.
 func briefly(ctx context.Context, attempt func() error) error {
 	giveUp := time.Now().Add(briefRetry)
-	silences := 0
+	unanswered := 0
 	backoff := signal.Backoff{First: 2 * time.Millisecond, Longest: 200 * time.Millisecond}
 	for {
 		err := attempt()
 		if codeOf(err) == sarama.ErrNoError {
-			silences++
+			unanswered++
 		}
-		settled := errors.Is(err, ErrUnknownTopic) || errors.Is(err, ErrRebalancing) || errors.Is(err, ErrEvicted)
-		if !connect.IsRetriable(err) || settled || silences > 1 || time.Now().After(giveUp) {
+		// These are retriable, but only after the caller has done something.
+		forCaller := errors.Is(err, ErrUnknownTopic) || errors.Is(err, ErrRebalancing) || errors.Is(err, ErrEvicted)
+		if !connect.IsRetriable(err) || forCaller || unanswered > 1 || time.Now().After(giveUp) {
 			return err
 		}
 		if !backoff.Wait(ctx) {
@@ -278,7 +279,7 @@ func briefly(ctx context.Context, attempt func() error) error {
 	}
 }
 
-// gaveUp joins the end of ctx to the passing fault that outlasted it.
+// gaveUp is the error of a call whose context ended while it retried cause.
 func gaveUp(ctx context.Context, cause error) error {
 	if errors.Is(cause, ctx.Err()) {
 		return cause

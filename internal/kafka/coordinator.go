@@ -54,8 +54,8 @@ func (co *coordinator) find(ctx context.Context) (string, error) {
 	return address, nil
 }
 
-// visit runs attempt with the coordinator's address, and follows it if it moves.
-func (co *coordinator) visit(ctx context.Context, attempt func(address string) error) error {
+// follow runs attempt with the coordinator's address, and follows it if it moves.
+func (co *coordinator) follow(ctx context.Context, attempt func(address string) error) error {
 	err := briefly(ctx, func() error {
 		address, err := co.find(ctx)
 		if err != nil {
@@ -76,5 +76,5 @@ func (co *coordinator) visit(ctx context.Context, attempt func(address string) e
 
 // ask runs a request on a shared connection to the coordinator.
 func (co *coordinator) ask(ctx context.Context, request func(*conn) error) error {
-	return co.visit(ctx, func(address string) error { return co.client.ask(ctx, address, request) })
+	return co.follow(ctx, func(address string) error { return co.client.ask(ctx, address, request) })
 }

@@ -4,6 +4,6 @@
 // connection at a time, so that every call can be cancelled and an idle client
 // costs nothing.
 //
-// An error that may pass by itself satisfies [connect.IsRetriable]; any other
+// An error that may go away by itself satisfies [connect.IsRetriable]; any other
 // needs a person.
 package kafka

@@ -79,7 +79,7 @@ func (e codeError) sentinel() error {
 	}
 }
 
-func (e codeError) passing() bool {
+func (e codeError) isRetriable() bool {
 	switch e.code {
 	case sarama.ErrUnknown, sarama.ErrInvalidMessage, sarama.ErrUnknownTopicOrPartition, sarama.ErrUnknownTopicID,
 		sarama.ErrInconsistentTopicID, sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition,
@@ -100,7 +100,7 @@ func (e codeError) passing() bool {
 	}
 }
 
-// fromCode classifies an error code and the broker's optional words on it.
+// fromCode classifies an error code and the broker's optional message.
 // It returns nil for no error.
 func fromCode(code sarama.KError, detail *string) error {
 	if code == sarama.ErrNoError {
@@ -110,7 +110,7 @@ func fromCode(code sarama.KError, detail *string) error {
 	if detail != nil {
 		err.detail = *detail
 	}
-	if err.passing() {
+	if err.isRetriable() {
 		return connect.Retriable(err)
 	}
 	return err
@@ -143,7 +143,7 @@ func codeOf(err error) sarama.KError {
 	return code
 }
 
-// graver returns the first error, unless only the second needs a person.
+// graver returns the first error, unless it is retriable and the second is not.
 func graver(first, second error) error {
 	if first == nil || second != nil && connect.IsRetriable(first) && !connect.IsRetriable(second) {
 		return second

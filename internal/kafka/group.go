@@ -77,7 +77,7 @@ func (g *Group) join(ctx context.Context, protocols []GroupProtocol) (reply *sar
 	for _, p := range protocols {
 		request.AddGroupProtocol(p.Name, p.Metadata)
 	}
-	err = g.ask(ctx, "join", g.patience(), func(cn *conn) (err error) {
+	err = g.ask(ctx, "join", g.joinTimeout(), func(cn *conn) (err error) {
 		request.MemberId = g.memberID
 		if reply, err = cn.JoinGroup(request); err != nil {
 			return err
@@ -97,7 +97,7 @@ func (g *Group) Sync(ctx context.Context, assignments map[string][]byte) (own []
 	for member, assignment := range assignments {
 		request.AddGroupAssignment(member, append([]byte{}, assignment...)) // never null
 	}
-	err = g.ask(ctx, "sync with", g.patience(), func(cn *conn) error {
+	err = g.ask(ctx, "sync with", g.joinTimeout(), func(cn *conn) error {
 		reply, err := cn.SyncGroup(request)
 		if err != nil {
 			return err
@@ -140,20 +140,20 @@ func (g *Group) Leave(ctx context.Context) error {
 	return err
 }
 
-// patience bounds a request that the coordinator holds until all members are in.
-func (g *Group) patience() time.Duration {
+// joinTimeout bounds a request that the coordinator holds until all members are in.
+func (g *Group) joinTimeout() time.Duration {
 	return max(g.options.RebalanceTimeout+5*time.Second, g.client.settings.RequestTimeout)
 }
 
-func (g *Group) ask(ctx context.Context, verb string, patience time.Duration, request func(*conn) error) error {
-	err := g.coordinator.visit(ctx, func(address string) (err error) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+func (g *Group) ask(ctx context.Context, verb string, timeout time.Duration, request func(*conn) error) error {
+	err := g.coordinator.follow(ctx, func(address string) (err error) {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		if g.conn != nil && g.conn.Addr() != address {
 			g.conn.cut()
 		}
 		if g.conn == nil || g.conn.isCut() {
-			if g.conn, err = g.client.open(ctx, address, g.options.ClientID, g.patience()); err != nil {
+			if g.conn, err = g.client.open(ctx, address, g.options.ClientID, g.joinTimeout()); err != nil {
 				return err
 			}
 		}

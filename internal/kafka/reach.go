@@ -9,8 +9,8 @@ import (
 	"sync"
 )
 
-// Reach describes the cluster once every broker has answered at the address
-// that it advertises, which bootstrap.servers answering does not show.
+// Reach describes the cluster after connecting to every broker at its advertised
+// address. An answer from bootstrap.servers does not show that those work.
 func (c *Client) Reach(ctx context.Context) (Cluster, error) {
 	cluster, err := c.Cluster(ctx)
 	if err != nil {

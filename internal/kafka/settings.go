@@ -52,7 +52,7 @@ func (s *Settings) Declare(c *connect.Config) {
 	noEffect(c, "every address of a host is tried", "client.dns.lookup")
 	noEffect(c, "bootstrap.servers is asked again whenever no known broker answers",
 		"metadata.recovery.strategy", "metadata.recovery.rebootstrap.trigger.ms")
-	noEffect(c, "passing faults are retried for as long as they last", "retries")
+	noEffect(c, "retriable errors are retried for as long as they last", "retries")
 	noEffect(c, "request.timeout.ms bounds each call", "default.api.timeout.ms")
 	noEffect(c, "metrics are served at /metrics", "metric.reporters", "metrics.num.samples",
 		"metrics.recording.level", "metrics.sample.window.ms", "enable.metrics.push", "auto.include.jmx.reporter")

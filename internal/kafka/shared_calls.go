@@ -10,8 +10,8 @@ import (
 	"github.com/IBM/sarama"
 )
 
-// gatherTime is how long a routine question waits for others to share its request.
-const gatherTime = 10 * time.Millisecond
+// batchDelay is how long a periodic check waits for others to share its request.
+const batchDelay = 10 * time.Millisecond
 
 // sharedCall is one request for all the items that were asked about in a moment.
 type sharedCall[Item comparable, Reply any] struct {
@@ -21,14 +21,14 @@ type sharedCall[Item comparable, Reply any] struct {
 	err   error
 }
 
-// gathering holds the calls that are not yet made. The zero gathering is ready.
-type gathering[Key, Item comparable, Reply any] struct {
+// callBatcher holds the calls that are not yet made. The zero callBatcher is ready.
+type callBatcher[Key, Item comparable, Reply any] struct {
 	mu   sync.Mutex
 	open map[Key]*sharedCall[Item, Reply]
 }
 
 // join adds items to key's next call, which send makes if there was none.
-func (g *gathering[Key, Item, Reply]) join(key Key, items []Item, send func([]Item) (Reply, error)) *sharedCall[Item, Reply] {
+func (g *callBatcher[Key, Item, Reply]) join(key Key, items []Item, send func([]Item) (Reply, error)) *sharedCall[Item, Reply] {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	call := g.open[key]
@@ -38,7 +38,7 @@ func (g *gathering[Key, Item, Reply]) join(key Key, items []Item, send func([]It
 		}
 		call = &sharedCall[Item, Reply]{items: map[Item]bool{}, done: make(chan struct{})}
 		g.open[key] = call
-		time.AfterFunc(gatherTime, func() {
+		time.AfterFunc(batchDelay, func() {
 			defer close(call.done)
 			g.mu.Lock()
 			delete(g.open, key)
@@ -62,7 +62,7 @@ func (call *sharedCall[Item, Reply]) await(ctx context.Context) (none Reply, err
 }
 
 // RecheckTopics is [Client.TopicsNamed], or for nil [Client.Topics], in a request
-// that is shared with other routine checks.
+// that is shared with other periodic checks.
 func (c *Client) RecheckTopics(ctx context.Context, names []string) ([]Topic, error) {
 	all := names == nil
 	reply, err := c.topicChecks.join(all, names, func(names []string) (*sarama.MetadataResponse, error) {

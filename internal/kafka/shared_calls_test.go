@@ -8,7 +8,7 @@ import (
 
 func TestQuestionsOfAMomentShareACall(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var g gathering[string, int, []int]
+		var g callBatcher[string, int, []int]
 		ask := func(key string, items ...int) *sharedCall[int, []int] {
 			return g.join(key, items, func(all []int) ([]int, error) { return slices.Sorted(slices.Values(all)), nil })
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/fault"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -38,11 +39,12 @@ type Tail struct {
 	applying sync.Mutex
 	apply    func(LogRecord)
 
+	faults fault.Tracker[int32] // by broker; noBroker for the topic's metadata
+
 	mu       sync.Mutex
 	followed Topic           // as Run last found it
 	next     map[int32]int64 // of every partition known to Run
-	troubles map[int32]error // by broker; noBroker for the topic's metadata
-	changed  signal.Change   // notified when next or troubles changes
+	changed  signal.Change   // notified when next or faults changes
 }
 
 const noBroker = -1
@@ -52,22 +54,24 @@ func (c *Client) NewTail(topic string, readCommitted bool, apply func(LogRecord)
 	return &Tail{
 		client: c, topic: topic, readCommitted: readCommitted, apply: apply,
 		outdated: signal.NewWakeup(),
-		next:     map[int32]int64{}, troubles: map[int32]error{},
+		next:     map[int32]int64{},
 	}
 }
 
-// Run reads until ctx ends, and outlasts every fault.
+// Run reads until ctx ends, and retries after every error.
 func (t *Tail) Run(ctx context.Context) {
 	backoff := signal.Backoff{First: tailFirstDelay, Longest: tailLastDelay}
 	for ctx.Err() == nil {
-		t.round(ctx, &backoff)
+		began := time.Now()
+		if t.round(ctx, &backoff); time.Since(began) > 2*tailLastDelay {
+			backoff.Reset()
+		}
 	}
 }
 
-// round follows the present leaders until a delay after the first fault, so
-// that one broker's fault does not keep the others from being read.
+// round reads from the present leaders. After one of them fails it reads on from
+// the others for the length of the backoff, so that they are not held up.
 func (t *Tail) round(ctx context.Context, backoff *signal.Backoff) {
-	began := time.Now()
 	ctx, stop := context.WithCancel(ctx)
 	var readers sync.WaitGroup
 	defer readers.Wait()
@@ -77,7 +81,7 @@ func (t *Tail) round(ctx context.Context, backoff *signal.Backoff) {
 	failed := make(chan struct{}, len(leaders)+1)
 	fail := func(broker int32, err error) {
 		if ctx.Err() == nil {
-			t.update(func() { t.troubles[broker] = fmt.Errorf("reading topic %s: %w", t.topic, err) })
+			t.update(func() { t.faults.Set(broker, fmt.Errorf("reading topic %s: %w", t.topic, err)) })
 		}
 		failed <- struct{}{}
 	}
@@ -92,9 +96,6 @@ func (t *Tail) round(ctx context.Context, backoff *signal.Backoff) {
 	case <-ctx.Done():
 	case <-t.outdated:
 	case <-failed:
-		if time.Since(began) > 2*tailLastDelay {
-			backoff.Reset()
-		}
 		backoff.Wait(ctx)
 	}
 }
@@ -104,10 +105,10 @@ func (t *Tail) round(ctx context.Context, backoff *signal.Backoff) {
 func (t *Tail) watchLeaders(ctx context.Context) {
 	for signal.Sleep(ctx, time.Until(signal.NextBeat(time.Now(), fenceCheckInterval))) {
 		if t.client.brokerCount() < 2 && t.leadersAreLive() {
-			continue
+			continue // a lone broker has nobody to replace it
 		}
 		if topics, err := t.client.RecheckTopics(ctx, []string{t.topic}); err == nil && len(topics) == 1 {
-			t.notice(topics[0])
+			t.restartIfMoved(topics[0])
 		}
 	}
 }
@@ -119,8 +120,8 @@ func (t *Tail) leadersAreLive() bool {
 	return !slices.ContainsFunc(partitions, func(p Partition) bool { return !t.client.isLive(p.Leader) })
 }
 
-// notice starts a new round if topic has other partitions or leaders than Run follows.
-func (t *Tail) notice(topic Topic) {
+// restartIfMoved starts a new round if topic has other partitions or leaders than Run follows.
+func (t *Tail) restartIfMoved(topic Topic) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	sameLeader := func(a, b Partition) bool { return a.Leader == b.Leader }
@@ -149,11 +150,9 @@ func (t *Tail) findLeaders(ctx context.Context) (map[int32][]Want, error) {
 			want := Want{TopicPartition{t.topic, p.ID}, offset, tailFetchBytes, p.LeaderEpoch}
 			leaders[p.Leader] = append(leaders[p.Leader], want)
 		}
-		for broker := range t.troubles {
-			if leaders[broker] == nil && (broker != noBroker || err == nil) {
-				delete(t.troubles, broker)
-			}
-		}
+		t.faults.ClearFunc(func(broker int32, _ fault.Fault) bool {
+			return leaders[broker] == nil && (broker != noBroker || err == nil)
+		})
 	})
 	return leaders, err
 }
@@ -167,8 +166,8 @@ func (t *Tail) follow(ctx context.Context, broker int32, wants []Want) error {
 	for ; ; request.MaxWait = tailLongPoll {
 		reply, err := fetcher.Fetch(ctx, request)
 		for i := range reply.Parts {
-			if fault := t.take(ctx, &wants[i], &reply.Parts[i]); fault != nil {
-				err = fault
+			if partErr := t.take(ctx, &wants[i], &reply.Parts[i]); partErr != nil {
+				err = partErr
 			}
 		}
 		t.update(func() {
@@ -176,7 +175,7 @@ func (t *Tail) follow(ctx context.Context, broker int32, wants []Want) error {
 				t.next[want.Partition] = want.Offset
 			}
 			if err == nil {
-				delete(t.troubles, broker)
+				t.faults.Set(broker, nil)
 			}
 		})
 		if err != nil {
@@ -212,21 +211,10 @@ func (t *Tail) update(change func()) {
 }
 
 // Trouble returns why the Tail cannot read now, or nil.
-func (t *Tail) Trouble() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	var first error
-	var lowest int32
-	for broker, err := range t.troubles {
-		if first == nil || broker < lowest {
-			first, lowest = err, broker
-		}
-	}
-	return first
-}
+func (t *Tail) Trouble() error { return t.faults.Oldest().Cause }
 
 // ReadToEnd returns once Run has applied all that the topic holds now, which
-// means waiting for open transactions. It outlasts passing faults until ctx
+// means waiting for open transactions. It retries retriable errors until ctx
 // ends, and then names the cause.
 func (t *Tail) ReadToEnd(ctx context.Context) error {
 	ends, err := t.awaitEnds(ctx)
@@ -276,7 +264,7 @@ func (t *Tail) listEnds(ctx context.Context) (map[TopicPartition]int64, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.notice(topic)
+	t.restartIfMoved(topic)
 	all := make([]TopicPartition, len(topic.Partitions))
 	for i, p := range topic.Partitions {
 		all[i] = TopicPartition{t.topic, p.ID}
