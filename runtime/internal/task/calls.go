@@ -2,13 +2,12 @@ package task
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"runtime/debug"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 )
 
 const (
@@ -16,42 +15,7 @@ const (
 	// well within half a minute.
 	firstPatience = 15 * time.Second
 	maxPatience   = 10 * time.Minute
-	// cancelGrace is how long a call gets to return once its context has ended.
-	cancelGrace = time.Second
 )
-
-// panicError unwraps to nothing, so that a panic is never taken as retriable.
-type panicError string
-
-func (e panicError) Error() string { return string(e) }
-
-func isPanic(err error) bool { return errors.As(err, new(panicError)) }
-
-// guard turns a panic in plugin code into an error.
-func guard(what string, call func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = panicError(fmt.Sprintf("panic in %s: %v\n%s", what, cause, debug.Stack()))
-		}
-	}()
-	return call()
-}
-
-var errAbandoned = errors.New("was abandoned, since it did not return in time")
-
-// detach is guard on another goroutine, which is left behind if it outlasts ctx.
-func detach(ctx context.Context, what string, call func() error) error {
-	var err error
-	returned := make(chan struct{})
-	go func() {
-		defer close(returned)
-		err = guard(what, call)
-	}()
-	if waitFor(ctx, returned) || waitBriefly(returned) {
-		return err
-	}
-	return fmt.Errorf("%s %w", what, errAbandoned)
-}
 
 // waitFor reports whether event came before ctx ended.
 func waitFor(ctx context.Context, event <-chan struct{}) bool {
@@ -61,12 +25,6 @@ func waitFor(ctx context.Context, event <-chan struct{}) bool {
 	case <-ctx.Done():
 		return false
 	}
-}
-
-func waitBriefly(event <-chan struct{}) bool {
-	ctx, cancel := context.WithTimeout(context.Background(), cancelGrace)
-	defer cancel()
-	return waitFor(ctx, event)
 }
 
 // sleep waits for d or for early. It reports whether ctx lives.
@@ -115,24 +73,31 @@ func within(ctx context.Context, limit time.Duration, call func(context.Context)
 	ctx, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	err := call(ctx)
-	if err != nil && ctx.Err() != nil && !isPanic(err) && !errors.Is(err, errAbandoned) {
+	if plugin.Interrupted(ctx, err) {
 		return connect.Retriable(err)
 	}
 	return err
 }
 
-// patiently makes a call for retry. Its bound doubles whenever it is reached,
-// so that work which is merely slow gets done in the end.
-func patiently(ctx context.Context, call func(context.Context) error) func() error {
-	limit := firstPatience
-	return func() error {
-		began := time.Now()
-		err := within(ctx, limit, call)
-		if time.Since(began) >= limit {
-			limit = min(2*limit, maxPatience)
-		}
-		return err
+// growingTimeout bounds the attempts at one job. It doubles whenever it is
+// reached, so that work which is merely slow gets done in the end.
+type growingTimeout struct{ grown atomic.Int64 }
+
+func (g *growingTimeout) run(ctx context.Context, call func(context.Context) error) error {
+	limit, began := max(time.Duration(g.grown.Load()), firstPatience), time.Now()
+	err := within(ctx, limit, call)
+	if time.Since(began) >= limit {
+		g.grown.Store(int64(min(2*limit, maxPatience)))
+	} else if err == nil {
+		g.grown.Store(0)
 	}
+	return err
+}
+
+// patiently makes a call for retry.
+func patiently(ctx context.Context, call func(context.Context) error) func() error {
+	var timeout growingTimeout
+	return func() error { return timeout.run(ctx, call) }
 }
 
 // bell wakes one waiter, however often it was rung.

@@ -2,20 +2,23 @@ package task
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/topics"
 )
 
 // destination is the cluster that records go to.
 type destination interface {
 	newWriter(kafka.WriterOptions) writer
 	writable(ctx context.Context, topic string) error
-	// ensureTopic creates a missing topic. A Replication of 0 means 3, or the
-	// number of brokers if that is less.
-	ensureTopic(context.Context, kafka.TopicSpec) error
+	connect.Topics
+	// CreateExactly is Create without topic.creation.*.
+	CreateExactly(context.Context, connect.Topic) error
+	// autoCreate asks the broker to create a topic in its own way, if it does that.
+	autoCreate(ctx context.Context, topic string) error
 	close()
 }
 
@@ -29,16 +32,15 @@ type writer interface {
 	Close()
 }
 
-const preferredReplication = 3
-
 type cluster struct {
-	settings        kafka.ProducerSettings
-	producer, admin *kafka.Client
-	release         [2]func()
+	settings kafka.ProducerSettings
+	producer *kafka.Client
+	topics   *topics.Creator
+	release  [2]func()
 }
 
 func dialKafka(o Options, log *slog.Logger) (destination, error) {
-	c := &cluster{settings: *o.Spec.Producer}
+	c := &cluster{settings: *o.Spec.Producer, topics: topics.For(o.Clients, o.Spec, log)}
 	if c.settings.ClientID == "" {
 		c.settings.ClientID = fmt.Sprintf("connector-producer-%s-%d", o.Spec.Name, o.ID)
 	}
@@ -46,7 +48,8 @@ func dialKafka(o Options, log *slog.Logger) (destination, error) {
 	if c.producer, c.release[0], err = o.Clients.Get(&c.settings.Settings, log); err != nil {
 		return nil, fmt.Errorf("setting up the producer: %w", err)
 	}
-	if c.admin, c.release[1], err = o.Clients.Get(o.Spec.Admin, log); err != nil {
+	// Holding the admin client lets c.topics reuse its connections.
+	if _, c.release[1], err = o.Clients.Get(o.Spec.Admin, log); err != nil {
 		c.release[0]()
 		return nil, fmt.Errorf("setting up the admin client: %w", err)
 	}
@@ -61,20 +64,18 @@ func (c *cluster) writable(ctx context.Context, topic string) error {
 	return c.producer.Writable(ctx, topic)
 }
 
-func (c *cluster) ensureTopic(ctx context.Context, topic kafka.TopicSpec) error {
-	// Looking first needs no permission to create.
-	if _, err := c.admin.Topic(ctx, topic.Name); !errors.Is(err, kafka.ErrUnknownTopic) {
-		return err
-	}
-	if topic.Replication == 0 {
-		found, err := c.admin.Cluster(ctx)
-		if err != nil {
-			return err
-		}
-		topic.Replication = int16(min(preferredReplication, found.Brokers))
-	}
-	_, err := c.admin.CreateTopic(ctx, topic)
-	return err
+func (c *cluster) Resolve(topic connect.Topic) (connect.Topic, error) { return c.topics.Resolve(topic) }
+
+func (c *cluster) Create(ctx context.Context, topic connect.Topic) error {
+	return c.topics.Create(ctx, topic)
+}
+
+func (c *cluster) CreateExactly(ctx context.Context, topic connect.Topic) error {
+	return c.topics.CreateExactly(ctx, topic)
+}
+
+func (c *cluster) autoCreate(ctx context.Context, topic string) error {
+	return c.producer.AutoCreateTopic(ctx, topic)
 }
 
 func (c *cluster) close() {

@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/runtime/internal/convert"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 )
 
 // stage is where a record failed, by Java's name and in words.
@@ -48,7 +49,7 @@ func (f *recordFault) locate(at connect.Position) error {
 	if at.Partition == nil {
 		return nil
 	}
-	return guard("Partition.Offset or Describe", func() error {
+	return plugin.Guard("Partition.Offset or Describe", func() error {
 		f.partition, f.offset = renderFields(at.Partition.Key), renderFields(at.Partition.Offset(at))
 		if f.origin = "source partition " + f.partition + ", offset " + f.offset; at.Partition.Describe != nil {
 			f.origin = at.Partition.Describe(at)

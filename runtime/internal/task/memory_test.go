@@ -81,8 +81,18 @@ func (k *memoryKafka) writable(context.Context, string) error {
 	return nil
 }
 
-func (k *memoryKafka) ensureTopic(ctx context.Context, topic kafka.TopicSpec) error {
+func (*memoryKafka) Resolve(topic connect.Topic) (connect.Topic, error) { return topic, nil }
+
+func (k *memoryKafka) Create(ctx context.Context, topic connect.Topic) error {
 	return k.writable(ctx, topic.Name)
+}
+
+func (k *memoryKafka) CreateExactly(ctx context.Context, topic connect.Topic) error {
+	return k.writable(ctx, topic.Name)
+}
+
+func (k *memoryKafka) autoCreate(ctx context.Context, topic string) error {
+	return k.writable(ctx, topic)
 }
 
 func (*memoryKafka) close() {}

@@ -2,10 +2,13 @@ package task
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 )
 
 // positions follows, for each source partition, the end of its unbroken run of
@@ -68,8 +71,12 @@ func (p *positions) markMoved(at *place) {
 	}
 }
 
-// take returns the positions that moved since the last take.
+// take returns the positions that moved since the last take. Once there are
+// many partitions, it forgets those that have nothing left to store.
 func (p *positions) take() []connect.Position {
+	if len(p.places) > minRemembered {
+		maps.DeleteFunc(p.places, func(_ *connect.Partition, at *place) bool { return !at.moved && !at.blocked })
+	}
 	taken := make([]connect.Position, len(p.moved))
 	for i, at := range p.moved {
 		taken[i], at.moved = at.at, false
@@ -86,7 +93,7 @@ func (p *positions) putBack(taken []connect.Position) {
 }
 
 func render(taken []connect.Position) (changes []connect.OffsetChange, err error) {
-	err = guard("Partition.Offset", func() error {
+	err = plugin.Guard("Partition.Offset", func() error {
 		for _, at := range taken {
 			changes = append(changes, connect.OffsetChange{Partition: at.Partition.Key, Offset: at.Partition.Offset(at)})
 		}
@@ -103,6 +110,7 @@ type keeper struct {
 	cancel      context.CancelFunc
 	stopped     chan struct{}
 	due, urgent bell
+	stored      bell // wakes awaitRoom
 	// flushing is held for a whole flush, so that flushes stay in order.
 	flushing chan struct{}
 
@@ -113,7 +121,7 @@ type keeper struct {
 func newKeeper(s *session) *keeper {
 	k := &keeper{
 		session: s, stopped: make(chan struct{}),
-		due: newBell(), urgent: newBell(), flushing: make(chan struct{}, 1),
+		due: newBell(), stored: newBell(), urgent: newBell(), flushing: make(chan struct{}, 1),
 	}
 	k.ctx, k.cancel = context.WithCancel(context.Background())
 	return k
@@ -128,8 +136,24 @@ func (k *keeper) fold(b *batch) {
 	if len(k.positions.moved) == 0 {
 		return
 	}
-	if k.due.ring(); first || k.exactlyOnce() {
+	if k.due.ring(); first || k.exactlyOnce() || len(k.positions.moved) >= minRemembered/2 {
 		k.urgent.ring()
+	}
+}
+
+// awaitRoom holds polling up while too many partitions have offsets to store.
+// It returns false if ctx ends first.
+func (k *keeper) awaitRoom(ctx context.Context) bool {
+	for {
+		k.mu.Lock()
+		full := len(k.positions.moved) >= minRemembered
+		k.mu.Unlock()
+		if !full {
+			return true
+		}
+		if !waitFor(ctx, k.stored) {
+			return false
+		}
 	}
 }
 
@@ -155,13 +179,17 @@ func (k *keeper) run() {
 
 func (k *keeper) stop() {
 	k.cancel()
-	waitBriefly(k.stopped)
+	plugin.AwaitReturn(k.stopped)
 }
 
 // flushOnce is one attempt from Run's goroutine, within the flush timeout.
 func (k *keeper) flushOnce(ctx context.Context) error {
 	return within(ctx, k.spec.Worker.FlushTimeout, func(ctx context.Context) error {
-		return detach(ctx, "storing offsets", func() error { return k.flush(ctx) })
+		err := plugin.Call(ctx, "storing offsets", func() error { return k.flush(ctx) })
+		if errors.Is(err, plugin.ErrAbandoned) {
+			return connect.Retriable(err) // the next attempt waits for this one
+		}
+		return err
 	})
 }
 
@@ -185,11 +213,12 @@ func (k *keeper) flush(ctx context.Context) error {
 		k.due.ring()
 		return err
 	}
+	k.stored.ring()
 	committer, ok := k.source.(connect.Committer)
 	if !ok {
 		return nil
 	}
-	return guard("Committed", func() error { committer.Committed(ctx, taken); return nil })
+	return plugin.Guard("Committed", func() error { committer.Committed(ctx, taken); return nil })
 }
 
 func (k *keeper) store(ctx context.Context, taken []connect.Position) error {

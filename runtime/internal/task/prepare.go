@@ -77,7 +77,7 @@ func (p *pump) build(ctx context.Context, b *batch, polled *connect.Record, m *k
 	if err := p.convert(b, r, m); err != nil {
 		return withheld, err
 	}
-	if route := (route{polled.Topic, r.Topic, polled.Bookkeeping}); !p.routes.isLast(route) {
+	if route := (route{polled.Topic, r.Topic, polled.Bookkeeping}); !p.topics.ready.isLast(route) {
 		return sent, p.openRoute(ctx, route, m.Deadline)
 	}
 	return sent, nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 )
 
 const emptyPollRest = 10 * time.Millisecond
@@ -18,7 +19,9 @@ type pump struct {
 	*session
 	stopped chan struct{}
 	class   int // of the next poll's batch
-	routes  routes
+	// awaited is the topic to wait for if the last route was given up. It is ""
+	// if only the source can tell when that topic is ready.
+	awaited string
 	scratch connect.Record // what transforms work on
 }
 
@@ -43,9 +46,9 @@ func (p *pump) start(ctx context.Context) {
 func (p *pump) run(ctx context.Context) {
 	var delay signal.Backoff
 	var doubt time.Duration
-	for p.ledger.awaitRoom(ctx) && ctx.Err() == nil && p.setback.Load() == nil {
+	for p.ledger.awaitRoom(ctx) && p.keeper.awaitRoom(ctx) && ctx.Err() == nil && p.setback.Load() == nil {
 		began := time.Now()
-		b, err := p.poll(ctx, doubt)
+		b, interrupted, err := p.poll(ctx, doubt)
 		if b != nil && !p.dispatch(ctx, b) {
 			return
 		}
@@ -57,7 +60,10 @@ func (p *pump) run(ctx context.Context) {
 				delay, doubt = signal.Backoff{}, 0
 				p.board.report(polling, nil)
 			}
-		case ctx.Err() != nil && (errors.Is(err, context.Canceled) || connect.IsRetriable(err)):
+		case interrupted:
+			if !errors.Is(err, context.Canceled) {
+				p.log.Info("a cancelled poll returned an error", "error", p.spec.Redact(err.Error()))
+			}
 		case connect.IsRetriable(err):
 			doubt = 2*time.Since(began) + p.board.blip
 			p.board.report(polling, err)
@@ -71,32 +77,32 @@ func (p *pump) run(ctx context.Context) {
 
 // poll returns a batch if there are records. A source that has recovered may
 // have none to prove it, so its trouble clears once it has been quiet for doubt.
-func (p *pump) poll(ctx context.Context, doubt time.Duration) (*batch, error) {
+func (p *pump) poll(ctx context.Context, doubt time.Duration) (b *batch, interrupted bool, err error) {
 	if doubt > 0 {
 		defer time.AfterFunc(doubt, func() { p.board.report(polling, nil) }).Stop()
 	}
-	b := newBatch(p.class)
+	b = newBatch(p.class)
 	var n int
-	err := guard("Poll", func() (err error) {
+	interrupted, err = p.gate.poll(ctx, func(ctx context.Context) (err error) {
 		n, err = p.source.Poll(ctx, b.records)
 		return err
 	})
 	if n < 0 || n > len(b.records) {
-		n, err = 0, fmt.Errorf("the connector's Poll returned %d records in room for %d", n, len(b.records))
+		n, interrupted, err = 0, false, fmt.Errorf("the connector's Poll returned %d records in room for %d", n, len(b.records))
 	}
 	p.class = max(classFor(n+1), smallestPollClass)
 	if n == 0 {
 		b.recycle()
-		return nil, err
+		return nil, interrupted, err
 	}
 	b = b.fitted(n)
 	b.polled = time.Now()
-	return b, err
+	return b, interrupted, err
 }
 
 // dispatch sends a batch on its way, and reports whether all of it went.
 func (p *pump) dispatch(ctx context.Context, b *batch) bool {
-	err := guard("a transform or converter", func() error { return p.prepare(ctx, b) })
+	err := plugin.Guard("a transform or converter", func() error { return p.prepare(ctx, b) })
 	p.scratch = connect.Record{}
 	if err != nil {
 		from := len(b.entries)
@@ -104,7 +110,7 @@ func (p *pump) dispatch(ctx context.Context, b *batch) bool {
 			from = 0 // a poll is committed whole or not at all
 		}
 		b.withholdFrom(from, err)
-		p.undelivered(p.routes.awaited, err)
+		p.undelivered(p.awaited, err)
 	}
 	var polled int64
 	for i := range b.records {

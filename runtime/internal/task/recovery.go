@@ -87,19 +87,8 @@ func (s *session) awaitWritable(topic string) error {
 	if topic == "" {
 		return nil
 	}
-	_, prepares := s.source.(connect.TopicPreparer)
 	return s.retry(s.serving, recovering, patiently(s.serving, func(ctx context.Context) error {
-		// Asking after a missing topic may have the broker create it its own way.
-		if err := s.createTopic(ctx, topic); err != nil {
-			return err
-		}
-		switch err := s.kafka.writable(ctx, topic); {
-		case prepares && errors.Is(err, kafka.ErrUnknownTopic):
-			s.pump.routes.forget() // so that the source creates it again
-		case err != nil:
-			return fmt.Errorf("waiting until topic %q can be written to: %w", topic, err)
-		}
-		return nil
+		return s.topics.checkWritable(ctx, topic)
 	}))
 }
 

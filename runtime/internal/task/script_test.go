@@ -20,7 +20,8 @@ type script struct {
 	// abandoned turns the checks off, for a source that hangs.
 	abandoned bool
 	// perPoll limits a poll, unless it is 0.
-	perPoll int
+	perPoll  int
+	defaults connect.Defaults
 	// hook runs first in each call, and its error is the call's.
 	hook func(ctx context.Context, call string) error
 
@@ -132,6 +133,8 @@ func (s *script) expect(holds bool, breach string) {
 		s.t.Error(breach)
 	}
 }
+
+func (s *script) Defaults() connect.Defaults { return s.defaults }
 
 func (*script) Declare(*connect.Config) {}
 
@@ -258,6 +261,9 @@ func (s *scriptTask) Committed(ctx context.Context, positions []connect.Position
 }
 
 func (s *scriptTask) PrepareTopic(ctx context.Context, polled, final string) error {
+	s.mu.Lock()
+	s.expect(!s.polling && !s.closed, "PrepareTopic while polling or closed")
+	s.mu.Unlock()
 	return s.called(ctx, "PrepareTopic "+polled+" "+final)
 }
 

@@ -29,7 +29,9 @@ func (s *session) pauseSource(ctx context.Context, pause bool) {
 	if s.sourcePaused = pause; pause {
 		what, call = "Pause", pauser.Pause
 	}
-	s.failOn(s.callSource(ctx, what, func() error { call(); return nil }))
+	s.failOn(s.callSource(ctx, what, func() error {
+		return s.gate.betweenPolls(ctx, what, func() error { call(); return nil })
+	}))
 }
 
 func (s *session) mustHold() bool { return s.board.isPauseWanted() || s.setback.Load() != nil }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 )
 
 // session is the life of one opened source.
@@ -27,6 +28,9 @@ type session struct {
 	// writer changes only while the pump is stopped and the ledger is empty.
 	writer     writer
 	muteWriter func()
+	gate       *pollGate
+	topics     *topicPreparer
+	notices    *notices
 	ledger     *ledger
 	keeper     *keeper
 	pump       *pump
@@ -45,6 +49,8 @@ func newSession(ctx context.Context, t *Task) *session {
 	s := &session{Task: t, ledger: newLedger(budgetOf(t.spec.Producer.BufferMemory, t.exactlyOnce())), settled: make(chan struct{})}
 	s.serving, s.stopServing = context.WithCancel(ctx)
 	s.draining, s.stopDraining = context.WithCancel(context.WithoutCancel(ctx))
+	s.gate, s.notices = newPollGate(), &notices{publish: t.opts.OnNotice}
+	s.topics = newTopicPreparer(t.spec, t.opts.InternalTopics, t.kafka, s.gate, t.defaults.CreatesTopics, s.ledger.budget)
 	s.keeper, s.pump = newKeeper(s), newPump(s)
 	s.openWriter()
 	return s
@@ -56,6 +62,7 @@ func (s *session) release() {
 	s.keeper.cancel()
 	s.closeWriter()
 	s.board.report(sourceSays, nil)
+	s.notices.close()
 }
 
 // failOn fails the task unless err is nil. Once it is stopping, the error is
@@ -88,6 +95,8 @@ func (s *session) openWriter() {
 	s.writer = s.kafka.newWriter(kafka.WriterOptions{
 		TransactionalID: s.opts.TransactionalID,
 		SkipRejected:    s.spec.Errors.Tolerate,
+		LargeRecords:    s.defaults.LargeRecords,
+		CreateTopic:     s.topics.createMissing,
 		Trouble: func(cause error) {
 			if !muted.Load() {
 				s.board.report(writing, cause)
@@ -153,7 +162,7 @@ func (s *session) openSource(ctx context.Context) error {
 	env := connect.Env{
 		Connector: s.spec.Name, Task: s.opts.ID, Log: s.log, Offsets: s.opts.Offsets,
 		Destination: s.spec.Destination, InternalTopics: s.opts.InternalTopics, ExactlyOnce: s.exactlyOnce(),
-		Topics: s.opts.Topics, OnNotice: s.opts.OnNotice,
+		Topics: s.topics, OnNotice: s.notices.set,
 		Trouble: func(cause error) {
 			if s.draining.Err() == nil {
 				s.board.report(sourceSays, cause)
@@ -177,6 +186,7 @@ func (s *session) openSource(ctx context.Context) error {
 	})
 	if claimed.Swap(true) {
 		s.source = source
+		s.topics.source, _ = source.(connect.TopicPreparer)
 		return nil
 	}
 	return err
@@ -186,7 +196,7 @@ func (s *session) openSource(ctx context.Context) error {
 func (s *session) callSource(ctx context.Context, what string, call func() error) error {
 	s.board.report(unanswered, errUnanswered)
 	defer s.board.report(unanswered, nil)
-	return detach(ctx, what, call)
+	return plugin.Call(ctx, what, call)
 }
 
 // finish settles what was polled, stores offsets and closes the source. It
@@ -215,25 +225,25 @@ func (s *session) drain() {
 		s.ledger.awaitEmpty(ctx)
 	}
 	s.stopDraining()
-	if !waitBriefly(s.pump.stopped) {
+	if !plugin.AwaitReturn(s.pump.stopped) {
 		s.log.Warn("abandoning a call to the connector that ignores its context")
 	}
 	s.ledger.close()
 	s.closeWriter()
-	if !waitBriefly(s.settled) {
+	if !plugin.AwaitReturn(s.settled) {
 		s.log.Warn("abandoning a call to the connector's Settle, which must not block")
 	}
 }
 
 // closeSource returns an error only if the source may still be running.
 func (s *session) closeSource(source connect.SourceTask, by time.Time) error {
-	ctx, cancel := context.WithTimeout(context.Background(), max(time.Until(by), cancelGrace))
+	ctx, cancel := context.WithTimeout(context.Background(), max(time.Until(by), plugin.CancelGrace))
 	defer cancel()
-	err := detach(ctx, "Close", func() error { return source.Close(ctx) })
+	err := plugin.Call(ctx, "Close", func() error { return source.Close(ctx) })
 	if err != nil {
 		s.warn("the source did not close cleanly", err)
 	}
-	if isPanic(err) || errors.Is(err, errAbandoned) {
+	if plugin.Crashed(err) {
 		return err
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 )
 
 var errUnconfirmed = errors.New("polled records have been neither confirmed nor refused by Kafka")
@@ -57,15 +58,19 @@ func (s *session) judge(b *batch, undelivered func(topic string, cause error)) {
 			}
 			if !*told {
 				*told = true
-				undelivered(m.Topic, writeError(m, e.fate, outcome.Err))
+				undelivered(m.Topic, s.writeError(m, e.fate, outcome.Err))
 			}
 		}
 	}
 }
 
-func writeError(m *kafka.Message, f fate, cause error) error {
+func (s *session) writeError(m *kafka.Message, f fate, cause error) error {
 	if f == deadLettered {
 		return cause
+	}
+	if s.exactlyOnce() && errors.Is(cause, kafka.ErrDenied) {
+		// The denial names its topic, which need not be m's.
+		return fmt.Errorf("writing a transaction: %w", cause)
 	}
 	return fmt.Errorf("writing to topic %q: %w", m.Topic, cause)
 }
@@ -107,7 +112,7 @@ func (s *session) divertRejected(b *batch, undelivered func(topic string, cause 
 // settle tells the source b's outcomes, moves positions, and frees b.
 func (s *session) settle(b *batch) {
 	s.tally(b)
-	s.failOn(guard("Settle", func() error { s.source.Settle(b.outcomes); return nil }))
+	s.failOn(plugin.Guard("Settle", func() error { s.source.Settle(b.outcomes); return nil }))
 	s.keeper.fold(b)
 	s.ledger.release(b)
 	b.recycle()
@@ -116,7 +121,7 @@ func (s *session) settle(b *batch) {
 // tally counts b's outcomes, logs what was skipped and announces topics.
 func (s *session) tally(b *batch) {
 	if s.forget.Swap(false) {
-		s.active.forget()
+		s.active.clear()
 	}
 	for i, e := range b.entries {
 		if !b.outcomes[i].Result.Done() || b.records[i].Bookkeeping {

@@ -79,7 +79,7 @@ func pour(tb testing.TB, records int, transactionalID string) {
 		Spec:    loadSpec(tb, source, settings{"producer.override.delivery.timeout.ms": hour, "worker.offset.flush.interval.ms": "5000"}),
 		Offsets: &memoryOffsets{stored: map[string]int64{}}, TransactionalID: transactionalID,
 	})
-	task.dial = func() (destination, error) { return drain{source: source}, nil }
+	task.dial = func() (destination, error) { return drain{memoryKafka: new(memoryKafka), source: source}, nil }
 	if err := task.Run(ctx); err != nil || task.Stats().Written != int64(records) || source.copied {
 		tb.Fatalf("Run: %v; copied: %v; stats: %+v", err, source.copied, task.Stats())
 	}

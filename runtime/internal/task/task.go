@@ -20,6 +20,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
 
@@ -56,16 +57,16 @@ type Options struct {
 	// OnTopic is called on a topic's first confirmed record, and again after
 	// ForgetTopics. It must not block.
 	OnTopic func(topic string)
-	// Topics and OnNotice go into the source's [connect.Env].
-	Topics   connect.Topics
+	// OnNotice is given the source's [connect.Env.Notice].
 	OnNotice func(subject, text string)
 }
 
 // Task is one run of a source task. Its methods are safe for concurrent use.
 type Task struct {
-	opts Options
-	spec *spec.Connector
-	log  *slog.Logger
+	opts     Options
+	spec     *spec.Connector
+	log      *slog.Logger
+	defaults connect.Defaults
 	// dial is replaced in tests that need a writer without a network.
 	dial  func() (destination, error)
 	kafka destination
@@ -74,8 +75,8 @@ type Task struct {
 	// nudge makes Run's goroutine look again at the pause flag and for faults.
 	nudge  bell
 	forget atomic.Bool
-	active memo[string] // topics given to OnTopic; the settler's
-	outage outage       // Run's goroutine's
+	active recentSet[string] // topics given to OnTopic; the settler's
+	outage outage            // Run's goroutine's
 
 	open atomic.Pointer[session]
 
@@ -89,6 +90,7 @@ func New(o Options) *Task {
 	if t.log == nil {
 		t.log = slog.New(slog.DiscardHandler)
 	}
+	t.active.limit = minRemembered
 	t.board = newBoard(o.OnStatus, t.logTrouble)
 	t.dial = func() (destination, error) { return dialKafka(o, t.log) }
 	return t
@@ -112,7 +114,15 @@ var errReopen = errors.New("the source must be reopened")
 func (t *Task) Run(ctx context.Context) error {
 	t.board.start()
 	defer t.board.stop()
-	var err error
+	err := plugin.Guard("Defaults", func() error {
+		if source, ok := t.spec.Source.(connect.Defaulter); ok {
+			t.defaults = source.Defaults()
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
 	if t.kafka, err = t.dial(); err != nil {
 		return err
 	}
@@ -148,7 +158,7 @@ func (t *Task) Measure(report func(*connect.Metric, float64, ...string)) {
 		return
 	}
 	if measurer, ok := s.source.(connect.Measurer); ok {
-		s.failOn(guard("Measure", func() error { measurer.Measure(report); return nil }))
+		s.failOn(plugin.Guard("Measure", func() error { measurer.Measure(report); return nil }))
 	}
 }
 

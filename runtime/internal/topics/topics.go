@@ -54,6 +54,9 @@ func For(clients *kafka.Pool, connector *spec.Connector, log *slog.Logger) *Crea
 // Resolve lays topic.creation.* over the wanted topic. Its partitions, its
 // replication and each setting that it names win; the other settings stay.
 func (c *Creator) Resolve(wanted connect.Topic) (connect.Topic, error) {
+	if wanted.Bookkeeping {
+		return wanted, nil
+	}
 	rule, err := c.connector.Creation.Spec(wanted.Name)
 	if rule == nil {
 		return wanted, err
@@ -77,12 +80,16 @@ func (c *Creator) Create(ctx context.Context, wanted connect.Topic) error {
 // CreateExactly is Create without topic.creation.*.
 func (c *Creator) CreateExactly(ctx context.Context, topic connect.Topic) error {
 	err := c.createAs(ctx, c.connector.Admin, topic)
-	if errors.Is(err, kafka.ErrDenied) {
-		// A producer that may have the broker auto-create a topic has the right to
-		// create it, even where the admin client has none.
-		return c.createAs(ctx, &c.connector.Producer.Settings, topic)
+	if !errors.Is(err, kafka.ErrDenied) {
+		return err
 	}
-	return err
+	// A producer that may have the broker auto-create a topic has the right to
+	// create it, even where the admin client has none.
+	second := c.createAs(ctx, &c.connector.Producer.Settings, topic)
+	if errors.Is(second, kafka.ErrDenied) && second.Error() != err.Error() {
+		return fmt.Errorf("as the admin client: %w; as the producer: %w", err, second)
+	}
+	return second
 }
 
 func (c *Creator) createAs(ctx context.Context, settings *kafka.Settings, topic connect.Topic) error {
