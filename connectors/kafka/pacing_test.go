@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,6 +18,43 @@ import (
 
 const onlyOneBatch = "3600000"
 
+// onListing calls f whenever the source is asked for offsets, before it answers.
+// A reader does so at each refresh, so tests can count those and need no clock.
+func (w *world) onListing(f func()) {
+	w.source.ControlKey(int16(kmsg.ListOffsets), func(kmsg.Request) (kmsg.Response, error, bool) {
+		f()
+		return nil, nil, false
+	})
+}
+
+// afterListings returns a context that ends when the source is asked for offsets for the nth time.
+func (w *world) afterListings(n int32) context.Context {
+	ctx, cancel := context.WithTimeout(w.t.Context(), patience)
+	w.t.Cleanup(cancel)
+	var seen atomic.Int32
+	w.onListing(func() {
+		if seen.Add(1) == n {
+			cancel()
+		}
+	})
+	return ctx
+}
+
+// wantNothingFor polls while the reader lists offsets n times, and checks that nothing comes.
+func (r *running) wantNothingFor(n int32) {
+	r.w.t.Helper()
+	if entries, err := r.Poll(r.w.afterListings(n), make([]connect.Record, 600)); !errors.Is(err, context.Canceled) {
+		r.w.t.Fatalf("polled %d entries, and %v", entries, err)
+	}
+}
+
+// awaitPrefetch waits until the reader fetches no further. The end of one fetch
+// starts the next, so there is no moment between them to mistake for that.
+func (r *running) awaitPrefetch() {
+	r.w.t.Helper()
+	eventually(r.w.t, "the fetches end", func() bool { return r.metric(busyMetric) == 0 })
+}
+
 // firstBatch copies a connector's first batch, and checks that no other follows.
 func (w *world) firstBatch() (*running, []connect.Record) {
 	w.t.Helper()
@@ -24,9 +62,7 @@ func (w *world) firstBatch() (*running, []connect.Record) {
 	r := w.run()
 	records := r.copy(1)
 	records = append(records, r.copy(int(r.metric(batchSizeMetric))-len(records))...)
-	if entries, err := r.poll(100 * time.Millisecond); !errors.Is(err, context.DeadlineExceeded) {
-		w.t.Fatalf("before the interval was over: %d entries, %v", len(entries), err)
-	}
+	r.wantNothingFor(5) // a batch needs two, and a refresh under way may make two more
 	return r, records
 }
 
@@ -55,11 +91,12 @@ func TestBackpressureFollowsTheWrites(t *testing.T) {
 	w := newWorld(t, 1, 1, settings{"backpressure.enabled": "true", "backpressure.initialRate": "1000", "backpressure.pid.minRate": "400"})
 	w.put("in", 0, 0, 1000)
 	r := w.run()
-	// Ten records that take 50 ms to be written are at most 200 a second, which is below the floor.
+	// Each write lasts while the reader refreshes four times, 50 ms apart. Ten records
+	// in that time are at most 200 a second, which is below the floor.
 	for range 4 {
 		entries, err := r.poll(patience)
 		must(t, err)
-		time.Sleep(50 * time.Millisecond)
+		<-w.afterListings(8).Done()
 		r.write(entries)
 	}
 	wantEqual(t, "rate", r.metric(rateLimitMetric), 400)
@@ -104,9 +141,8 @@ func TestPrefetchIsBounded(t *testing.T) {
 			w.set(c.extra)
 			w.put("in", 0, 0, 4000)
 			r, _ := w.firstBatch()
-			eventually(t, "the queue fills", func() bool { return r.metric(prefetchedMetric) >= c.least })
-			time.Sleep(50 * time.Millisecond)
-			if queued := r.metric(prefetchedMetric); queued > c.most {
+			r.awaitPrefetch()
+			if queued := r.metric(prefetchedMetric); queued < c.least || queued > c.most {
 				t.Errorf("%v records are queued", queued)
 			}
 		})
@@ -121,8 +157,8 @@ func TestAnUncappedFirstBatchOverABacklogIsStreamed(t *testing.T) {
 	w.watchFetches()
 	r := w.run()
 	taken := len(r.copy(1))
-	time.Sleep(200 * time.Millisecond) // a reader with no bound runs ahead now
 	for taken < backlog {
+		r.awaitPrefetch()
 		if fetches := w.seenFetches(); fetches[len(fetches)-1].Topics[0].Partitions[0].FetchOffset > int64(taken+mostAhead) {
 			t.Fatalf("more than %d records are held after %d were taken", mostAhead, taken)
 		}
@@ -216,12 +252,18 @@ func TestOneConsumerServesAThousandPartitions(t *testing.T) {
 
 func TestAnIdleTaskMakesNoBusyLoop(t *testing.T) {
 	bothModes(t, func(t *testing.T, interval string) {
-		w := newWorld(t, 1, 2, settings{"batch.interval.ms": interval})
+		w := newWorld(t, 1, 2, settings{"batch.interval.ms": interval, "topics.refresh.interval.ms": "100"})
+		if interval != "0" {
+			w.set(settings{"batch.interval.ms": "100"}) // well above the 10 ms that a shared request takes
+		}
 		w.watchFetches()
 		r := w.run()
 		r.copyTo(0)
-		if _, err := r.poll(300 * time.Millisecond); !errors.Is(err, context.DeadlineExceeded) || len(w.seenFetches()) > 1 {
-			t.Errorf("%d fetches, and %v", len(w.seenFetches()), err)
+		// An idle reader lists offsets at most twice in 100 ms. Load can only make this slower.
+		began := time.Now()
+		r.wantNothingFor(20)
+		if took := time.Since(began); took < 500*time.Millisecond || len(w.seenFetches()) > 1 {
+			t.Errorf("%d fetches and 20 listings of offsets in %v", len(w.seenFetches()), took)
 		}
 		w.put("in", 1, 0, 1)
 		r.copy(1)
@@ -284,12 +326,26 @@ func TestPollAllocatesByFetchNotByRecord(t *testing.T) {
 	}
 }
 
-func TestPollsShorterThanASurveyStillProgress(t *testing.T) {
-	w := newWorld(t, 1, 1, settings{"maxRatePerPartition": "1"})
+func TestPollsShorterThanARefreshStillProgress(t *testing.T) {
+	w := newWorld(t, 1, 1, settings{"maxRatePerPartition": "1", "topics.refresh.interval.ms": ""})
 	w.put("in", 0, 0, 3)
-	w.source.ControlKey(int16(kmsg.ListOffsets), func(kmsg.Request) (kmsg.Response, error, bool) {
-		w.source.SleepControl(func() { time.Sleep(150 * time.Millisecond) }) // copy polls for 100 ms at a time
-		return nil, nil, false
-	})
-	wantEqual(t, "keys", keys(w.run().copy(3), "in", 0), "0-2")
+	r := w.run()
+	var endPoll atomic.Value
+	endPoll.Store(context.CancelFunc(func() {}))
+	w.onListing(func() { endPoll.Load().(context.CancelFunc)() })
+	var records []connect.Record
+	for polls := 0; len(records) < 3; polls++ {
+		if polls == 30 {
+			t.Fatalf("%d records after %d polls", len(records), polls)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), patience)
+		endPoll.Store(cancel)
+		entries := make([]connect.Record, 600)
+		n, err := r.Poll(ctx, entries)
+		if cancel(); !errors.Is(err, context.Canceled) {
+			must(t, err)
+		}
+		records = append(records, r.write(entries[:n])...)
+	}
+	wantEqual(t, "keys", keys(records, "in", 0), "0-2")
 }
