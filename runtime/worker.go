@@ -24,6 +24,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 	"github.com/penstock-connect/penstock/runtime/internal/logging"
+	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/metrics"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
@@ -185,7 +186,11 @@ func (w *Worker) newCluster(client *kafka.Client, clients *kafka.Pool) (*cluster
 		Group: s.group, Signing: s.signing, URL: w.opts.AdvertisedURL, Version: w.opts.Version, TrackTopics: s.trackTopics,
 		ExactlyOnce: s.connectors.ExactlyOnce == "enabled", FencedLeader: s.connectors.ExactlyOnce != "disabled",
 		Catalog: w.catalog, Client: client, Clients: clients, Servers: s.kafka.Servers,
-		Configs: c.configs, Offsets: c.offsets, Statuses: c.statuses,
+		Coordinator: member.OnKafka(client, s.group.GroupID),
+		Configs:     c.configs, ConfigChanged: &c.configs.Changed, Offsets: c.offsets, Statuses: c.statuses,
+		NewLeaderWriter: func(ctx context.Context) (herder.LeaderWriter, error) {
+			return c.configs.NewLeaderWriter(ctx, s.group.GroupID)
+		},
 		OffsetsTopic: s.offsetTopic, InternalTopics: s.internalTopics(),
 		Peers: w.opts.PeerClient, Logger: w.Logger,
 	})

@@ -131,7 +131,7 @@ func (h *Herder) keepPlan(ctx context.Context, in *instance, tasks []map[string]
 	publish := func() error {
 		return in.retry(ctx, mainWork, func() error { return h.publishTasks(ctx, in, tasks) })
 	}
-	changed := h.opts.Configs.Changed.Next()
+	changed := h.opts.ConfigChanged.Next()
 	if err := publish(); err != nil {
 		return err
 	}
@@ -160,7 +160,7 @@ func (h *Herder) keepPlan(ctx context.Context, in *instance, tasks []map[string]
 			return err
 		case <-changed:
 		}
-		changed = h.opts.Configs.Changed.Next()
+		changed = h.opts.ConfigChanged.Next()
 		if c, _ := h.opts.Configs.Snapshot().Connector(in.job.Connector); c.TasksMark != seen {
 			seen = c.TasksMark
 			if err := publish(); err != nil {

@@ -29,7 +29,7 @@ func (h *Herder) fence(ctx context.Context, turn *Turn, name string) error {
 	if !c.NeedsFencing() {
 		return nil
 	}
-	// A lone task fences its forerunner itself, having the same transactional ID.
+	// A lone task fences the task before it by itself, having the same transactional ID.
 	if c.FencedCount > 1 || c.FencedCount == 1 && len(c.Tasks) != 1 {
 		if err := h.fenceProducers(ctx, name, c); err != nil {
 			return err
@@ -62,9 +62,9 @@ func (h *Herder) transactionalID(job wire.Job) string {
 	return h.opts.Group.GroupID + "-" + job.String()
 }
 
-// fenceForerunners has the leader fence the producers of the connector's
+// fenceEarlierTasks has the leader fence the producers of the connector's
 // earlier tasks, whose source partitions may now be this task's.
-func (h *Herder) fenceForerunners(ctx context.Context, in *instance) error {
+func (h *Herder) fenceEarlierTasks(ctx context.Context, in *instance) error {
 	name := in.job.Connector
 	if c, _ := h.opts.Configs.Snapshot().Connector(name); c.NeedsFencing() {
 		err := h.Fence(ctx, name)

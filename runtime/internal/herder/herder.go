@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/reconcile"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
@@ -33,12 +34,18 @@ type Options struct {
 	// Version stands in for a plugin that has none.
 	Version string
 
-	Catalog        *spec.Catalog
-	Client         *kafka.Client
-	Clients        *kafka.Pool
-	Configs        *store.Configs
+	Catalog     *spec.Catalog
+	Client      *kafka.Client
+	Clients     *kafka.Pool
+	Coordinator member.Coordinator
+
+	Configs Configs
+	// ConfigChanged is notified of each record that Configs reads.
+	ConfigChanged   *signal.Change
+	NewLeaderWriter func(context.Context) (LeaderWriter, error)
+
 	Offsets        *store.Offsets
-	Statuses       *store.Statuses
+	Statuses       Statuses
 	OffsetsTopic   store.Topic
 	InternalTopics []string
 	// Servers is the worker's bootstrap.servers.
@@ -81,8 +88,8 @@ func New(opts Options) *Herder {
 		hosted: map[string]connect.Plugin{}, freeing: map[string]chan struct{}{}, backlogs: map[wire.Job]*backlog{},
 	}
 	h.Member = member.New(member.Options{
-		Settings: opts.Group, URL: opts.URL, Coordinator: member.OnKafka(opts.Client, opts.Group.GroupID), Topics: opts.InternalTopics,
-		Configs: opts.Configs, ConfigChanged: &opts.Configs.Changed,
+		Settings: opts.Group, URL: opts.URL, Coordinator: opts.Coordinator, Topics: opts.InternalTopics,
+		Configs: opts.Configs, ConfigChanged: opts.ConfigChanged,
 		Log: opts.Logger("penstock.group"), AwaitStopped: h.awaitStopped,
 	})
 	return h
@@ -125,7 +132,7 @@ func (h *Herder) loop(ctx context.Context) {
 	defer close(h.ended)
 	stop := ctx.Done()
 	for {
-		configChanged, groupChanged := h.opts.Configs.Changed.Next(), h.Member.Changed.Next()
+		configChanged, groupChanged := h.opts.ConfigChanged.Next(), h.Member.Changed.Next()
 		h.reconcile()
 		if h.draining && len(h.running) == 0 {
 			return

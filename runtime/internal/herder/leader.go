@@ -8,7 +8,6 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
-	"github.com/penstock-connect/penstock/runtime/internal/store"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -23,7 +22,7 @@ const (
 type leadership struct {
 	turn chan struct{} // holds a token while a write is under way, and guards the rest
 
-	writer *store.LeaderWriter
+	writer LeaderWriter
 	term   int // in which writer was made
 }
 
@@ -105,7 +104,7 @@ func (h *Herder) awaitView(ctx context.Context, good func(member.View) bool) (vi
 }
 
 // claimWriter fences earlier leaders, which also ends their open transactions.
-func (h *Herder) claimWriter(ctx context.Context, term int) (err error) {
+func (h *Herder) claimWriter(ctx context.Context, term int) error {
 	if !h.opts.FencedLeader || h.leader.writer != nil && h.leader.term == term {
 		return nil
 	}
@@ -116,9 +115,12 @@ func (h *Herder) claimWriter(ctx context.Context, term int) (err error) {
 	if h.Member.Confirm(confirm) != nil || !h.Member.View().Leader {
 		return ErrRebalancing
 	}
-	h.leader.term = term
-	h.leader.writer, err = h.opts.Configs.NewLeaderWriter(ctx, h.opts.Group.GroupID)
-	return err
+	writer, err := h.opts.NewLeaderWriter(ctx)
+	if err != nil {
+		return err
+	}
+	h.leader.writer, h.leader.term = writer, term
+	return nil
 }
 
 // Append writes entries and reads them back into the turn's Snapshot.

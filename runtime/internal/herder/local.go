@@ -13,7 +13,7 @@ import (
 // LocalJob is a job that this worker answers for.
 type LocalJob struct {
 	Job wire.Job
-	// StalledSince is zero unless a passing fault holds the job up.
+	// StalledSince is zero unless a retriable fault holds the job up.
 	StalledSince time.Time
 	// Task is nil for a connector, and for a task that has not started.
 	Task *task.Task

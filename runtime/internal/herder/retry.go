@@ -13,7 +13,7 @@ const (
 	// reportErrorAfter is how long a fault may last before it shows in a status.
 	reportErrorAfter = 2 * time.Second
 	// recoveredAfter is how long a call that waits must last to show that the
-	// fault of the attempt before it has passed. It is above request.timeout.ms.
+	// fault of the attempt before it is over. It is above request.timeout.ms.
 	recoveredAfter = time.Minute
 )
 

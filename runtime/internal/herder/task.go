@@ -61,7 +61,7 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 	if h.opts.ExactlyOnce {
 		opts.TransactionalID = h.transactionalID(in.job)
 		opts.AfterFencing = func(ctx context.Context) error { return h.confirmOwner(ctx, in) }
-		if err := in.retry(ctx, mainWork, func() error { return h.fenceForerunners(ctx, in) }); err != nil {
+		if err := in.retry(ctx, mainWork, func() error { return h.fenceEarlierTasks(ctx, in) }); err != nil {
 			return err
 		}
 	}
