@@ -51,8 +51,14 @@ func contents(t *testing.T, kafka *rig.Kafka) map[string]int64 {
 	return counts
 }
 
-func TestCanISwitch(t *testing.T) {
-	kafka := rig.NewKafka(t, rig.KafkaOptions{})
+func TestDoctor(t *testing.T) {
+	kafka := rig.NewKafka(t, withLogin())
+	// These run in turn, since the first needs an empty cluster that nothing else changes.
+	t.Run("tells whether a Java cluster can switch", func(t *testing.T) { canISwitch(t, kafka) })
+	t.Run("names missing rights and failed tasks", func(t *testing.T) { missingRights(t, kafka) })
+}
+
+func canISwitch(t *testing.T, kafka *rig.Kafka) {
 	examine(t, map[string]string{"bootstrap.servers": kafka.Bootstrap()}, 0, "warn  topic penstock-configs: it does not exist")
 	if created := contents(t, kafka); len(created) > 0 {
 		t.Fatalf("the doctor created %v", created)

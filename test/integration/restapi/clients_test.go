@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strings"
 	"testing"
 
 	client "github.com/go-kafka/connect"
@@ -22,7 +23,10 @@ import (
 func TestRealClients(t *testing.T) {
 	t.Parallel()
 	worker := rig.NewPenstock(t, workerOptions())
-	config, err := json.Marshal(mirrorConfig())
+	// The misspelt key puts a warning in each reply to a validation or a change.
+	misspelt := mirrorConfig()
+	misspelt["tasks.mxa"] = "1"
+	config, err := json.Marshal(misspelt)
 	rig.Check(t, err)
 
 	t.Run("go-kafka", func(t *testing.T) {
@@ -94,9 +98,12 @@ func driveWithGoKafka(t *testing.T, c *client.Client) {
 
 	config, _, err := c.GetConnectorConfig(name)
 	rig.Check(t, err)
-	config["tasks.max"] = "2"
+	config["tasks.max"], config["tasks.mxa"] = "2", "2"
 	_, response, err := c.UpdateConnectorConfig(name, config)
 	expect(http.StatusOK)(response, err)
+	if warnings := fmt.Sprint(response.Header.Values("Warning")); !strings.Contains(warnings, "did you mean tasks.max") {
+		t.Errorf("the update's warnings are %s", warnings)
+	}
 	if stored, _, err := c.GetConnector(name); err != nil || stored.Config["tasks.max"] != "2" {
 		t.Errorf("get: %v, %v", stored, err)
 	}

@@ -25,7 +25,9 @@ def states():
 
 assert client.get_cluster_info()["kafka_cluster_id"]
 assert config["connector.class"] in [plugin["class"] for plugin in client.list_connector_plugins()]
-assert client.validate_connector_config("MirrorSourceConnector", {**config, "name": NAME})["error_count"] == 0
+verdict = client.validate_connector_config("MirrorSourceConnector", {**config, "name": NAME})
+assert verdict["error_count"] == 0
+assert any("did you mean tasks.max" in entry["definition"]["documentation"] for entry in verdict["configs"])
 
 assert client.create_connector({"name": NAME, "config": config})["name"] == NAME
 until(states, ["RUNNING", "RUNNING"])

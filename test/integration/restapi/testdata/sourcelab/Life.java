@@ -28,6 +28,10 @@ public class Life {
             expect(form.getConfigs().stream().anyMatch(c -> c.getDefinition().getName().equals("tasks.max")), true);
         }
 
+        var verdict = client.validateConnectorPluginConfig(new ConnectorPluginConfigDefinition("MirrorSourceConnector", config));
+        expect(verdict.getConfigs().stream().anyMatch(c -> c.getDefinition().getName().equals("tasks.mxa")
+            && c.getDefinition().getDocumentation().contains("did you mean tasks.max")), true);
+
         expect(client.addConnector(new NewConnectorDefinition(NAME, config)).getName(), NAME);
         until(tasks, List.of("RUNNING"));
         expect(client.getConnectors().contains(NAME), true);
