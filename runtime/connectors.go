@@ -46,7 +46,7 @@ func (w *Worker) describe(name string, c state.Connector) ConnectorInfo {
 }
 
 func (w *Worker) typeOf(c state.Connector) string {
-	if _, err := w.catalog.Find(c.Config["connector.class"]); err != nil {
+	if _, err := w.loader.Plugins.Connector(c.Config["connector.class"]); err != nil {
 		return "unknown"
 	}
 	return "source"
@@ -117,9 +117,9 @@ func (w *Worker) accept(name string, given map[string]string) (accepted, error) 
 	}
 	config := map[string]string{"name": name}
 	maps.Copy(config, given)
-	_, report := w.catalog.Load(config)
+	_, report := w.loader.Load(config)
 	if err := report.Err(); err != nil {
-		if _, unknown := w.catalog.Find(config["connector.class"]); unknown != nil && config["connector.class"] != "" {
+		if _, unknown := w.loader.Plugins.Connector(config["connector.class"]); unknown != nil && config["connector.class"] != "" {
 			return accepted{}, failure(http.StatusBadRequest, "%v", unknown)
 		}
 		return accepted{}, failure(http.StatusBadRequest, "Connector configuration is invalid and contains the following %d error(s):\n%v\n"+

@@ -70,10 +70,10 @@ func (w *Worker) Doctor(ctx context.Context, timeout time.Duration, report func(
 
 // doctor carries one call of Doctor.
 type doctor struct {
-	worker   *Worker
+	worker  *Worker
 	timeout time.Duration
-	report   func(Finding)
-	log      *slog.Logger
+	report  func(Finding)
+	log     *slog.Logger
 
 	clients  kafka.Pool
 	releases []func()

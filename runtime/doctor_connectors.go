@@ -17,7 +17,7 @@ import (
 // checkConnector checks a stored connector's config, and then what it and its
 // tasks last reported. offsets is nil if that topic could not be read.
 func (d *doctor) checkConnector(ctx context.Context, name string, stored state.Connector, offsets *store.Offsets, statuses *store.Statuses) {
-	loaded, report := d.worker.catalog.Load(stored.Config)
+	loaded, report := d.worker.loader.Load(stored.Config)
 	d.check(ctx, "connector "+name, func(ctx context.Context) (string, error) {
 		if err := report.Err(); err != nil {
 			return "", fmt.Errorf("it would fail here, so change it or move it to another cluster: %w", err)
@@ -60,7 +60,7 @@ func (d *doctor) describeConnector(ctx context.Context, loaded *spec.Connector, 
 		return "", errors.Join(denied...)
 	}
 	detail := "can run as " + loaded.Plugin.Class
-	if own := loaded.OffsetsTopic; offsets != nil && (own == "" || own == offsets.Name()) {
+	if own := loaded.Source.OffsetsTopic; offsets != nil && (own == "" || own == offsets.Name()) {
 		stored, err := offsets.Count(loaded.Name)
 		if err != nil {
 			return "", err
@@ -72,12 +72,12 @@ func (d *doctor) describeConnector(ctx context.Context, loaded *spec.Connector, 
 
 // topicsWrittenBy lists the topics that a config shows its producer to write to.
 func (d *doctor) topicsWrittenBy(loaded *spec.Connector) []string {
-	written := []string{loaded.Errors.DeadLetterTopic, loaded.OffsetsTopic}
-	if s := d.worker.settings; loaded.OffsetsTopic == "" && s.connectors.ExactlyOnce == "enabled" {
+	written := []string{loaded.Errors.DeadLetterTopic, loaded.Source.OffsetsTopic}
+	if s := d.worker.settings; loaded.Source.OffsetsTopic == "" && s.connectors.ExactlyOnce == "enabled" {
 		written = append(written, s.offsetTopic.Spec.Name)
 	}
 	if !loaded.Transforms.MayRoute() {
-		written = append(written, loaded.Topics...)
+		written = append(written, loaded.Source.Topics...)
 	}
 	return slices.DeleteFunc(written, func(topic string) bool { return topic == "" })
 }

@@ -6,21 +6,24 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 )
 
 // Plugins lists the connectors, and unless connectorsOnly the converters,
 // transforms and predicates too.
 func (w *Worker) Plugins(connectorsOnly bool) []PluginInfo {
 	plugins := []PluginInfo{}
-	for _, p := range w.catalog.Plugins(connectorsOnly) {
-		plugins = append(plugins, PluginInfo{Class: p.Class, Type: p.Type, Version: cmp.Or(p.Version, w.opts.Version)})
+	for _, p := range w.loader.Plugins.Entries() {
+		if p.Kind == catalog.Source || !connectorsOnly {
+			plugins = append(plugins, PluginInfo{Class: p.Class, Type: string(p.Kind), Version: cmp.Or(p.Version, w.opts.Version)})
+		}
 	}
 	return plugins
 }
 
 // PluginConfig describes a plugin's settings.
 func (w *Worker) PluginConfig(plugin string) ([]ConfigDefinition, error) {
-	declared, found := w.catalog.Definitions(plugin)
+	declared, found := w.loader.Definitions(plugin)
 	if !found {
 		return nil, failure(http.StatusNotFound, "Unknown plugin %.200s: GET /connector-plugins?connectorsOnly=false lists them", plugin)
 	}
@@ -35,7 +38,7 @@ func (w *Worker) Validate(plugin string, config map[string]string) (Validation, 
 	if class == "" {
 		return Validation{}, failure(http.StatusBadRequest, "Connector config contains no connector type: add connector.class")
 	}
-	found, err := w.catalog.Find(class)
+	found, err := w.loader.Plugins.Connector(class)
 	names := func(class string) bool {
 		return strings.HasSuffix(strings.TrimSuffix(class, "Connector"), strings.TrimSuffix(plugin, "Connector"))
 	}
@@ -46,7 +49,7 @@ func (w *Worker) Validate(plugin string, config map[string]string) (Validation, 
 		return Validation{}, failure(http.StatusBadRequest, "%v", err)
 	}
 
-	_, report := w.catalog.Load(config)
+	_, report := w.loader.Load(config)
 	faults := map[string][]string{}
 	for _, p := range report.Problems {
 		faults[p.Key] = append(faults[p.Key], p.Message)
@@ -71,7 +74,7 @@ func (w *Worker) Validate(plugin string, config map[string]string) (Validation, 
 }
 
 // Mask returns a copy of a connector or task config with its secrets hidden.
-func (w *Worker) Mask(config map[string]string) map[string]string { return w.catalog.Mask(config) }
+func (w *Worker) Mask(config map[string]string) map[string]string { return w.loader.Mask(config) }
 
 // defineAll describes settings, and lists the groups that forms put them in.
 func defineAll(declared []connect.Definition) (definitions []ConfigDefinition, groups []string) {

@@ -67,13 +67,28 @@ func LoadSettings(values map[string]string, extra ...func(*connect.Config)) (*Se
 
 const defaultServers = "localhost:9092"
 
-// Warnings name the settings that have no effect, or look like a typo.
-func (s *Settings) Warnings() []string {
-	var warnings []string
-	for _, warning := range slices.Concat(s.providers.Unavailable(), s.secrets.Warnings, spec.AllWarnings(s.report)) {
-		warnings = append(warnings, s.secrets.Redact(warning.Message))
+// Warnings name the settings that have no effect, or look like a typo. They know
+// only the built-in converters: a program with its own shows [Worker.Warnings].
+func (s *Settings) Warnings() []string { return s.describe(spec.AllWarnings(s.report)) }
+
+// checkWith checks the settings that depend on a worker's plugins, and returns
+// all warnings.
+func (s *Settings) checkWith(loader *spec.Loader) ([]string, error) {
+	ofConverters, err := loader.CheckDefaultConverters()
+	if err != nil {
+		return nil, errors.New(s.secrets.Redact(err.Error()))
 	}
-	return warnings
+	others := slices.DeleteFunc(spec.AllWarnings(s.report), func(w connect.Warning) bool { return spec.IsConverterKey(w.Key) })
+	return s.describe(append(others, ofConverters...)), nil
+}
+
+// describe returns the providers' warnings and those given, without secrets.
+func (s *Settings) describe(warnings []connect.Warning) []string {
+	var messages []string
+	for _, warning := range slices.Concat(s.providers.Unavailable(), s.secrets.Warnings, warnings) {
+		messages = append(messages, s.secrets.Redact(warning.Message))
+	}
+	return messages
 }
 
 // Definitions describes every worker setting.

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,6 +23,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 	"github.com/penstock-connect/penstock/runtime/internal/logging"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
@@ -42,6 +44,11 @@ const replayTimeout = 15 * time.Second
 type Options struct {
 	// Plugins are the connectors that the worker can host.
 	Plugins []connect.Plugin
+	// Converters, Transforms and Predicates are added to the built-in ones, which
+	// every worker has.
+	Converters []connect.ConverterPlugin
+	Transforms []connect.TransformPlugin
+	Predicates []connect.PredicatePlugin
 	// Log defaults to slog's. Its handler should accept every level: the
 	// worker filters, starting from Level, as /admin/loggers tells it to.
 	Log   *slog.Logger
@@ -62,7 +69,9 @@ type Worker struct {
 	id       string // host:port, as statuses name it
 	loggers  *logging.Registry
 	log      *slog.Logger
-	catalog  *spec.Catalog
+	loader   *spec.Loader
+	// warnings are those of the settings, given the worker's plugins.
+	warnings []string
 	metrics  *metrics.Set
 	scrapes  http.Handler
 
@@ -93,13 +102,20 @@ func New(settings *Settings, opts Options) (*Worker, error) {
 	if err != nil || advertised.Host == "" {
 		return nil, fmt.Errorf("the advertised URL %q is not of the form http://host:port", opts.AdvertisedURL)
 	}
-	catalog, err := spec.NewCatalog(opts.Plugins, &settings.connectors, settings.values, settings.providers, settings.internalTopics())
+	plugins, err := catalog.New(catalog.Plugins{
+		Connectors: opts.Plugins, Converters: opts.Converters, Transforms: opts.Transforms, Predicates: opts.Predicates,
+	})
+	if err != nil {
+		return nil, err
+	}
+	loader := spec.NewLoader(plugins, &settings.connectors, settings.values, settings.providers, settings.internalTopics())
+	warnings, err := settings.checkWith(loader)
 	if err != nil {
 		return nil, err
 	}
 	loggers := logging.NewRegistry(cmp.Or(opts.Log, slog.Default()).Handler(), opts.Level)
 	w := &Worker{
-		settings: settings, opts: opts, id: advertised.Host, catalog: catalog,
+		settings: settings, opts: opts, id: advertised.Host, loader: loader, warnings: warnings,
 		loggers: loggers, log: loggers.Logger("penstock.worker"),
 		loaded: make(chan struct{}), ready: make(chan struct{}),
 	}
@@ -108,6 +124,9 @@ func New(settings *Settings, opts Options) (*Worker, error) {
 	}
 	return w, nil
 }
+
+// Warnings are [Settings.Warnings], corrected for the converters in [Options].
+func (w *Worker) Warnings() []string { return slices.Clone(w.warnings) }
 
 // Ready is closed once the worker has read its topics and joined its group.
 func (w *Worker) Ready() <-chan struct{} { return w.ready }
@@ -185,7 +204,7 @@ func (w *Worker) newCluster(client *kafka.Client, clients *kafka.Pool) (*cluster
 	c.herder = herder.New(herder.Options{
 		Group: s.group, Signing: s.signing, URL: w.opts.AdvertisedURL, Version: w.opts.Version, TrackTopics: s.trackTopics,
 		ExactlyOnce: s.connectors.ExactlyOnce == "enabled", FencedLeader: s.connectors.ExactlyOnce != "disabled",
-		Catalog: w.catalog, Client: client, Clients: clients, Servers: s.kafka.Servers,
+		Loader: w.loader, Client: client, Clients: clients, Servers: s.kafka.Servers,
 		Coordinator: member.OnKafka(client, s.group.GroupID),
 		Configs:     c.configs, ConfigChanged: &c.configs.Changed, Offsets: c.offsets, Statuses: c.statuses,
 		NewLeaderWriter: func(ctx context.Context) (herder.LeaderWriter, error) {

@@ -99,11 +99,11 @@ func (h *Herder) closedTasks(snapshot state.Snapshot) map[wire.Job]bool {
 // measureBacklog keeps its last samples through a fault, since the task's
 // status already says why it is not open.
 func (h *Herder) measureBacklog(ctx context.Context, b *backlog, job wire.Job, c state.Connector) {
-	loaded, _ := h.opts.Catalog.Load(taskConfig(c, job))
+	loaded, _ := h.opts.Loader.Load(taskConfig(c, job))
 	if loaded == nil {
 		return
 	}
-	measurer, ok := loaded.Source.(connect.BacklogMeasurer)
+	measurer, ok := loaded.Source.Instance.(connect.BacklogMeasurer)
 	if !ok {
 		return
 	}

@@ -54,7 +54,7 @@ func (h *Herder) runConnector(ctx context.Context, in *instance) error {
 			return err
 		})
 		if err == nil {
-			err = h.keepPlan(ctx, in, tasks, loaded.Source, env)
+			err = h.keepPlan(ctx, in, tasks, loaded.Source.Instance, env)
 		}
 		if !errors.Is(err, errPlanChanged) {
 			return err
@@ -92,14 +92,14 @@ func (h *Herder) connectorEnv(in *instance, loaded *spec.Connector, a activity) 
 // resolved returns task configs with their placeholders filled in.
 func (h *Herder) resolved(tasks []map[string]string) (resolved []map[string]string) {
 	for _, config := range tasks {
-		resolved = append(resolved, h.opts.Catalog.Resolve(config))
+		resolved = append(resolved, h.opts.Loader.Resolve(config))
 	}
 	return resolved
 }
 
 // plan returns whole task configs, as Java workers expect to find them.
 func (h *Herder) plan(ctx context.Context, in *instance, loaded *spec.Connector, env connect.Env) ([]map[string]string, error) {
-	overlays, err := plugin.Value(ctx, "Plan", func() ([]map[string]string, error) { return loaded.Source.Plan(ctx, env, loaded.MaxTasks) })
+	overlays, err := plugin.Value(ctx, "Plan", func() ([]map[string]string, error) { return loaded.Source.Instance.Plan(ctx, env, loaded.MaxTasks) })
 	if err != nil {
 		return nil, err
 	}

@@ -34,7 +34,7 @@ type Options struct {
 	// Version stands in for a plugin that has none.
 	Version string
 
-	Catalog     *spec.Catalog
+	Loader      *spec.Loader
 	Client      *kafka.Client
 	Clients     *kafka.Pool
 	Coordinator member.Coordinator

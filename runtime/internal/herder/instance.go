@@ -33,7 +33,7 @@ type instance struct {
 
 func (h *Herder) start(job wire.Job, snapshot state.Snapshot) {
 	c, _ := snapshot.Connector(job.Connector)
-	plugin, _ := h.opts.Catalog.Find(c.Config["connector.class"]) // loading reports an unknown class
+	plugin, _ := h.opts.Loader.Plugins.Connector(c.Config["connector.class"]) // loading reports an unknown class
 	ctx, cancel := context.WithCancel(context.Background())
 	in := &instance{
 		progress: reconcile.Instance{StartMark: snapshot.Mark, Target: c.Target},
@@ -126,7 +126,7 @@ func (in *instance) currentTask() *task.Task {
 
 // load validates a config, and keeps its secrets out of later reports.
 func (h *Herder) load(in *instance, config map[string]string) (*spec.Connector, connect.Report) {
-	loaded, report := h.opts.Catalog.Load(config)
+	loaded, report := h.opts.Loader.Load(config)
 	if loaded != nil {
 		in.status.setRedactor(loaded.Redact)
 	}

@@ -32,7 +32,7 @@ func (o *Offsets) Close() {
 // transaction cannot span clusters, so under exactly-once a connector that
 // writes to another cluster keeps its offsets there.
 func (h *Herder) ownOffsetsTopic(ctx context.Context, loaded *spec.Connector) (string, error) {
-	workers, own := h.opts.OffsetsTopic.Spec.Name, loaded.OffsetsTopic
+	workers, own := h.opts.OffsetsTopic.Spec.Name, loaded.Source.OffsetsTopic
 	if own == "" && h.opts.ExactlyOnce {
 		own = workers
 	}
@@ -64,10 +64,10 @@ func (h *Herder) writesToWorkersCluster(ctx context.Context, loaded *spec.Connec
 }
 
 func (h *Herder) internalTopics(loaded *spec.Connector) []string {
-	if loaded.OffsetsTopic == "" {
+	if loaded.Source.OffsetsTopic == "" {
 		return h.opts.InternalTopics
 	}
-	return append(slices.Clone(h.opts.InternalTopics), loaded.OffsetsTopic)
+	return append(slices.Clone(h.opts.InternalTopics), loaded.Source.OffsetsTopic)
 }
 
 func (h *Herder) workersOffsets(connector string) *Offsets {
@@ -122,7 +122,7 @@ func (h *Herder) offsetsOnDemand(loaded *spec.Connector) connect.OffsetReader {
 func (h *Herder) ListOffsets(ctx context.Context, name string, config map[string]string) ([]connect.OffsetChange, error) {
 	// A connector that cannot be loaded still has offsets to show.
 	offsets := h.workersOffsets(name)
-	if loaded, _ := h.opts.Catalog.Load(config); loaded != nil {
+	if loaded, _ := h.opts.Loader.Load(config); loaded != nil {
 		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 		defer cancel()
 		var err error
@@ -192,7 +192,7 @@ func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connec
 
 // vetOffsets asks the connector about changes, and returns its warnings.
 func (h *Herder) vetOffsets(ctx context.Context, loaded *spec.Connector, offsets *Offsets, changes []connect.OffsetChange) (Altered, error) {
-	alterer, ok := loaded.Source.(connect.OffsetAlterer)
+	alterer, ok := loaded.Source.Instance.(connect.OffsetAlterer)
 	if !ok {
 		return Altered{}, nil
 	}
@@ -215,7 +215,7 @@ func (h *Herder) awaitNoTasks(ctx context.Context, turn *Turn, name string) (*sp
 	if c.Target != wire.Stopped || len(c.Tasks) > 0 {
 		return nil, ErrNotStopped
 	}
-	loaded, report := h.opts.Catalog.Load(c.Config)
+	loaded, report := h.opts.Loader.Load(c.Config)
 	if loaded == nil {
 		return nil, fmt.Errorf("%w: %w", ErrOffsetsRefused, report.Err())
 	}

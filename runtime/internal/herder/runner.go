@@ -17,7 +17,7 @@ func (h *Herder) runOwnWork(ctx context.Context, in *instance, tasks []map[strin
 	}
 	env := h.connectorEnv(in, loaded, ownWork)
 	env.Planned = h.resolved(tasks)
-	err := in.retryLongCall(ctx, ownWork, "Run", func() error { return loaded.Source.(connect.Runner).Run(ctx, env) })
+	err := in.retryLongCall(ctx, ownWork, "Run", func() error { return loaded.Source.Instance.(connect.Runner).Run(ctx, env) })
 	if err == nil {
 		<-ctx.Done() // its notices stay
 	}

@@ -28,12 +28,12 @@ func jsonWithThreeTransforms(tb testing.TB, schema *connect.Schema) func() []byt
 	}
 	original := connect.Record{Topic: "orders", Time: time.UnixMilli(1), Key: connect.Text("cust-7"), Value: connect.Text(strings.Repeat("0123456789", 10))}
 	original.Value.Schema = schema
-	r := new(connect.Record)
+	ctx, r, conversion := tb.Context(), new(connect.Record), new(connect.Conversion)
 	return func() []byte {
 		*r = original
-		_, chainErr := p.chain.Apply(r)
-		_, keyErr := p.key.Convert(r.Key)
-		value, err := p.value.Convert(r.Value)
+		_, chainErr := p.chain.Apply(ctx, r)
+		_, keyErr := p.key.Encode(ctx, conversion, r.Key)
+		value, err := p.value.Encode(ctx, conversion, r.Value)
 		if chainErr != nil || keyErr != nil || err != nil {
 			tb.Fatal(chainErr, keyErr, err)
 		}

@@ -3,6 +3,7 @@ package parity
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"encoding/json"
 	"os"
 	"regexp"
@@ -12,8 +13,8 @@ import (
 	"testing"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/runtime/internal/convert"
-	"github.com/penstock-connect/penstock/runtime/internal/transform"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
+	"github.com/penstock-connect/penstock/runtime/internal/chain"
 )
 
 const vectorsFile = "testdata/vectors.jsonl"
@@ -55,33 +56,36 @@ func encodeLine(v any) string {
 
 // pipeline is the record path of one task, up to the writer.
 type pipeline struct {
-	chain              transform.Chain
-	key, value, header convert.Converter
+	chain              chain.Chain
+	key, value, header connect.Converter
 }
+
+var builtIn = catalog.BuiltIn()
 
 func newPipeline(config map[string]string) (*pipeline, error) {
 	p := &pipeline{}
 	return p, connect.Parse(func(c *connect.Config) {
-		converter := func(key, fallback string) convert.Converter {
-			class, _ := convert.Find(cmp.Or(config[key], fallback))
+		converter := func(part connect.Part, fallback string) connect.Converter {
+			key := string(part) + ".converter"
+			class, _ := builtIn.Converter(part, cmp.Or(config[key], fallback))
 			converter := class.New()
 			c.Under(key+".", converter.Declare)
 			return converter
 		}
-		p.chain.Declare(c)
-		p.key, p.value = converter("key.converter", "Json"), converter("value.converter", "Json")
-		p.header = converter("header.converter", "Simple")
+		p.chain.Declare(c, builtIn)
+		p.key, p.value = converter(connect.PartKey, "Json"), converter(connect.PartValue, "Json")
+		p.header = converter(connect.PartHeader, "Simple")
 	}, config, nil).Err()
 }
 
 func (p *pipeline) run(r connect.Record) outcome {
-	keep, err := p.chain.Apply(&r)
+	keep, err := p.chain.Apply(context.Background(), &r)
 	if err == nil && !keep {
 		return outcome{Dropped: true}
 	}
 	o := outcome{Topic: r.Topic}
-	add := func(converter convert.Converter, d connect.Data) {
-		b, failure := converter.Convert(d)
+	add := func(converter connect.Converter, d connect.Data) {
+		b, failure := converter.Encode(context.Background(), new(connect.Conversion), d)
 		err, o.Parts = cmp.Or(err, failure), append(o.Parts, latin1(b))
 	}
 	add(p.key, r.Key)

@@ -11,8 +11,6 @@ import (
 	"testing"
 
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/runtime/internal/convert"
-	"github.com/penstock-connect/penstock/runtime/internal/transform"
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
@@ -71,14 +69,8 @@ func TestRandomCasesAgainstJava(t *testing.T) {
 			worked[text] = worked[text] || c.Java.Failed == ""
 		}
 	}
-	var names []string
-	for _, class := range transform.Classes() {
-		names = append(names, java.SimpleName(class.Name))
-	}
-	for _, class := range convert.Classes() {
-		names = append(names, java.SimpleName(class.Name))
-	}
-	for _, name := range names {
+	for _, class := range builtIn.Classes() {
+		name := java.SimpleName(class)
 		if !worked[name] {
 			t.Errorf("no case with %s succeeded", name)
 		}

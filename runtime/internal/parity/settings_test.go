@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/runtime/internal/convert"
-	"github.com/penstock-connect/penstock/runtime/internal/transform"
+	"github.com/penstock-connect/penstock/runtime/convert"
+	"github.com/penstock-connect/penstock/runtime/transform"
 )
 
 type settings = map[string]string
@@ -34,12 +34,12 @@ func (g generator) from(pool string) func() string {
 
 // converterCase puts one value through one converter.
 func (g generator) converterCase() testCase {
-	c, class := testCase{Config: settings{}}, pick(g, convert.Classes()...)
-	name, d := java.SimpleName(class.Name), g.anyData()
+	c, class := testCase{Config: settings{}}, pick(g, convert.Converters()...)
+	name, d := java.SimpleName(class.Class), g.anyData()
 	switch {
 	case g.oneIn(2):
 		name = pick(g, "JsonConverter", "JsonConverter", "StringConverter")
-	case class.Record:
+	case len(class.Parts) == 0:
 		d = data{Is: g.scalar(g.scalarType())}
 		if g.oneIn(3) {
 			d = g.anyData()
@@ -96,11 +96,8 @@ func (g generator) chainCase() testCase {
 }
 
 func (g generator) addTransform(c *testCase, alias string) {
-	class := pick(g, transform.Classes()...)
-	for class.Predicate {
-		class = pick(g, transform.Classes()...)
-	}
-	base, part, _ := strings.Cut(java.SimpleName(class.Name), "$")
+	class := pick(g, transform.Transforms()...)
+	base, part, _ := strings.Cut(java.SimpleName(class.Class), "$")
 	d, prefix := c.Value, "transforms."+alias+"."
 	if part == "Key" {
 		if c.Key.Is == nil {
@@ -109,7 +106,7 @@ func (g generator) addTransform(c *testCase, alias string) {
 		d = c.Key
 	}
 	c.set(prefix, g.transformSettings(base, d))
-	c.Config[prefix+"type"] = java.SimpleName(class.Name)
+	c.Config[prefix+"type"] = java.SimpleName(class.Class)
 	if g.oneIn(4) && part != "" && base != "Flatten" && base != "HoistField" {
 		c.Config[prefix+"replace.null.with.default"] = "false"
 	}

@@ -18,31 +18,31 @@ const (
 )
 
 // loadClients builds the producer's and the admin client's settings.
-func (l *loader) loadClients() {
-	worker, c := l.catalog.values, l.connector
-	bare := connectionKeys(worker)
+func (v *validation) loadClients() {
+	worker, c := v.loader.workerValues, v.connector
+	connection := connectionKeys(worker)
 
-	producerOwn := l.overrides(producerOverride)
+	producerOwn := v.overrides(producerOverride)
 	producer := merge(map[string]string{serversKey: worker[serversKey]}, under(worker, "producer."), producerOwn)
-	atHome := sameAddresses(producer[serversKey], worker[serversKey])
-	if _, secured := producer["security.protocol"]; atHome && !secured {
-		producer = merge(bare, producer)
+	onWorkersBrokers := sameAddresses(producer[serversKey], worker[serversKey])
+	if _, secured := producer["security.protocol"]; onWorkersBrokers && !secured {
+		producer = merge(connection, producer)
 	}
 	c.Producer = new(kafka.ProducerSettings)
-	l.parseClient(producerOverride, c.Producer.Declare, producer, producerOwn)
+	v.parseClient(producerOverride, c.Producer.Declare, producer, producerOwn)
 
-	adminOwn := l.overrides(adminOverride)
-	admin := merge(bare, under(worker, "admin."), adminOwn)
+	adminOwn := v.overrides(adminOverride)
+	admin := merge(connection, under(worker, "admin."), adminOwn)
 	maps.DeleteFunc(admin, func(name, _ string) bool { return strings.HasPrefix(name, "listeners") })
-	if !atHome && sameAddresses(admin[serversKey], worker[serversKey]) && adminOwn[serversKey] == "" {
+	if !onWorkersBrokers && sameAddresses(admin[serversKey], worker[serversKey]) && adminOwn[serversKey] == "" {
 		// Topics must be created where the records go.
 		admin = merge(connectionKeys(producer), adminOwn)
 	}
 	c.Admin, c.Destination = new(kafka.Settings), admin
-	l.parseClient(adminOverride, c.Admin.Declare, admin, adminOwn)
+	v.parseClient(adminOverride, c.Admin.Declare, admin, adminOwn)
 
-	for _, name := range sortedKeys(l.overrides(consumerOverride)) {
-		l.warn(consumerOverride+name, consumerOverride+name+" has no effect: offsets are read with the settings of admin.override.*")
+	for _, name := range sortedKeys(v.overrides(consumerOverride)) {
+		v.warn(consumerOverride+name, consumerOverride+name+" has no effect: offsets are read with the settings of admin.override.*")
 	}
 	hideSecrets(&c.secrets, producer, nil)
 	hideSecrets(&c.secrets, admin, nil)
@@ -50,11 +50,11 @@ func (l *loader) loadClients() {
 
 // overrides returns the connector's settings under prefix that the worker's
 // policy permits. The others are problems.
-func (l *loader) overrides(prefix string) map[string]string {
-	found := under(l.values, prefix)
+func (v *validation) overrides(prefix string) map[string]string {
+	found := under(v.values, prefix)
 	for _, name := range sortedKeys(found) {
-		if err := l.catalog.worker.permitOverride(name); err != nil {
-			l.problem(prefix+name, fmt.Errorf("%s%s may not be set: %w", prefix, name, err))
+		if err := v.loader.worker.permitOverride(name); err != nil {
+			v.problem(prefix+name, fmt.Errorf("%s%s may not be set: %w", prefix, name, err))
 			delete(found, name)
 		}
 	}
@@ -63,26 +63,26 @@ func (l *loader) overrides(prefix string) map[string]string {
 
 // parseClient parses a client's merged settings, and reports on the
 // connector's own share; the worker has reported on the rest.
-func (l *loader) parseClient(prefix string, declare func(*connect.Config), merged, own map[string]string) {
+func (v *validation) parseClient(prefix string, declare func(*connect.Config), merged, own map[string]string) {
 	report := parseUnder(prefix, declare, merged)
 	isOwn := func(key string) bool { _, ok := own[strings.TrimPrefix(key, prefix)]; return ok }
 	if strings.TrimSpace(merged[serversKey]) == "" && isOwn(serversKey) {
-		l.problem(prefix+serversKey, fmt.Errorf("%s%s is empty: list the brokers, or remove it", prefix, serversKey))
+		v.problem(prefix+serversKey, fmt.Errorf("%s%s is empty: list the brokers, or remove it", prefix, serversKey))
 	}
 	for _, p := range report.Problems {
 		if !isOwn(p.Key) {
 			p.Message += " (the connector inherits this client's other settings from the worker)"
 		}
-		l.report.Problems = append(l.report.Problems, p)
+		v.report.Problems = append(v.report.Problems, p)
 	}
 	for _, d := range report.Definitions {
-		if isOwn(d.Name) || l.hasProblem(d.Name) {
-			l.define(d)
+		if isOwn(d.Name) || v.hasProblem(d.Name) {
+			v.define(d)
 		}
 	}
 	for _, warning := range AllWarnings(report) {
 		if isOwn(warning.Key) {
-			l.warn(warning.Key, warning.Message)
+			v.warn(warning.Key, warning.Message)
 		}
 	}
 }
@@ -122,11 +122,15 @@ func under(settings map[string]string, prefix string) map[string]string {
 
 // parseUnder parses unprefixed settings, and reports on them under prefix.
 func parseUnder(prefix string, declare func(*connect.Config), settings map[string]string) connect.Report {
+	return connect.Parse(func(c *connect.Config) { c.Under(prefix, declare) }, withPrefix(prefix, settings), nil)
+}
+
+func withPrefix(prefix string, settings map[string]string) map[string]string {
 	prefixed := make(map[string]string, len(settings))
 	for name, value := range settings {
 		prefixed[prefix+name] = value
 	}
-	return connect.Parse(func(c *connect.Config) { c.Under(prefix, declare) }, prefixed, nil)
+	return prefixed
 }
 
 func sortedKeys(settings map[string]string) []string { return slices.Sorted(maps.Keys(settings)) }

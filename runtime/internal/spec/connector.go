@@ -3,16 +3,17 @@ package spec
 import (
 	"errors"
 	"fmt"
+	"io"
 	"strings"
-	"time"
 	"unicode"
 	"unicode/utf8"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	"github.com/penstock-connect/penstock/runtime/internal/convert"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
+	"github.com/penstock-connect/penstock/runtime/internal/chain"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
-	"github.com/penstock-connect/penstock/runtime/internal/transform"
 )
 
 // Limits on what a config may ask for.
@@ -28,159 +29,83 @@ const (
 	exactlyOnceKey = "exactly.once.support"
 )
 
-// Connector is a valid config, ready to run. Its Source, converters and
-// transforms serve one plan or one task.
+// Connector is a valid config, ready to run. It has what any connector has, and
+// in Source what only a source has. Its plugins serve one plan or one task.
 type Connector struct {
-	Name   string
-	Plugin connect.Plugin
-	// Source is fresh and configured.
-	Source          connect.Source
+	Name            string
+	Plugin          connect.Plugin
 	Worker          *Worker
 	MaxTasks        int
 	EnforceMaxTasks bool
-	// OffsetsTopic is the connector's own offsets topic, or "".
-	OffsetsTopic string
-	// Topics are the Kafka topics that the source's own settings name for its records.
-	Topics []string
-	// Defaults are the source's own.
-	Defaults connect.Defaults
 
 	Producer *kafka.ProducerSettings
 	// Admin and Destination are the admin client's settings, parsed and as
 	// properties.
 	Admin       *kafka.Settings
 	Destination map[string]string
-	// DeliveryTimeout bounds a record's way to Kafka; zero means no bound.
-	DeliveryTimeout time.Duration
-	// TransactionInterval is how long a transaction gathers polls; zero means
-	// that each poll is a boundary.
-	TransactionInterval time.Duration
 
-	Transforms                                    transform.Chain
-	KeyConverter, ValueConverter, HeaderConverter convert.Converter
+	Transforms                                    chain.Chain
+	KeyConverter, ValueConverter, HeaderConverter connect.Converter
 	Errors                                        ErrorPolicy
-	Creation                                      TopicCreation
 
-	exactlyOnce  string
+	Source Source
+
 	secrets      provider.Secrets
 	placeholders placeholders
 }
 
-// ErrorPolicy says what happens to a record that is itself at fault.
-type ErrorPolicy struct {
-	// Tolerate skips the record; otherwise it fails the task.
-	Tolerate bool
-	// LogContents puts the record's key and value in the log.
-	LogContents bool
-	// DeadLetterTopic receives skipped records, unless it is "".
-	DeadLetterTopic string
-	// DeadLetterReplication is 0 if it was not set.
-	DeadLetterReplication int
-	ContextHeaders        bool
+// ClosePlugins closes the transforms, predicates and converters that ask for it.
+// A panic in one is its error, and the others are still closed.
+func (c *Connector) ClosePlugins() error {
+	closers := c.Transforms.Closers()
+	for _, converter := range []connect.Converter{c.KeyConverter, c.ValueConverter, c.HeaderConverter} {
+		if closer, ok := converter.(io.Closer); ok {
+			closers = append(closers, closer)
+		}
+	}
+	var errs []error
+	for _, closer := range closers {
+		errs = append(errs, plugin.Guard("Close", closer.Close))
+	}
+	return errors.Join(errs...)
 }
 
 // Redact hides the connector's secrets and resolved values in text.
 func (c *Connector) Redact(text string) string { return c.secrets.Redact(text) }
 
-// declare binds the settings that every source connector has.
-func (c *Connector) declare(cfg *connect.Config) {
-	cfg.String(new(string), "name", "The connector's name, unique in the cluster.").Required()
+// declare binds the settings that every connector has. With no plugins, it leaves
+// out the converters and transforms.
+func (c *Connector) declare(cfg *connect.Config, plugins *catalog.Catalog) {
+	cfg.String(nil, "name", "The connector's name, unique in the cluster.").Required()
 	cfg.Check(func() error { return checkName(c.Name) }, "name")
-	cfg.Class(new(string), classKey, "The connector's class, in full or by its last part.").Required()
+	cfg.Class(nil, classKey, "The connector's class, in full or by its last part.").Required()
 	cfg.Int(&c.MaxTasks, "tasks.max", "Most tasks to run.").Default("1").AtLeast(1).AtMost(maxTasks)
 	cfg.Bool(&c.EnforceMaxTasks, "tasks.max.enforce",
 		"Whether a connector that plans more than tasks.max tasks fails.").Default("true")
-	c.KeyConverter = keyRole.declare(cfg)
-	c.ValueConverter = valueRole.declare(cfg)
-	c.HeaderConverter = headerRole.declare(cfg)
-	cfg.String(new(string), "config.action.reload", "What to do when a provider's value expires. "+
+	if plugins != nil {
+		c.KeyConverter = declareConverter(cfg, connect.PartKey, plugins)
+		c.ValueConverter = declareConverter(cfg, connect.PartValue, plugins)
+		c.HeaderConverter = declareConverter(cfg, connect.PartHeader, plugins)
+	}
+	cfg.String(nil, "config.action.reload", "What to do when a provider's value expires. "+
 		"File, directory and environment values never do: restart the connector to read them again.").
 		Default("restart").OneOf("none", "restart").AnyCase()
-	c.Transforms.Declare(cfg)
+	if plugins != nil {
+		c.Transforms.Declare(cfg, plugins)
+	}
 	c.Errors.declare(cfg)
-	c.Creation.declare(cfg, c.Worker.createTopics)
-	c.declareTransactions(cfg)
-	cfg.String(&c.OffsetsTopic, offsetsKey,
-		"A topic for this connector's offsets alone, on the cluster that its records go to.").Validate(optionalTopic)
-	cfg.String(new(string), "task.class", "Set by the worker in each task's config.")
+}
+
+// declareUnbound declares the keys of every connector that fill no field here.
+func declareUnbound(cfg *connect.Config) {
+	cfg.String(nil, "task.class", "Set by the worker in each task's config.")
 	for _, plugin := range []string{"connector", "key.converter", "value.converter", "header.converter"} {
 		cfg.NoEffect(plugin+versionSuffix, oneVersion)
 	}
-}
-
-func (c *Connector) declareTransactions(cfg *connect.Config) {
-	cfg.String(&c.exactlyOnce, exactlyOnceKey,
-		"With required, the config is refused unless both worker and connector can deliver exactly once.").
-		Default("requested").OneOf("requested", "required").AnyCase()
-	cfg.Check(func() error {
-		if c.exactlyOnce == "required" && c.Worker.ExactlyOnce != "enabled" {
-			return errors.New("exactly.once.support=required needs exactly.once.source.support=enabled on every worker")
-		}
-		return nil
-	}, exactlyOnceKey)
-
-	var boundary string
-	interval := c.Worker.FlushInterval
-	cfg.String(&boundary, "transaction.boundary",
-		"When an exactly-once task commits: after each poll, or at an interval.").
-		Default("poll").Validate(refuseConnectorBoundary).OneOf("poll", "interval").AnyCase()
-	cfg.Millis(&interval, "transaction.boundary.interval.ms",
-		"The interval between commits. It defaults to the worker's offset.flush.interval.ms.").AtLeast(0)
-	cfg.Check(func() error {
-		if boundary != "interval" {
-			warnIfSet(cfg, "transaction.boundary.interval.ms", "transaction.boundary is not interval")
-			return nil
-		}
-		if c.TransactionInterval = interval; c.Worker.ExactlyOnce != "enabled" {
-			warnIfSet(cfg, "transaction.boundary", "the worker's exactly.once.source.support is not enabled")
-		}
-		return nil
-	})
-}
-
-func refuseConnectorBoundary(text string) error {
-	if strings.EqualFold(text, "connector") {
-		return errors.New("no connector here defines its own transaction boundaries: use poll or interval")
+	for _, prefix := range []string{producerOverride, adminOverride, consumerOverride} {
+		cfg.Prefixed(prefix)
 	}
-	return nil
 }
-
-func (p *ErrorPolicy) declare(cfg *connect.Config) {
-	var tolerance string
-	var logEnabled bool
-	cfg.Millis(new(time.Duration), "errors.retry.timeout", "Has no effect: "+alwaysRetried+".").Default("0").AtLeast(-1)
-	cfg.Millis(new(time.Duration), "errors.retry.delay.max.ms", "Has no effect: "+alwaysRetried+".").Default("60000")
-	cfg.String(&tolerance, "errors.tolerance", "With none, a record that cannot be transformed, converted or "+
-		"written fails the task. With all, it is skipped. An outage never skips a record.").
-		Default("none").OneOf("none", "all")
-	cfg.Bool(&logEnabled, "errors.log.enable",
-		"Lets errors.log.include.messages apply. Skipped records are logged either way.").Default("false")
-	cfg.Bool(&p.LogContents, "errors.log.include.messages",
-		"Whether a skipped record's key and value are logged.").Default("false")
-	cfg.String(&p.DeadLetterTopic, deadLetterKey,
-		"Under errors.tolerance=all, the topic that keeps skipped records. Without one they are dropped.").
-		Validate(optionalTopic)
-	cfg.Int(&p.DeadLetterReplication, "errors.deadletterqueue.topic.replication.factor",
-		"Replication of the dead-letter topic, if it has to be created. It defaults to 3, or the number of "+
-			"brokers if that is less.").Validate(CountOrDefault).AtMost(maxReplication)
-	cfg.Bool(&p.ContextHeaders, "errors.deadletterqueue.context.headers.enable",
-		"Whether dead letters say what went wrong, in __connect.errors.* headers.").Default("true")
-	cfg.Check(func() error {
-		warnIfSet(cfg, "errors.retry.timeout", alwaysRetried)
-		warnIfSet(cfg, "errors.retry.delay.max.ms", alwaysRetried)
-		if p.LogContents && !logEnabled {
-			warnIfSet(cfg, "errors.log.include.messages", "errors.log.enable is false")
-			p.LogContents = false
-		}
-		if p.Tolerate = tolerance == "all"; !p.Tolerate {
-			warnIfSet(cfg, deadLetterKey, "errors.tolerance is not all")
-			p.DeadLetterTopic = ""
-		}
-		return nil
-	})
-}
-
-const alwaysRetried = "passing faults are retried for as long as they last"
 
 // checkName says why a connector cannot have this name, or returns nil.
 func checkName(name string) error {

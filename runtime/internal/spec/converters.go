@@ -1,128 +1,165 @@
 package spec
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/runtime/internal/convert"
+	"github.com/penstock-connect/penstock/runtime/convert"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
+	"github.com/penstock-connect/penstock/runtime/internal/provider"
 )
 
-// role is the part of a record that a converter serves.
-type role string
+var parts = []connect.Part{connect.PartKey, connect.PartValue, connect.PartHeader}
 
-const (
-	keyRole    role = "key"
-	valueRole  role = "value"
-	headerRole role = "header"
-)
+func converterKey(part connect.Part) string { return string(part) + ".converter" }
 
-var roles = []role{keyRole, valueRole, headerRole}
-
-func (r role) setting() string { return string(r) + ".converter" }
-
-// find returns a new converter of that class.
-func (r role) find(name string) (convert.Converter, error) {
-	serves := func(class convert.Class) bool {
-		return r == headerRole && class.Header || r != headerRole && class.Record
-	}
-	if class, ok := convert.Find(name); ok && serves(class) {
-		return class.New(), nil
-	}
-	var available []string
-	for _, class := range convert.Classes() {
-		if serves(class) {
-			available = append(available, class.Name)
-		}
-	}
-	return nil, fmt.Errorf("there is no such %s converter: use one of %s", r, strings.Join(available, ", "))
-}
-
-// declareDefault declares the worker's converter. One that is not available
-// stops only the connectors that would inherit it.
-func (r role) declareDefault(c *connect.Config) {
-	c.Class(new(string), r.setting(), fmt.Sprintf("The %s converter of connectors that name none. "+
-		"Its settings go under %s.*. With no converter set, bytes and strings pass through.", r, r.setting()))
-	name, _ := c.Lookup(r.setting())
-	converter, err := r.find(name)
+// declareConverter declares a connector's converter, and returns nil if it names none.
+func declareConverter(c *connect.Config, part connect.Part, plugins *catalog.Catalog) connect.Converter {
+	key := converterKey(part)
+	name, _ := c.Lookup(key)
+	class, notFound := plugins.Converter(part, name)
+	setting := c.Class(nil, key, fmt.Sprintf("Turns each %s into bytes. It defaults to the worker's; "+
+		"once it is set, only this connector's %s.* settings apply.", part, key))
 	switch {
 	case name == "":
-		r.warnOfOrphans(c)
-	case err != nil:
-		c.Prefixed(r.setting() + ".")
-		c.WarnOn(r.setting(), "%s=%.200s is not available, so connectors that would inherit it must set their own %s",
-			r.setting(), name, r.setting())
+		warnOfSettingsWithoutClass(c, key)
+	case notFound != nil:
+		c.Prefixed(key + ".")
+		setting.Validate(func(string) error { return notFound })
 	default:
-		c.Under(r.setting()+".", converter.Declare)
+		converter := class.New()
+		c.Under(key+".", converter.Declare)
+		return converter
 	}
+	return nil
 }
 
-// declare declares a connector's converter, and returns nil if it names none.
-func (r role) declare(c *connect.Config) convert.Converter {
-	name, _ := c.Lookup(r.setting())
-	converter, err := r.find(name)
-	key := c.Class(new(string), r.setting(), fmt.Sprintf("Turns each %s into bytes. It defaults to the worker's; "+
-		"once it is set, only this connector's %s.* settings apply.", r, r.setting()))
-	switch {
+// declareDefaultConverter declares the worker's converter. One that is not
+// available stops only the connectors that would inherit it.
+func declareDefaultConverter(c *connect.Config, part connect.Part, plugins *catalog.Catalog) {
+	key := converterKey(part)
+	c.Class(nil, key, fmt.Sprintf("The %s converter of connectors that name none. "+
+		"Its settings go under %s.*. With no converter set, bytes and strings pass through.", part, key))
+	name, _ := c.Lookup(key)
+	switch class, notFound := plugins.Converter(part, name); {
 	case name == "":
-		r.warnOfOrphans(c)
-	case err != nil:
-		c.Prefixed(r.setting() + ".")
-		key.Validate(func(string) error { return err })
+		warnOfSettingsWithoutClass(c, key)
+	case notFound != nil:
+		c.Prefixed(key + ".")
+		c.WarnOn(key, "%s=%.200s is not available, so connectors that would inherit it must set their own %s", key, name, key)
 	default:
-		c.Under(r.setting()+".", converter.Declare)
+		c.Under(key+".", class.New().Declare)
 	}
-	return converter
 }
 
-func (r role) warnOfOrphans(c *connect.Config) {
-	for _, name := range sortedKeys(c.Prefixed(r.setting() + ".")) {
+func warnOfSettingsWithoutClass(c *connect.Config, key string) {
+	for _, name := range sortedKeys(c.Prefixed(key + ".")) {
 		if "."+name != versionSuffix {
-			c.WarnOn(r.setting()+"."+name, "%s.%s has no effect unless %s is set beside it", r.setting(), name, r.setting())
+			c.WarnOn(key+"."+name, "%s.%s has no effect unless %s is set beside it", key, name, key)
 		}
 	}
 }
 
-// inherit returns the converter of a connector that names none.
-func (r role) inherit(worker map[string]string, defaults connect.Defaults) (convert.Converter, error) {
-	given := func(r role) string { return strings.TrimSpace(worker[r.setting()]) }
-	name, passThrough := given(r), false
-	if defaults.OwnConverters {
+// IsConverterKey reports whether a key names a converter or is one's setting.
+func IsConverterKey(key string) bool {
+	part, rest, _ := strings.Cut(key+".", ".")
+	return strings.HasPrefix(rest, "converter.") && slices.Contains(parts, connect.Part(part))
+}
+
+// CheckDefaultConverters checks the worker's converter settings again, now that
+// the program's own converters are known. Its warnings replace the earlier ones
+// on those keys.
+func (l *Loader) CheckDefaultConverters() ([]connect.Warning, error) {
+	values := maps.Clone(l.workerValues)
+	maps.DeleteFunc(values, func(key, _ string) bool { return !IsConverterKey(key) })
+	var report connect.Report
+	err := guard(func() {
+		report = connect.Parse(func(c *connect.Config) {
+			for _, part := range parts {
+				declareDefaultConverter(c, part, l.Plugins)
+			}
+		}, values, l.workerValues)
+	})
+	declared := l.declarations(values)
+	if err != nil {
+		err = fmt.Errorf("%s=%.200s %w", declared.panicked, values[declared.panicked], err)
+	}
+	var secrets provider.Secrets
+	hideSecrets(&secrets, values, declared.secrets)
+	if err = cmp.Or(err, report.Err()); err != nil {
+		return nil, errors.New(secrets.Redact(err.Error()))
+	}
+	warnings := AllWarnings(report)
+	for i := range warnings {
+		warnings[i].Message = secrets.Redact(warnings[i].Message)
+	}
+	return warnings, nil
+}
+
+// inheritConverters gives a converter to each part for which the connector names
+// none: the worker's, unless the connector passes bytes through by default.
+func (v *validation) inheritConverters(passThrough bool) {
+	c := v.connector
+	for i, converter := range []*connect.Converter{&c.KeyConverter, &c.ValueConverter, &c.HeaderConverter} {
+		if *converter != nil {
+			continue
+		}
+		var err error
+		if *converter, err = v.inheritConverter(parts[i], passThrough); err != nil {
+			v.problem(converterKey(parts[i]), err)
+		}
+	}
+}
+
+func (v *validation) inheritConverter(part connect.Part, passThrough bool) (connect.Converter, error) {
+	worker := v.loader.workerValues
+	given := func(part connect.Part) string { return strings.TrimSpace(worker[converterKey(part)]) }
+	key, name, rawHeaders := converterKey(part), given(part), false
+	if passThrough {
 		name = ""
 	}
 	switch {
-	case name == "" && r != headerRole:
+	case name == "" && part != connect.PartHeader:
 		return convert.PassThrough(), nil
 	case name == "":
 		// A worker file that sets converters is Java's, and gets Java's default.
 		name = "SimpleHeaderConverter"
-		passThrough = defaults.OwnConverters || given(keyRole) == "" && given(valueRole) == ""
+		rawHeaders = passThrough || given(connect.PartKey) == "" && given(connect.PartValue) == ""
 	}
-	converter, err := r.find(name)
+	class, err := v.loader.Plugins.Converter(part, name)
 	if err != nil {
-		return nil, fmt.Errorf("%s is not set, and the worker's default, %.200s, cannot stand in: %w", r.setting(), name, err)
+		return nil, fmt.Errorf("%s is not set, and the worker's default, %.200s, cannot stand in: %w", key, name, err)
 	}
-	prefix := r.setting() + "."
-	if err := parseUnder(prefix, converter.Declare, under(worker, prefix)).Err(); err != nil {
-		return nil, errors.Join(fmt.Errorf("the worker's %s is unusable", r.setting()), err)
+	converter, settings := class.New(), withPrefix(key+".", under(worker, key+"."))
+	report := connect.Parse(func(c *connect.Config) { c.Under(key+".", converter.Declare) }, settings, worker)
+	hideSecrets(&v.connector.secrets, settings, report.Definitions)
+	if err := report.Err(); err != nil {
+		return nil, errors.Join(fmt.Errorf("the worker's %s is unusable", key), err)
 	}
-	if passThrough {
-		return rawHeaders{converter}, nil
+	if rawHeaders {
+		return rawHeaderConverter{otherwise: converter}, nil
 	}
 	return converter, nil
 }
 
-// rawHeaders passes bytes and strings through, and leaves to its Converter the
-// numbers and structures that transforms put in headers.
-type rawHeaders struct{ convert.Converter }
+// rawHeaderConverter passes bytes and strings through. It needs another converter
+// for the numbers and structures that transforms put in headers.
+type rawHeaderConverter struct{ otherwise connect.Converter }
 
-func (h rawHeaders) Convert(d connect.Data) ([]byte, error) {
+func (rawHeaderConverter) Declare(*connect.Config) {}
+
+func (h rawHeaderConverter) Encode(ctx context.Context, c *connect.Conversion, d connect.Data) ([]byte, error) {
 	if d.Value == nil {
 		return d.Raw, nil
 	}
 	if raw, ok := d.Value.([]byte); ok {
 		return raw, nil
 	}
-	return h.Converter.Convert(d)
+	return h.otherwise.Encode(ctx, c, d)
 }

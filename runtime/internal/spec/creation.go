@@ -59,7 +59,7 @@ func (t *TopicCreation) Spec(topic string) (*kafka.TopicSpec, error) {
 
 func (t *TopicCreation) declare(c *connect.Config, enabled bool) {
 	const groupsKey = creationPrefix + "groups"
-	c.List(new([]string), groupsKey, "Groups of topics that are created with settings of their own, in order. "+
+	c.List(nil, groupsKey, "Groups of topics that are created with settings of their own, in order. "+
 		"Each has topic.creation.<group>.include, .exclude, .partitions, .replication.factor and any topic setting. "+
 		"Topics in no group follow topic.creation.default.*.").Default("")
 	list, _ := c.Lookup(groupsKey)

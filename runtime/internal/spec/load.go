@@ -1,13 +1,14 @@
 package spec
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/runtime/internal/convert"
+	"github.com/penstock-connect/penstock/runtime/internal/chain"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
-	"github.com/penstock-connect/penstock/runtime/internal/transform"
 )
 
 const (
@@ -15,9 +16,33 @@ const (
 	oneVersion    = "a worker has one version of each plugin"
 )
 
-// loader carries one call of Load.
-type loader struct {
-	catalog   *Catalog
+// Load resolves a config's placeholders and validates it, with no network I/O.
+// The Connector is nil if the report has a Problem. No message holds a secret
+// or a resolved value. A task's config is its own laid over the connector's.
+func (l *Loader) Load(config map[string]string) (*Connector, connect.Report) {
+	v := l.newValidation(config)
+	v.parseWithPlugins()
+	if configured := v.checkCommon(); configured {
+		if err := guard(v.checkSource); err != nil {
+			v.problem(classKey, fmt.Errorf("%s=%s %w", classKey, v.connector.Plugin.Class, err))
+		}
+	}
+	return v.finish()
+}
+
+// LoadCommon is Load for a worker that may lack the config's plugins. It checks
+// only the shared settings and the clients. The Connector has no Plugin, source
+// instance, converters or transforms.
+func (l *Loader) LoadCommon(config map[string]string) (*Connector, connect.Report) {
+	v := l.newValidation(config)
+	v.parseWithoutPlugins()
+	v.checkCommon()
+	return v.finish()
+}
+
+// validation carries one call of Load.
+type validation struct {
+	loader    *Loader
 	config    map[string]string // as given
 	resolved  provider.Resolved
 	values    map[string]string // resolved
@@ -25,162 +50,142 @@ type loader struct {
 	report    connect.Report
 }
 
-// Load resolves a config's placeholders and validates it, with no network I/O.
-// The Connector is nil if the report has a Problem. No message holds a secret
-// or a resolved value. A task's config is its own laid over the connector's.
-func (c *Catalog) Load(config map[string]string) (*Connector, connect.Report) {
-	resolved, _ := c.providers.Resolve(config) // its error repeats its Problems
-	l := &loader{
-		catalog:   c,
-		config:    config,
-		resolved:  resolved,
-		values:    resolved.Values,
-		connector: &Connector{Name: config["name"], Worker: c.worker, secrets: resolved.Secrets},
+func (l *Loader) newValidation(config map[string]string) *validation {
+	resolved, _ := l.providers.Resolve(config) // its error repeats its Problems
+	return &validation{loader: l, config: config, resolved: resolved, values: resolved.Values}
+}
+
+// parse fills a new Connector. first declares what precedes the shared settings.
+func (v *validation) parse(first func(*connect.Config), withPlugins bool) {
+	c := &Connector{Name: v.config["name"], Worker: v.loader.worker, secrets: v.resolved.Secrets}
+	v.connector = c
+	plugins := v.loader.Plugins
+	if !withPlugins {
+		plugins = nil
 	}
-	l.parse()
-	for _, failed := range resolved.Problems {
+	v.report = connect.Parse(func(cfg *connect.Config) {
+		first(cfg)
+		c.declare(cfg, plugins)
+		c.Source.declare(cfg, c.Worker)
+		declareUnbound(cfg)
+	}, v.values, v.loader.workerValues)
+}
+
+// acceptAnyKey stands in for a connector whose own settings are unknown.
+func acceptAnyKey(cfg *connect.Config) { cfg.Prefixed("") }
+
+func (v *validation) parseWithoutPlugins() { v.parse(acceptAnyKey, false) }
+
+// parseWithPlugins reads the connector's own settings and the shared ones
+// together. Without a usable class it still reads the shared ones.
+func (v *validation) parseWithPlugins() {
+	class, notFound := v.loader.Plugins.Connector(v.values[classKey])
+	panicked := guard(func() {
+		if notFound != nil {
+			v.parse(acceptAnyKey, true)
+			return
+		}
+		source := class.New()
+		v.parse(source.Declare, true)
+		v.connector.Plugin, v.connector.Source.Instance = class, source
+	})
+	if panicked != nil {
+		v.parseWithoutPlugins()
+		key := v.loader.declarations(v.values).panicked
+		v.problem(key, fmt.Errorf("%s=%.200s %w", key, v.values[key], panicked))
+	}
+	if notFound != nil && !v.hasProblem(classKey) {
+		v.problem(classKey, notFound)
+	}
+}
+
+// checkCommon checks what needs no plugin. It reports whether the plugins' own
+// settings parsed without a problem.
+func (v *validation) checkCommon() (configured bool) {
+	for _, failed := range v.resolved.Problems {
 		// What the parser made of the unresolved text is beside the point.
-		l.report.Problems = slices.DeleteFunc(l.report.Problems, func(p connect.Problem) bool { return p.Key == failed.Key })
+		v.report.Problems = slices.DeleteFunc(v.report.Problems, func(p connect.Problem) bool { return p.Key == failed.Key })
 	}
-	l.report.Problems = append(l.report.Problems, resolved.Problems...)
-	l.report.KeyedWarnings = slices.Concat(resolved.Warnings, AllWarnings(l.report))
-	configured := len(l.report.Problems) == 0
-	l.loadClients()
-	l.checkTopics()
-	if configured {
-		l.guard(l.consultSource)
-		l.guard(l.tryChain)
-	}
-	l.finishReport()
-	if len(l.report.Problems) > 0 {
-		return nil, l.report
-	}
-	return l.connector, l.report
+	v.report.Problems = append(v.report.Problems, v.resolved.Problems...)
+	v.report.KeyedWarnings = slices.Concat(v.resolved.Warnings, AllWarnings(v.report))
+	configured = len(v.report.Problems) == 0
+	v.loadClients()
+	v.checkTopics()
+	return configured
 }
 
-// parse reads the connector's own settings and the shared ones together.
-// Without a usable class it still reads the shared ones.
-func (l *loader) parse() {
-	c := l.connector
-	parse := func(own func(*connect.Config)) {
-		l.report = connect.Parse(func(cfg *connect.Config) {
-			own(cfg)
-			c.declare(cfg)
-			for _, prefix := range []string{producerOverride, adminOverride, consumerOverride} {
-				cfg.Prefixed(prefix)
-			}
-		}, l.values, l.catalog.values)
+// checkSource applies what only a configured source can tell.
+func (v *validation) checkSource() {
+	c := v.connector
+	s := &c.Source
+	if source, ok := s.Instance.(connect.Defaulter); ok {
+		s.Defaults = source.Defaults()
 	}
-	var err error
-	if c.Plugin, err = l.catalog.Find(l.values[classKey]); err == nil {
-		err = survive(c.Plugin, func() {
-			c.Source = c.Plugin.New()
-			parse(c.Source.Declare)
-		})
-		if err != nil {
-			hideSecrets(&c.secrets, l.values, l.catalog.declaredBy(c.Plugin, l.values))
-		}
+	if s.DeliveryTimeout = c.Producer.DeliveryTimeout; s.DeliveryTimeout == 0 {
+		s.DeliveryTimeout = s.Defaults.DeliveryTimeout
 	}
-	if err == nil {
-		return
+	v.inheritConverters(s.Defaults.OwnConverters)
+	if err := s.checkExactlyOnce(c.Plugin.Class); err != nil {
+		v.problem(exactlyOnceKey, err)
 	}
-	*c = Connector{Name: c.Name, Worker: c.Worker, secrets: c.secrets}
-	parse(func(cfg *connect.Config) { cfg.Prefixed("") })
-	if !l.hasProblem(classKey) {
-		l.problem(classKey, err)
-	}
-}
 
-// consultSource applies what only a configured Source can tell.
-func (l *loader) consultSource() {
-	c := l.connector
-	if source, ok := c.Source.(connect.Defaulter); ok {
-		c.Defaults = source.Defaults()
-	}
-	if c.DeliveryTimeout = c.Producer.DeliveryTimeout; c.DeliveryTimeout == 0 {
-		c.DeliveryTimeout = c.Defaults.DeliveryTimeout
-	}
-	for i, converter := range []*convert.Converter{&c.KeyConverter, &c.ValueConverter, &c.HeaderConverter} {
-		if *converter != nil {
-			continue
-		}
-		var err error
-		if *converter, err = roles[i].inherit(l.catalog.values, c.Defaults); err != nil {
-			l.problem(roles[i].setting(), err)
-		}
-	}
-	if c.exactlyOnce != "required" {
-		return
-	}
-	if source, ok := c.Source.(connect.ExactlyOnce); !ok {
-		l.problem(exactlyOnceKey, fmt.Errorf("%s cannot deliver exactly once: remove %s=required", c.Plugin.Class, exactlyOnceKey))
-	} else if err := source.CheckExactlyOnce(); err != nil {
-		l.problem(exactlyOnceKey, fmt.Errorf("%s=required cannot be met: %w", exactlyOnceKey, err))
-	}
-}
-
-// tryChain refuses transforms and converters that cannot work on the source's
-// records, whatever errors.tolerance is: tolerating them would drop every one.
-func (l *loader) tryChain() {
-	c := l.connector
+	// A chain that cannot work is refused whatever errors.tolerance is, since
+	// tolerating its errors would drop every record.
 	var shapes []connect.Shape
-	if source, ok := c.Source.(connect.Shaper); ok {
+	if source, ok := s.Instance.(connect.Shaper); ok {
 		shapes = source.Shapes()
 	}
-	problems, warnings := c.Transforms.Try(shapes, transform.Converters{Key: c.KeyConverter, Value: c.ValueConverter, Header: c.HeaderConverter})
-	l.report.Problems = append(l.report.Problems, problems...)
-	l.report.KeyedWarnings = append(l.report.KeyedWarnings, warnings...)
+	problems, warnings := c.Transforms.Try(shapes, chain.Converters{Key: c.KeyConverter, Value: c.ValueConverter, Header: c.HeaderConverter})
+	v.report.Problems = append(v.report.Problems, problems...)
+	v.report.KeyedWarnings = append(v.report.KeyedWarnings, warnings...)
 }
 
-// finishReport gives each problem a definition, which some clients need, and
-// takes secrets out of the messages.
-func (l *loader) finishReport() {
-	c := l.connector
-	hideSecrets(&c.secrets, l.values, l.report.Definitions)
-	c.placeholders = placeholdersOf(l.config, l.resolved, l.report.Definitions)
-	for i, p := range l.report.Problems {
-		l.define(connect.Definition{Name: p.Key, Type: "STRING"})
-		l.report.Problems[i].Message = c.Redact(p.Message)
+// finish gives each problem a definition, which some clients need, and takes
+// secrets out of the messages.
+func (v *validation) finish() (*Connector, connect.Report) {
+	c := v.connector
+	declared := slices.Concat(v.report.Definitions, v.loader.declarations(v.values).secrets)
+	hideSecrets(&c.secrets, v.values, declared)
+	c.placeholders = placeholdersOf(v.config, v.resolved, declared)
+	for i, p := range v.report.Problems {
+		v.define(connect.Definition{Name: p.Key, Type: "STRING"})
+		v.report.Problems[i].Message = c.Redact(p.Message)
 	}
-	l.report.Warnings = nil
-	for i := range l.report.KeyedWarnings {
-		warning := &l.report.KeyedWarnings[i]
+	v.report.Warnings = nil
+	for i := range v.report.KeyedWarnings {
+		warning := &v.report.KeyedWarnings[i]
 		warning.Message = c.Redact(warning.Message)
-		l.report.Warnings = append(l.report.Warnings, warning.Message)
+		v.report.Warnings = append(v.report.Warnings, warning.Message)
 	}
+	if len(v.report.Problems) > 0 {
+		return nil, v.report
+	}
+	return c, v.report
 }
 
-func (l *loader) guard(call func()) {
-	if err := survive(l.connector.Plugin, call); err != nil {
-		l.problem(classKey, err)
+// guard turns a plugin's panic into an error, without its stack.
+func guard(call func()) error {
+	err := plugin.Guard("Declare", func() error { call(); return nil })
+	if panicked, ok := errors.AsType[*plugin.PanicError](err); ok {
+		return fmt.Errorf("panicked while reading its settings: %s", panicked.Value)
 	}
-}
-
-// survive turns a plugin's panic into an error.
-func survive(p connect.Plugin, call func()) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("%s %s panicked while reading its settings: %v", classKey, p.Class, cause)
-		}
-	}()
-	call()
 	return nil
 }
 
-func (l *loader) problem(key string, err error) {
-	l.report.Problems = append(l.report.Problems, connect.Problem{Key: key, Message: err.Error()})
+func (v *validation) problem(key string, err error) {
+	v.report.Problems = append(v.report.Problems, connect.Problem{Key: key, Message: err.Error()})
 }
 
-func (l *loader) hasProblem(key string) bool {
-	return slices.ContainsFunc(l.report.Problems, func(p connect.Problem) bool { return p.Key == key })
+func (v *validation) hasProblem(key string) bool {
+	return slices.ContainsFunc(v.report.Problems, func(p connect.Problem) bool { return p.Key == key })
 }
 
-func (l *loader) warn(key, message string) {
-	l.report.KeyedWarnings = append(l.report.KeyedWarnings, connect.Warning{Key: key, Message: message})
+func (v *validation) warn(key, message string) {
+	v.report.KeyedWarnings = append(v.report.KeyedWarnings, connect.Warning{Key: key, Message: message})
 }
 
-func (l *loader) define(d connect.Definition) {
-	if !slices.ContainsFunc(l.report.Definitions, func(have connect.Definition) bool { return have.Name == d.Name }) {
-		l.report.Definitions = append(l.report.Definitions, d)
+func (v *validation) define(d connect.Definition) {
+	if !slices.ContainsFunc(v.report.Definitions, func(have connect.Definition) bool { return have.Name == d.Name }) {
+		v.report.Definitions = append(v.report.Definitions, d)
 	}
 }

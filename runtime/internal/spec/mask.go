@@ -32,11 +32,8 @@ func identifies(key string) bool { return key == "name" || key == classKey || ke
 
 // Mask returns config with its secrets hidden, also where they are copied under
 // another key. A value that is only placeholders stays, since it holds none.
-func (c *Catalog) Mask(config map[string]string) map[string]string {
-	var declared []connect.Definition
-	if plugin, err := c.Find(config[classKey]); err == nil {
-		declared = c.declaredBy(plugin, config)
-	}
+func (l *Loader) Mask(config map[string]string) map[string]string {
+	declared := l.declarations(config).secrets
 	var secrets []string
 	for key, value := range config {
 		if value = strings.TrimSpace(value); isSecret(key, declared) && len(value) >= minCopiedSecret && !provider.OnlyPlaceholders(value) {
@@ -53,17 +50,6 @@ func (c *Catalog) Mask(config map[string]string) map[string]string {
 		}
 	}
 	return masked
-}
-
-// declaredBy returns a plugin's own settings. If config makes it panic, those
-// that it declares for no config still tell most of its secrets.
-func (c *Catalog) declaredBy(plugin connect.Plugin, config map[string]string) (declared []connect.Definition) {
-	for _, values := range []map[string]string{config, nil} {
-		if survive(plugin, func() { declared = connect.Parse(plugin.New().Declare, values, c.values).Definitions }) == nil {
-			break
-		}
-	}
-	return declared
 }
 
 func isSecret(key string, declared []connect.Definition) bool {

@@ -51,7 +51,7 @@ func (c *Connector) RestorePlaceholders(text string) string {
 }
 
 // Resolve returns config with the placeholders that can be resolved filled in.
-func (c *Catalog) Resolve(config map[string]string) map[string]string {
-	resolved, _ := c.providers.Resolve(config) // Load reports the others
+func (l *Loader) Resolve(config map[string]string) map[string]string {
+	resolved, _ := l.providers.Resolve(config) // Load reports the others
 	return resolved.Values
 }

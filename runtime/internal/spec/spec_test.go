@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
 )
 
@@ -72,7 +73,7 @@ func parse(pairs string) settings {
 	return found
 }
 
-func newCatalog(t *testing.T, worker string) *Catalog {
+func newLoader(t *testing.T, worker string) *Loader {
 	t.Helper()
 	values := parse("bootstrap.servers=home:1|offset.storage.topic=offsets|config.providers=env|" +
 		"config.providers.env.class=EnvVarConfigProvider|" + worker)
@@ -81,16 +82,16 @@ func newCatalog(t *testing.T, worker string) *Catalog {
 	if err = errors.Join(err, connect.Parse(w.Declare, values, nil).Err()); err != nil {
 		t.Fatal(err)
 	}
-	catalog, err := NewCatalog(plugins, &w, values, providers, []string{"configs", "offsets"})
+	all, err := catalog.New(catalog.Plugins{Connectors: plugins})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return catalog
+	return NewLoader(all, &w, values, providers, []string{"configs", "offsets"})
 }
 
 func load(t *testing.T, worker, config string) (*Connector, connect.Report) {
 	t.Helper()
-	return newCatalog(t, worker).Load(parse("name=c|connector.class=Plain|" + config))
+	return newLoader(t, worker).Load(parse("name=c|connector.class=Plain|" + config))
 }
 
 func mustLoad(t *testing.T, worker, config string) *Connector {
@@ -202,8 +203,8 @@ func (*reader) Declare(c *connect.Config) {
 }
 
 func TestOnlyMarkedSettingsAreKafkaTopics(t *testing.T) {
-	if c := mustLoad(t, "", "connector.class=Reader|queue.topic=configs|targets=a, b"); !slices.Equal(c.Topics, []string{"a", "b"}) {
-		t.Errorf("got %q", c.Topics)
+	if c := mustLoad(t, "", "connector.class=Reader|queue.topic=configs|targets=a, b"); !slices.Equal(c.Source.Topics, []string{"a", "b"}) {
+		t.Errorf("got %q", c.Source.Topics)
 	}
 	if _, report := load(t, "", "connector.class=Reader|targets=a,configs"); len(report.Problems) != 1 || report.Problems[0].Key != "targets" {
 		t.Errorf("got %q", report.Problems)
@@ -244,8 +245,8 @@ func TestConverterInheritance(t *testing.T) {
 		{"", "connector.class=Own|" + bare, `"x"`, "abc"},
 	} {
 		c := mustLoad(t, test.worker, test.config)
-		value, valueErr := c.ValueConverter.Convert(connect.Text("x"))
-		header, headerErr := c.HeaderConverter.Convert(connect.Bytes([]byte("abc")))
+		value, valueErr := c.ValueConverter.Encode(t.Context(), new(connect.Conversion), connect.Text("x"))
+		header, headerErr := c.HeaderConverter.Encode(t.Context(), new(connect.Conversion), connect.Bytes([]byte("abc")))
 		if string(value) != test.value || string(header) != test.header {
 			t.Errorf("%+v: got %s and %s, %v", test, value, header, errors.Join(valueErr, headerErr))
 		}
@@ -286,8 +287,8 @@ func TestTimings(t *testing.T) {
 		{"producer.delivery.timeout.ms=2000", "producer.override.delivery.timeout.ms=3000|transaction.boundary=interval|" +
 			"transaction.boundary.interval.ms=1000", 3 * time.Second, time.Second},
 	} {
-		if c := mustLoad(t, test.worker, test.config); c.DeliveryTimeout != test.delivery || c.TransactionInterval != test.interval {
-			t.Errorf("%+v: got %v and %v", test, c.DeliveryTimeout, c.TransactionInterval)
+		if c := mustLoad(t, test.worker, test.config); c.Source.DeliveryTimeout != test.delivery || c.Source.TransactionInterval != test.interval {
+			t.Errorf("%+v: got %v and %v", test, c.Source.DeliveryTimeout, c.Source.TransactionInterval)
 		}
 	}
 }
@@ -299,11 +300,11 @@ func TestTopicGroups(t *testing.T) {
 	for topic, want := range (settings{
 		"xx": "&{xx 5 -1 map[]}", "xy": "&{xy 2 -1 map[cleanup.policy:compact]}", "zz": "&{zz 2 -1 map[retention.ms:1]}",
 	}) {
-		if got, err := c.Creation.Spec(topic); err != nil || fmt.Sprint(got) != want {
+		if got, err := c.Source.Creation.Spec(topic); err != nil || fmt.Sprint(got) != want {
 			t.Errorf("got %v, %v, want %s", got, err, want)
 		}
 	}
-	if got, err := mustLoad(t, "", "").Creation.Spec("xx"); got != nil || err != nil {
+	if got, err := mustLoad(t, "", "").Source.Creation.Spec("xx"); got != nil || err != nil {
 		t.Errorf("with no rules, got %v, %v", got, err)
 	}
 }
@@ -331,23 +332,23 @@ func TestMask(t *testing.T) {
 		"sasl.oauthbearer.token.endpoint.url=https://login|empty.secret=|ssl.key.password.unset=")
 	hidden := parse("pin=1|code=1|gcp.credentials.json={}|ssl.keystore.key=k|a.password=x${env:Y}|url=postgres://u:p@h/db|" +
 		"basic.auth.user.info=u:p|producer.override." + login)
-	catalog, config, want := newCatalog(t, ""), merge(shown, hidden), maps.Clone(shown)
+	loader, config, want := newLoader(t, ""), merge(shown, hidden), maps.Clone(shown)
 	for key := range hidden {
 		want[key] = "[hidden]"
 	}
-	if got := catalog.Mask(config); !maps.Equal(got, want) || config["pin"] != "1" {
+	if got := loader.Mask(config); !maps.Equal(got, want) || config["pin"] != "1" {
 		t.Errorf("got %v", got)
 	}
-	if got := catalog.Mask(parse("connector.class=Plain|pin=1|mood=panic")); got["pin"] != "[hidden]" {
+	if got := loader.Mask(parse("connector.class=Plain|pin=1|mood=panic")); got["pin"] != "[hidden]" {
 		t.Errorf("after a panic, got %v", got)
 	}
-	if got := catalog.Mask(parse("connector.class=Nope|password=p")); got["password"] != "[hidden]" {
+	if got := loader.Mask(parse("connector.class=Nope|password=p")); got["password"] != "[hidden]" {
 		t.Errorf("for an unknown class, got %v", got)
 	}
 }
 
 func TestSecretCopiedToAnotherKeyIsMasked(t *testing.T) {
-	got := newCatalog(t, "").Mask(parse("connector.class=Plain|pin=hunter2|login=u:hunter2|topic=t"))
+	got := newLoader(t, "").Mask(parse("connector.class=Plain|pin=hunter2|login=u:hunter2|topic=t"))
 	if got["login"] != "[hidden]" || got["topic"] != "t" {
 		t.Errorf("got %v", got)
 	}
@@ -362,36 +363,36 @@ func TestPlannedValuesGetTheirPlaceholdersBack(t *testing.T) {
 		"orders-in": "${env:PENSTOCK_TEST_TOPIC}-in", "orders-in-0": "orders-in-0",
 	}) {
 		got := c.RestorePlaceholders(planned)
-		if again := newCatalog(t, "").Resolve(settings{"k": got})["k"]; got != want || again != planned {
+		if again := newLoader(t, "").Resolve(settings{"k": got})["k"]; got != want || again != planned {
 			t.Errorf("%s became %s, and then %s", planned, got, again)
 		}
 	}
 }
 
 func TestCatalog(t *testing.T) {
-	catalog := newCatalog(t, "")
+	loader := newLoader(t, "")
 	for name, want := range (settings{"Plain": "test.PlainConnector", "PlainConnector": "test.PlainConnector", "Own": "test.OwnTask", "b.Twin": "b.Twin"}) {
-		if p, err := catalog.Find(name); err != nil || p.TaskClass != want {
+		if p, err := loader.Plugins.Connector(name); err != nil || p.TaskClass != want {
 			t.Errorf("%s: got %q, %v", name, p.TaskClass, err)
 		}
 	}
-	if _, err := catalog.Find("plain"); !errors.Is(err, errUnknownClass) {
+	if _, err := loader.Plugins.Connector("plain"); !errors.Is(err, catalog.ErrUnknownConnector) {
 		t.Errorf("got %v", err)
 	}
 	kinds := map[string]int{}
-	for _, p := range catalog.Plugins(false) {
-		kinds[p.Type]++
-		if _, ok := catalog.Definitions(p.Class); !ok {
+	for _, p := range loader.Plugins.Entries() {
+		kinds[string(p.Kind)]++
+		if _, ok := loader.Definitions(p.Class); !ok {
 			t.Errorf("%s has no definitions", p.Class)
 		}
 	}
-	if len(kinds) != 5 || kinds["source"] != len(catalog.Plugins(true)) {
+	if len(kinds) != 5 || kinds["source"] != len(plugins) {
 		t.Errorf("kinds: %v", kinds)
 	}
-	if got, _ := catalog.Definitions("Plain"); got[0].Name != "topic" || got[3].Name != "name" {
+	if got, _ := loader.Definitions("Plain"); got[0].Name != "topic" || got[3].Name != "name" {
 		t.Errorf("got %v", got[:4])
 	}
-	if _, err := NewCatalog(append(plugins[:1:1], plugins[0]), new(Worker), nil, nil, nil); err == nil {
+	if _, err := catalog.New(catalog.Plugins{Connectors: append(plugins[:1:1], plugins[0])}); err == nil {
 		t.Error("one class was registered twice")
 	}
 }

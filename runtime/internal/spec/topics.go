@@ -10,25 +10,25 @@ import (
 
 // checkTopics refuses destinations that show in the config and hold the worker's
 // state or dead letters. Tasks check every record's topic for the former again.
-func (l *loader) checkTopics() {
-	c := l.connector
-	if own := c.OffsetsTopic; !l.catalog.isOffsetsTopic(own) && slices.Contains(l.catalog.internalTopics, own) {
-		l.problem(offsetsKey, holdsState(offsetsKey, own))
+func (v *validation) checkTopics() {
+	c := v.connector
+	if own := c.Source.OffsetsTopic; !v.loader.isOffsetsTopic(own) && slices.Contains(v.loader.internalTopics, own) {
+		v.problem(offsetsKey, holdsState(offsetsKey, own))
 	}
 	isInternal := func(topic string) bool {
-		return topic != "" && (topic == c.OffsetsTopic || slices.Contains(l.catalog.internalTopics, topic))
+		return topic != "" && (topic == c.Source.OffsetsTopic || slices.Contains(v.loader.internalTopics, topic))
 	}
-	if topic := strings.TrimSpace(l.values[deadLetterKey]); isInternal(topic) {
-		l.problem(deadLetterKey, holdsState(deadLetterKey, topic))
+	if topic := strings.TrimSpace(v.values[deadLetterKey]); isInternal(topic) {
+		v.problem(deadLetterKey, holdsState(deadLetterKey, topic))
 	}
-	for _, d := range topicSettings(l.report.Definitions) {
+	for _, d := range topicSettings(v.report.Definitions) {
 		for _, key := range append([]string{d.Name}, d.Aliases...) {
-			for _, topic := range connect.SplitList(l.values[key]) {
-				c.Topics = append(c.Topics, topic)
+			for _, topic := range connect.SplitList(v.values[key]) {
+				c.Source.Topics = append(c.Source.Topics, topic)
 				if isInternal(topic) {
-					l.problem(d.Name, holdsState(key, topic))
+					v.problem(d.Name, holdsState(key, topic))
 				} else if topic != "" && topic == c.Errors.DeadLetterTopic {
-					l.problem(deadLetterKey, fmt.Errorf("%s and %s are both %q: give dead letters a topic of their own", deadLetterKey, key, topic))
+					v.problem(deadLetterKey, fmt.Errorf("%s and %s are both %q: give dead letters a topic of their own", deadLetterKey, key, topic))
 				}
 			}
 		}
@@ -60,14 +60,13 @@ func topicSettings(declared []connect.Definition) []connect.Definition {
 
 // isShared reports whether a key that may end in .topic is not the source's own.
 func isShared(key string) bool {
-	return key == offsetsKey || slices.ContainsFunc([]string{"transforms.", "predicates.", "key.converter.", "value.converter.", "header.converter."},
-		func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+	return key == offsetsKey || IsConverterKey(key) || strings.HasPrefix(key, "transforms.") || strings.HasPrefix(key, "predicates.")
 }
 
 // isOffsetsTopic reports whether topic is the worker's offsets topic, which a
 // connector may name as its own.
-func (c *Catalog) isOffsetsTopic(topic string) bool {
-	if given := strings.TrimSpace(c.values["offset.storage.topic"]); given != "" {
+func (l *Loader) isOffsetsTopic(topic string) bool {
+	if given := strings.TrimSpace(l.workerValues["offset.storage.topic"]); given != "" {
 		return topic == given
 	}
 	return strings.HasSuffix(topic, "-offsets")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 )
 
 const policyKey = "connector.client.config.override.policy"
@@ -26,8 +27,10 @@ type Worker struct {
 
 // Declare binds the settings.
 func (w *Worker) Declare(c *connect.Config) {
-	for _, r := range roles {
-		r.declareDefault(c)
+	// The program's own converters are not known yet: see [Loader.CheckDefaultConverters].
+	builtIn := catalog.BuiltIn()
+	for _, part := range parts {
+		declareDefaultConverter(c, part, builtIn)
 	}
 	c.Millis(&w.FlushInterval, "offset.flush.interval.ms",
 		"How often tasks store their offsets.").Default("5000").AtLeast(0)
@@ -45,14 +48,14 @@ func (w *Worker) Declare(c *connect.Config) {
 		Default("All").Validate(checkPolicy)
 	c.List(&w.allowlist, "connector.client.config.override.allowlist",
 		"The client settings that the Allowlist policy lets a connector override.")
-	c.List(new([]string), "config.providers", "Names of the providers that fill in ${name:path:key} placeholders. "+
+	c.List(nil, "config.providers", "Names of the providers that fill in ${name:path:key} placeholders. "+
 		"Each has config.providers.<name>.class, and may have .param.allowed.paths or .param.allowlist.pattern.")
 	c.Prefixed("config.providers.")
 	checkClient(c, "producer.", new(kafka.ProducerSettings).Declare)
 	checkClient(c, "admin.", new(kafka.Settings).Declare)
 }
 
-// checkClient vets the worker's share of a client's settings. A missing one is
+// checkClient checks the worker's share of a client's settings. A missing one is
 // no fault yet, since each connector may add it.
 func checkClient(c *connect.Config, prefix string, declare func(*connect.Config)) {
 	given := c.Prefixed(prefix)

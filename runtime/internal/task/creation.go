@@ -54,7 +54,7 @@ func newTopicPreparer(c *spec.Connector, internal []string, k destination, gate 
 }
 
 func (p *topicPreparer) refuseInternal(topic string) error {
-	if topic == p.spec.OffsetsTopic || slices.Contains(p.internal, topic) {
+	if topic == p.spec.Source.OffsetsTopic || slices.Contains(p.internal, topic) {
 		return fmt.Errorf("topic %q holds the worker's own state, and no connector may write to it", topic)
 	}
 	return nil
@@ -77,7 +77,7 @@ func (p *topicPreparer) createConfigured(ctx context.Context, topic string) (con
 	if p.sourceCreates && p.source != nil {
 		return false, nil
 	}
-	if rule, err := p.spec.Creation.Spec(topic); rule == nil {
+	if rule, err := p.spec.Source.Creation.Spec(topic); rule == nil {
 		return false, err
 	}
 	if err := p.kafka.Create(ctx, connect.Topic{Name: topic}); err != nil {

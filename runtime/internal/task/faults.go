@@ -1,6 +1,7 @@
 package task
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strconv"
@@ -9,7 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	"github.com/penstock-connect/penstock/runtime/internal/convert"
+	"github.com/penstock-connect/penstock/runtime/convert"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 )
 
@@ -115,15 +116,13 @@ func (s *session) deadLetter(r *connect.Record, fault *recordFault, failed *kafk
 // originalBytes returns bytes and text as they are, and other values as JSON,
 // or failing that in any readable form.
 func originalBytes(d connect.Data) []byte {
-	if bytes, err := convert.PassThrough().Convert(d); err == nil {
+	if bytes, err := convert.PassThrough().Encode(context.Background(), new(connect.Conversion), d); err == nil {
 		return bytes
 	}
-	if class, ok := convert.Find("JsonConverter"); ok {
-		json := class.New()
-		connect.Parse(json.Declare, map[string]string{"schemas.enable": "false", "replace.null.with.default": "false"}, nil)
-		if bytes, err := json.Convert(d); err == nil {
-			return bytes
-		}
+	json := convert.JSON()
+	connect.Parse(json.Declare, map[string]string{"schemas.enable": "false", "replace.null.with.default": "false"}, nil)
+	if bytes, err := json.Encode(context.Background(), new(connect.Conversion), d); err == nil {
+		return bytes
 	}
 	return fmt.Appendf(nil, "%+v", d.Value)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
 
@@ -45,11 +46,11 @@ func loadSpec(tb testing.TB, source connect.Source, given settings) *spec.Connec
 		tb.Fatal(err)
 	}
 	plugin := connect.Plugin{Class: "test.Source", New: func() connect.Source { return source }}
-	catalog, err := spec.NewCatalog([]connect.Plugin{plugin}, &worker, values, nil, nil)
+	plugins, err := catalog.New(catalog.Plugins{Connectors: []connect.Plugin{plugin}})
 	if err != nil {
 		tb.Fatal(err)
 	}
-	loaded, report := catalog.Load(config)
+	loaded, report := spec.NewLoader(plugins, &worker, values, nil, nil).Load(config)
 	if loaded == nil {
 		tb.Fatal(report.Err())
 	}

@@ -100,7 +100,7 @@ func TestEverNewSourcePartitionsTakeBoundedMemory(t *testing.T) {
 	const partitions, bound = 100_000, 50_000
 	r, _ := inMemory(t, settings{"worker.offset.flush.interval.ms": hour})
 	source := &churn{firehose: firehose{unpolled: partitions}}
-	r.spec.Source = source
+	r.spec.Source.Instance = source
 	var stored atomic.Int64
 	var healed atomic.Bool
 	r.offsets.vet = func(string, int64) error {

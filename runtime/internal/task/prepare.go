@@ -9,8 +9,8 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	"github.com/penstock-connect/penstock/runtime/internal/convert"
-	"github.com/penstock-connect/penstock/runtime/internal/transform"
+	"github.com/penstock-connect/penstock/runtime/convert"
+	"github.com/penstock-connect/penstock/runtime/internal/chain"
 )
 
 // prepare decides each record's fate and builds its message. It stops at the
@@ -43,14 +43,14 @@ func (p *pump) prepare(ctx context.Context, b *batch) error {
 
 // deadline returns when r is given up, or zero for never.
 func (s *session) deadline(r *connect.Record, polled time.Time) time.Time {
-	if s.spec.DeliveryTimeout == 0 {
+	if s.spec.Source.DeliveryTimeout == 0 {
 		return r.Deadline
 	}
 	from := r.Received
 	if from.IsZero() {
 		from = polled
 	}
-	if due := from.Add(s.spec.DeliveryTimeout); r.Deadline.IsZero() || due.Before(r.Deadline) {
+	if due := from.Add(s.spec.Source.DeliveryTimeout); r.Deadline.IsZero() || due.Before(r.Deadline) {
 		return due
 	}
 	return r.Deadline
@@ -65,7 +65,7 @@ func (p *pump) build(ctx context.Context, b *batch, polled *connect.Record, m *k
 	if !r.Bookkeeping && !p.spec.Transforms.Empty() {
 		p.scratch = *polled
 		r = &p.scratch
-		if keep, err := p.spec.Transforms.Apply(r); err != nil {
+		if keep, err := p.spec.Transforms.Apply(ctx, r); err != nil {
 			return withheld, transformFault(polled.Topic, err)
 		} else if !keep {
 			return filtered, nil
@@ -74,7 +74,7 @@ func (p *pump) build(ctx context.Context, b *batch, polled *connect.Record, m *k
 	if err := address(r, m); err != nil {
 		return withheld, &recordFault{stage: stageProduce, topic: r.Topic, cause: err}
 	}
-	if err := p.convert(b, r, m); err != nil {
+	if err := p.convert(ctx, b, r, m); err != nil {
 		return withheld, err
 	}
 	if route := (route{polled.Topic, r.Topic, polled.Bookkeeping}); !p.topics.ready.isLast(route) {
@@ -89,7 +89,7 @@ func transformFault(topic string, err error) error {
 		return fmt.Errorf("transforming a record for topic %.300q: %w", topic, err)
 	}
 	fault := &recordFault{stage: stageTransform, topic: topic, cause: err}
-	if stage, ok := errors.AsType[*transform.StageError](err); ok {
+	if stage, ok := errors.AsType[*chain.StageError](err); ok {
 		fault.class = stage.Class
 	}
 	return fault
@@ -108,7 +108,7 @@ func address(r *connect.Record, m *kafka.Message) error {
 	return nil
 }
 
-func (p *pump) convert(b *batch, r *connect.Record, m *kafka.Message) (err error) {
+func (p *pump) convert(ctx context.Context, b *batch, r *connect.Record, m *kafka.Message) (err error) {
 	key, value, header := p.spec.KeyConverter, p.spec.ValueConverter, p.spec.HeaderConverter
 	if r.Bookkeeping {
 		key = convert.PassThrough()
@@ -120,7 +120,8 @@ func (p *pump) convert(b *batch, r *connect.Record, m *kafka.Message) (err error
 		}
 		for i := range r.Headers {
 			h := &r.Headers[i]
-			bytes, err := header.Convert(h.Value)
+			p.conversion = connect.Conversion{Topic: r.Topic, Part: connect.PartHeader, Header: h.Name}
+			bytes, err := header.Encode(ctx, &p.conversion, h.Value)
 			if err != nil {
 				return &recordFault{stage: stageHeader, topic: r.Topic, cause: fmt.Errorf("header %.100q: %w", h.Name, err)}
 			}
@@ -128,10 +129,12 @@ func (p *pump) convert(b *batch, r *connect.Record, m *kafka.Message) (err error
 		}
 		m.Headers = b.headers[first:len(b.headers):len(b.headers)]
 	}
-	if m.Key, err = key.Convert(r.Key); err != nil {
+	p.conversion = connect.Conversion{Topic: r.Topic, Part: connect.PartKey}
+	if m.Key, err = key.Encode(ctx, &p.conversion, r.Key); err != nil {
 		return &recordFault{stage: stageKey, topic: r.Topic, cause: err}
 	}
-	if m.Value, err = value.Convert(r.Value); err != nil {
+	p.conversion.Part = connect.PartValue
+	if m.Value, err = value.Encode(ctx, &p.conversion, r.Value); err != nil {
 		return &recordFault{stage: stageValue, topic: r.Topic, cause: err}
 	}
 	return nil

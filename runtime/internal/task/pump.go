@@ -21,8 +21,9 @@ type pump struct {
 	class   int // of the next poll's batch
 	// awaited is the topic to wait for if the last route was given up. It is ""
 	// if only the source can tell when that topic is ready.
-	awaited string
-	scratch connect.Record // what transforms work on
+	awaited    string
+	scratch    connect.Record // what transforms work on
+	conversion connect.Conversion
 }
 
 func newPump(s *session) *pump {

@@ -173,7 +173,7 @@ func (s *session) openSource(ctx context.Context) error {
 	var claimed atomic.Bool
 	var source connect.SourceTask
 	err := s.callSource(s.serving, "Open", func() (err error) {
-		if source, err = s.spec.Source.Open(ctx, env); err != nil {
+		if source, err = s.spec.Source.Instance.Open(ctx, env); err != nil {
 			return err
 		}
 		if source == nil {

@@ -115,7 +115,7 @@ func (t *Task) Run(ctx context.Context) error {
 	t.board.start()
 	defer t.board.stop()
 	err := plugin.Guard("Defaults", func() error {
-		if source, ok := t.spec.Source.(connect.Defaulter); ok {
+		if source, ok := t.spec.Source.Instance.(connect.Defaulter); ok {
 			t.defaults = source.Defaults()
 		}
 		return nil

@@ -54,11 +54,11 @@ func (s *session) transact() {
 // gather writes polls until a boundary. At poll boundaries it takes those that
 // are already waiting. It leaves half the budget for polling ahead.
 func (tx *transaction) gather(first *batch) {
-	until := time.Now().Add(min(tx.spec.TransactionInterval, tx.timeout/2))
+	until := time.Now().Add(min(tx.spec.Source.TransactionInterval, tx.timeout/2))
 	share := tx.ledger.budget.half()
 	var taken load
 	for b := first; b != nil; b = tx.nextBefore(until) {
-		if tx.spec.TransactionInterval > 0 {
+		if tx.spec.Source.TransactionInterval > 0 {
 			until = halfwayToDeadline(b, until)
 		}
 		if !b.cut {

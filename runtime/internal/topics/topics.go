@@ -57,7 +57,7 @@ func (c *Creator) Resolve(wanted connect.Topic) (connect.Topic, error) {
 	if wanted.Bookkeeping {
 		return wanted, nil
 	}
-	rule, err := c.connector.Creation.Spec(wanted.Name)
+	rule, err := c.connector.Source.Creation.Spec(wanted.Name)
 	if rule == nil {
 		return wanted, err
 	}

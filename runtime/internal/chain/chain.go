@@ -1,0 +1,95 @@
+// Package chain runs a connector's transforms and predicates in order, and
+// finds out at validation whether they can work on a source's records.
+package chain
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
+)
+
+// Chain is a connector's transforms, in order. Each task has its own; it is
+// not safe for concurrent use. The zero Chain is empty.
+type Chain struct {
+	stages     []*stage
+	conditions []*condition
+}
+
+// stage is one alias in transforms.
+type stage struct {
+	alias, class string
+	transform    connect.Transform
+	when         *condition // nil: always
+	negate       bool
+}
+
+// condition is one alias in predicates.
+type condition struct {
+	alias, class string
+	predicate    connect.Predicate
+}
+
+// StageError is the failure of one transform or predicate on one record.
+type StageError struct {
+	Alias, Class string
+	Err          error
+}
+
+func (e *StageError) Error() string {
+	return fmt.Sprintf("%s (%s): %v", e.Alias, java.SimpleName(e.Class), e.Err)
+}
+
+func (e *StageError) Unwrap() error { return e.Err }
+
+// Empty reports whether there is no transform.
+func (ch *Chain) Empty() bool { return len(ch.stages) == 0 }
+
+// MayRoute reports whether a transform may change a record's topic.
+func (ch *Chain) MayRoute() bool {
+	return slices.ContainsFunc(ch.stages, func(s *stage) bool {
+		t, ok := s.transform.(builtIn)
+		return !ok || t.Traits().Routes
+	})
+}
+
+// Apply transforms r and reports whether it is to be written. It changes *r
+// but nothing that r pointed to, so a shallow copy keeps the original. An
+// error is a [*StageError]. A plugin's panic is left to the caller.
+func (ch *Chain) Apply(ctx context.Context, r *connect.Record) (keep bool, err error) {
+	for _, s := range ch.stages {
+		if s.when != nil {
+			holds, err := s.when.predicate.Test(ctx, r)
+			if err != nil {
+				return false, &StageError{s.when.alias, s.when.class, err}
+			}
+			if holds == s.negate {
+				continue
+			}
+		}
+		if keep, err := s.transform.Apply(ctx, r); err != nil {
+			return false, &StageError{s.alias, s.class, err}
+		} else if !keep {
+			return false, nil
+		}
+	}
+	return true, nil
+}
+
+// Closers returns the transforms and predicates that must be closed.
+func (ch *Chain) Closers() (closers []io.Closer) {
+	for _, s := range ch.stages {
+		if closer, ok := s.transform.(io.Closer); ok {
+			closers = append(closers, closer)
+		}
+	}
+	for _, c := range ch.conditions {
+		if closer, ok := c.predicate.(io.Closer); ok {
+			closers = append(closers, closer)
+		}
+	}
+	return closers
+}

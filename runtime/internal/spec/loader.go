@@ -1,0 +1,42 @@
+// Package spec turns a connector's config into what is needed to run it. It
+// declares the settings that connectors share, and validates without touching
+// the network.
+package spec
+
+import (
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
+	"github.com/penstock-connect/penstock/runtime/internal/provider"
+)
+
+// Loader reads connectors' configs for one worker. It is safe for concurrent use.
+type Loader struct {
+	// Plugins are the worker's plugins.
+	Plugins *catalog.Catalog
+
+	worker         *Worker
+	workerValues   map[string]string
+	providers      *provider.Set
+	internalTopics []string
+}
+
+// NewLoader makes a loader. values are the worker's resolved settings, with
+// bootstrap.servers filled in.
+func NewLoader(plugins *catalog.Catalog, w *Worker, values map[string]string, providers *provider.Set, internalTopics []string) *Loader {
+	return &Loader{Plugins: plugins, worker: w, workerValues: values, providers: providers, internalTopics: internalTopics}
+}
+
+// Definitions returns the settings of a plugin of any kind. A connector's own
+// come first, then those that connectors share.
+func (l *Loader) Definitions(name string) ([]connect.Definition, bool) {
+	entry, found := l.Plugins.FindAny(name)
+	if !found {
+		return nil, false
+	}
+	if entry.Kind == catalog.Source {
+		_, report := l.Load(map[string]string{classKey: entry.Class})
+		return report.Definitions, true
+	}
+	report, _ := l.parsePlugin(entry, "", nil) // validating a config that uses it reports a panic
+	return report.Definitions, true
+}

@@ -1,0 +1,217 @@
+package transform
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/model"
+)
+
+// path leads to a field, through nested structs or maps.
+type path []string
+
+// declarePathSyntax returns a parser that follows field.syntax.version.
+func declarePathSyntax(c *connect.Config) func(string) (path, error) {
+	const key = "field.syntax.version"
+	c.String(nil, key, "V1 takes a field name literally. In V2 dots lead into nested fields, and backticks protect a name with dots.").
+		Default("V1").OneOf("V1", "V2").AnyCase()
+	if version, _ := c.Lookup(key); strings.EqualFold(version, "V2") {
+		return parsePath
+	}
+	return func(name string) (path, error) { return path{name}, nil }
+}
+
+func parsePath(text string) (path, error) {
+	var steps path
+	for more := true; more; {
+		var step string
+		if quoted, ok := strings.CutPrefix(text, "`"); !ok {
+			step, text, more = strings.Cut(text, ".")
+		} else if step, text, more, ok = cutQuotedStep(quoted); !ok {
+			return nil, errors.New("close the backtick, just before a dot or the end")
+		}
+		steps = append(steps, step)
+	}
+	return steps, nil
+}
+
+// cutQuotedStep reads up to a backtick that is followed by a dot or the end,
+// and has no backslash before it.
+func cutQuotedStep(text string) (step, rest string, more, ok bool) {
+	for {
+		piece, after, more := strings.Cut(text, "`.")
+		if !more {
+			piece, ok = strings.CutSuffix(text, "`")
+			return step + piece, "", false, ok && !strings.HasSuffix(piece, `\`)
+		}
+		piece, escaped := strings.CutSuffix(piece, `\`)
+		if !escaped {
+			return step + piece, after, true, true
+		}
+		step, text = step+piece+"`.", after
+	}
+}
+
+// inMap returns nil where a step is missing.
+func (p path) inMap(value any) (any, error) {
+	for _, step := range p {
+		if value == nil {
+			break
+		}
+		m, err := asMap(connect.Data{Value: value})
+		if err != nil {
+			return nil, err
+		}
+		value = entryValue(m, step)
+	}
+	return value, nil
+}
+
+// route is a path resolved against a schema.
+type route struct {
+	indexes []int
+	schema  *connect.Schema
+}
+
+func (p path) resolve(schema *connect.Schema) (route, error) {
+	r := route{schema: schema}
+	for _, step := range p {
+		i := fieldIndex(r.schema, step)
+		if i < 0 {
+			return r, unknownField(strings.Join(p, "."))
+		}
+		r.indexes, r.schema = append(r.indexes, i), r.schema.Fields[i].Schema
+	}
+	return r, nil
+}
+
+func (r route) follow(d connect.Data, useDefault bool) (any, error) {
+	for depth, i := range r.indexes {
+		if d.IsNull() {
+			break
+		}
+		s, err := asStruct(d)
+		if err != nil {
+			return nil, err
+		}
+		d = connect.Data{Schema: d.Schema.Fields[i].Schema, Value: fieldValue(s, i, useDefault || depth < len(r.indexes)-1)}
+	}
+	return d.Value, nil
+}
+
+type extractField struct {
+	path        path
+	useDefaults bool
+	routes      model.Cache[*connect.Schema, route]
+}
+
+func (t *extractField) Declare(c *connect.Config) {
+	field := c.String(nil, "field", "The field that replaces the whole key or value.").Required()
+	declareDefaults(c, &t.useDefaults)
+	field.Parse(connect.Into(&t.path, declarePathSyntax(c)))
+}
+
+func (t *extractField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
+	if d.Schema == nil {
+		value, err := t.path.inMap(model.Box(d))
+		return connect.Data{Value: value}, err
+	}
+	if d.Schema.Type != connect.TypeStruct {
+		return d, schemaNeedsFields(d.Schema)
+	}
+	r, err := t.routes.Get(d.Schema, t.path.resolve)
+	if err != nil {
+		return d, err
+	}
+	value, err := r.follow(d, t.useDefaults)
+	return connect.Data{Schema: r.schema, Value: value}, err
+}
+
+type valueToKey struct {
+	names       []string
+	paths       []path
+	useDefaults bool
+	keys        model.Cache[*connect.Schema, keyPlan]
+}
+
+type keyPlan struct {
+	schema *connect.Schema
+	routes []route
+}
+
+func (t *valueToKey) Declare(c *connect.Config) {
+	fields := c.List(nil, "fields", "The fields of the value that make up the key.").Required().Validate(noEmptyItems)
+	declareDefaults(c, &t.useDefaults)
+	parse := declarePathSyntax(c)
+	fields.Parse(func(text string) error {
+		t.names = distinct(connect.SplitList(text))
+		for _, name := range t.names {
+			p, err := parse(name)
+			if err != nil {
+				return err
+			}
+			t.paths = append(t.paths, p)
+		}
+		return nil
+	})
+}
+
+func (t *valueToKey) Apply(_ context.Context, r *connect.Record) (bool, error) {
+	return true, t.setKey(r)
+}
+
+func (t *valueToKey) setKey(r *connect.Record) error {
+	if r.Value.Schema == nil {
+		return t.setSchemalessKey(r)
+	}
+	if _, err := asStruct(r.Value); err != nil {
+		return err
+	}
+	plan, err := t.keys.Get(r.Value.Schema, t.plan)
+	if err != nil {
+		return err
+	}
+	key := newStruct(plan.schema)
+	for i, route := range plan.routes {
+		if key.Values[i], err = route.follow(r.Value, t.useDefaults); err != nil {
+			return err
+		}
+		if key.Values[i] == nil && !route.schema.Optional {
+			return nullInRequired(t.names[i])
+		}
+	}
+	r.Key = structData(key)
+	return nil
+}
+
+func (t *valueToKey) setSchemalessKey(r *connect.Record) error {
+	in, err := asMap(r.Value)
+	if err != nil {
+		return err
+	}
+	key := newMap(len(t.names))
+	for i, p := range t.paths {
+		value, err := p.inMap(in)
+		if err != nil {
+			return err
+		}
+		key.put(t.names[i], value)
+	}
+	r.Key = connect.Data{Value: key.hashed()}
+	return nil
+}
+
+func (t *valueToKey) plan(source *connect.Schema) (keyPlan, error) {
+	plan := keyPlan{schema: &connect.Schema{Type: connect.TypeStruct}}
+	for i, p := range t.paths {
+		r, err := p.resolve(source)
+		if err != nil {
+			return plan, err
+		}
+		plan.routes = append(plan.routes, r)
+		plan.schema.Fields = append(plan.schema.Fields, connect.SchemaField{Name: t.names[i], Schema: r.schema})
+	}
+	return plan, nil
+}

@@ -1,0 +1,151 @@
+package transform
+
+import (
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/model"
+)
+
+type hoistField struct {
+	name    string
+	schemas model.Cache[*connect.Schema, *connect.Schema]
+}
+
+func (t *hoistField) Declare(c *connect.Config) {
+	c.String(&t.name, "field", "The name of the one field that the key or value is wrapped in.").Required()
+}
+
+func (t *hoistField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
+	value := model.Box(d)
+	if d.Schema == nil {
+		return connect.Data{Value: &connect.Map{Entries: []connect.MapEntry{{Key: t.name, Value: value}}}}, nil
+	}
+	if value == nil && !d.Schema.Optional {
+		return d, nullInRequired(t.name)
+	}
+	schema, err := t.schemas.Get(d.Schema, func(inner *connect.Schema) (*connect.Schema, error) {
+		return &connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{{Name: t.name, Schema: inner}}}, nil
+	})
+	out := newStruct(schema)
+	out.Values[0] = value
+	return structData(out), err
+}
+
+type insertField struct {
+	structs    structRewriter
+	insertions []insertion
+	// lastTopic is boxed once for all the records of a topic.
+	lastTopic any
+}
+
+type insertion struct {
+	key    any // the field's name
+	field  connect.SchemaField
+	source valueSource
+}
+
+// valueSource gives nil for what the record does not have.
+type valueSource func(r *connect.Record, inStruct bool) any
+
+func (t *insertField) Declare(c *connect.Config) {
+	var static any
+	t.declareField(c, "topic", "the topic's name", connect.Schema{Type: connect.TypeString}, t.topicOf)
+	t.declareField(c, "partition", "the partition, if the record names one", connect.Schema{Type: connect.TypeInt32}, partitionOf)
+	c.Refuse("offset.field", "a record has no Kafka offset before it is written, so this works only in sinks; remove it")
+	t.declareField(c, "timestamp", "the record's timestamp", *temporalSchema(connect.LogicalTimestamp), timestampOf)
+	t.declareField(c, "static", "static.value", connect.Schema{Type: connect.TypeString}, func(*connect.Record, bool) any { return static })
+	c.String(nil, "static.value", "The text for static.field.").Parse(func(text string) error {
+		static = text
+		return nil
+	})
+	declareDefaults(c, &t.structs.useDefaults)
+	c.Check(func() error {
+		if _, given := c.Lookup("static.field"); given && static == nil {
+			return connect.Fault(errors.New("static.field needs a value: set static.value"), "static.value")
+		}
+		if len(t.insertions) == 0 {
+			return errors.New("there is nothing to insert: set topic.field, partition.field, timestamp.field or static.field")
+		}
+		return nil
+	}, "topic.field", "offset.field")
+}
+
+func (t *insertField) declareField(c *connect.Config, key, what string, schema connect.Schema, source valueSource) {
+	c.String(nil, key+".field", "The field for "+what+". End its name in ! to make it required.").
+		Parse(func(text string) error {
+			name, required := strings.CutSuffix(text, "!")
+			if schema.Optional = !required; !required {
+				name = strings.TrimSuffix(name, "?")
+			}
+			t.insertions = append(t.insertions, insertion{name, connect.SchemaField{Name: name, Schema: &schema}, source})
+			return nil
+		})
+}
+
+func (t *insertField) topicOf(r *connect.Record, _ bool) any {
+	if last, ok := t.lastTopic.(string); !ok || last != r.Topic {
+		t.lastTopic = r.Topic
+	}
+	return t.lastTopic
+}
+
+func partitionOf(r *connect.Record, _ bool) any {
+	if !r.HasPartition {
+		return nil
+	}
+	return r.Partition
+}
+
+func timestampOf(r *connect.Record, inStruct bool) any {
+	switch {
+	case r.Time.IsZero():
+		return nil
+	case inStruct:
+		return time.UnixMilli(r.Time.UnixMilli())
+	}
+	return r.Time.UnixMilli()
+}
+
+func (t *insertField) rewrite(r *connect.Record, d connect.Data) (connect.Data, error) {
+	switch {
+	case d.IsNull():
+		return d, nil
+	case d.Schema == nil:
+		return t.rewriteMap(r, d)
+	case d.Schema.Type != connect.TypeStruct:
+		return d, noFields(model.DescribeType(d.Schema.Type), "to add fields beside it, wrap it with HoistField first")
+	}
+	out, to, err := t.structs.project(d, t.plan)
+	if err != nil {
+		return d, err
+	}
+	for i, each := range t.insertions {
+		out.Values[len(to.from)+i] = each.source(r, true)
+	}
+	return structData(out), nil
+}
+
+func (t *insertField) rewriteMap(r *connect.Record, d connect.Data) (connect.Data, error) {
+	in, err := asMap(d)
+	if err != nil {
+		return d, err
+	}
+	out := copyMap(in, len(t.insertions))
+	for _, each := range t.insertions {
+		if value := each.source(r, false); value != nil {
+			out.put(each.key, value)
+		}
+	}
+	return connect.Data{Value: out.hashed()}, nil
+}
+
+func (t *insertField) plan(source *connect.Schema) (*layout, error) {
+	l := sameFields(source)
+	for _, each := range t.insertions {
+		l.schema.Fields = append(l.schema.Fields, each.field)
+	}
+	return l, checkDistinct(l.schema)
+}

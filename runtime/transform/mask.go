@@ -1,0 +1,94 @@
+package transform
+
+import (
+	"errors"
+	"fmt"
+	"math/big"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/internal/model"
+)
+
+type maskField struct {
+	structs structRewriter
+	fields  []string
+	// masks holds the mask for each type that has one.
+	masks map[connect.Type]any
+}
+
+// These stand for the values that have no type of their own.
+const (
+	kindDecimal  = connect.Type("decimal")
+	kindTemporal = connect.Type("temporal")
+)
+
+var numericTypes = []connect.Type{
+	connect.TypeInt8, connect.TypeInt16, connect.TypeInt32, connect.TypeInt64, connect.TypeFloat32, connect.TypeFloat64,
+}
+
+func (t *maskField) Declare(c *connect.Config) {
+	t.masks = emptyMasks()
+	c.List(nil, "fields", "The fields to mask.").Required().Validate(noEmptyItems).Parse(func(text string) error {
+		t.fields = java.HashOrder(distinct(connect.SplitList(text)))
+		return nil
+	})
+	c.String(nil, "replacement", "What replaces strings and numbers. By default each field gets its type's empty value.").
+		Parse(func(text string) error {
+			if t.masks = replacementMasks(text); text == "" {
+				return errors.New("remove the setting to mask with empty values")
+			}
+			return nil
+		})
+	declareDefaults(c, &t.structs.useDefaults)
+}
+
+func emptyMasks() map[connect.Type]any {
+	masks := replacementMasks("0")
+	masks[connect.TypeString], masks[connect.TypeBoolean] = "", false
+	masks[connect.TypeArray], masks[connect.TypeMap] = []any{}, &connect.Map{}
+	masks[kindDecimal], masks[kindTemporal] = connect.Decimal{Unscaled: new(big.Int)}, time.UnixMilli(0)
+	return masks
+}
+
+func replacementMasks(text string) map[connect.Type]any {
+	masks := map[connect.Type]any{connect.TypeString: text}
+	if number, ok := parseDecimal(text); ok {
+		masks[kindDecimal] = number
+		for _, kind := range numericTypes {
+			masks[kind] = fromDecimal(number, kind)
+		}
+	}
+	return masks
+}
+
+func (t *maskField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
+	if d.Schema == nil {
+		return updateMap(d, t.fields, func(_ string, value any) (any, error) { return t.mask(value) })
+	}
+	return t.structs.update(d, t.plan, func(_ connect.SchemaField, value any) (any, error) { return t.mask(value) })
+}
+
+func (t *maskField) plan(source *connect.Schema) (*layout, error) {
+	l := sameFields(source, t.fields...)
+	l.schema = source
+	return l, nil
+}
+
+func (t *maskField) mask(value any) (any, error) {
+	kind := model.TypeOf(value)
+	switch value.(type) {
+	case connect.Decimal:
+		kind = kindDecimal
+	case time.Time:
+		kind = kindTemporal
+	}
+	if mask, ok := t.masks[kind]; ok {
+		return mask, nil
+	}
+	if kind == connect.TypeBytes || kind == connect.TypeStruct {
+		return nil, fmt.Errorf("%s cannot be masked: drop the field with ReplaceField", model.Describe(value))
+	}
+	return nil, fmt.Errorf("the replacement does not fit %s: change or remove it", model.Describe(value))
+}

@@ -1,0 +1,38 @@
+package transform
+
+import "github.com/penstock-connect/penstock/runtime/internal/model"
+
+// These methods let validation try the built-in classes on sample records.
+
+func (k *keyOrValue) Traits() model.Traits {
+	traits := model.Traits{Reads: k.side, Writes: k.side}
+	switch t := k.rewriter.(type) {
+	case *cast:
+		traits.Fields, traits.FieldsKey = t.fields, "spec"
+	case *headerFrom:
+		traits.ChangesHeaders = true
+	case *maskField:
+		traits.Fields, traits.FieldsKey, traits.Masks = t.fields, "fields", true
+	case *replaceField:
+		traits.Fields, traits.FieldsKey = t.exclude, "exclude"
+		if len(t.exclude) == 0 {
+			traits.Fields, traits.FieldsKey = t.include, "include"
+		}
+	case *timestampConverter:
+		if t.field != "" {
+			traits.Fields, traits.FieldsKey = []string{t.field}, "field"
+		}
+	}
+	return traits
+}
+
+func (*valueToKey) Traits() model.Traits      { return model.Traits{Reads: model.Value, Writes: model.Key} }
+func (*dropHeaders) Traits() model.Traits     { return model.Traits{ChangesHeaders: true} }
+func (*insertHeader) Traits() model.Traits    { return model.Traits{ChangesHeaders: true} }
+func (*regexRouter) Traits() model.Traits     { return model.Traits{Routes: true} }
+func (*timestampRouter) Traits() model.Traits { return model.Traits{Routes: true} }
+func (filter) Traits() model.Traits           { return model.Traits{} }
+
+func (recordIsTombstone) Traits() model.Traits { return model.Traits{Reads: model.Value} }
+func (*hasHeaderKey) Traits() model.Traits     { return model.Traits{} }
+func (*topicNameMatches) Traits() model.Traits { return model.Traits{} }
