@@ -48,7 +48,7 @@ func validateConfig(c *call) (reply, error) {
 			if len(v.Configs)-declared == maxStrayNulls {
 				return reply{}, badBody(fault)
 			}
-			at, v.Configs = len(v.Configs), append(v.Configs, undeclared(key))
+			at = addUndeclared(&v, key)
 		}
 		v.Configs[at].Value.Errors = append(v.Configs[at].Value.Errors, fault.Error())
 		v.ErrorCount++
@@ -57,10 +57,16 @@ func validateConfig(c *call) (reply, error) {
 	return reply{code: http.StatusOK, body: v, warnings: warningHeaders(v.KeyedWarnings)}, err
 }
 
-// undeclared makes up a definition, since kcctl needs one beside each error.
-func undeclared(key string) runtime.ValidatedConfig {
-	return runtime.ValidatedConfig{
-		Definition: runtime.ConfigDefinition{Name: key, Type: "STRING", Importance: "LOW", Width: "NONE", DisplayName: key, Dependents: []string{}, Order: -1},
-		Value:      runtime.ConfigValue{Name: key, RecommendedValues: []string{}, Errors: []string{}, Visible: true},
-	}
+// addUndeclared adds an entry for a key that nothing declares, and returns its
+// index. kcctl needs a definition beside each error, and forms need a group.
+func addUndeclared(v *runtime.Validation, key string) int {
+	group := "Common"
+	at := len(v.Configs)
+	v.Configs = append(v.Configs, runtime.ValidatedConfig{
+		Definition: runtime.ConfigDefinition{
+			Name: key, Type: "STRING", Importance: "LOW", Width: "NONE", DisplayName: key, Dependents: []string{}, Group: &group, Order: at + 1,
+		},
+		Value: runtime.ConfigValue{Name: key, RecommendedValues: []string{}, Errors: []string{}, Visible: true},
+	})
+	return at
 }

@@ -55,11 +55,11 @@ func documentWarnings(v *runtime.Validation, shown map[string]string) {
 			if len(v.Configs)-declared == maxStrayWarnings {
 				continue
 			}
-			entry := undeclared(key)
+			at = addUndeclared(v, key)
+			entries[key] = at
 			if value, given := shown[key]; given {
-				entry.Value.Value = &value
+				v.Configs[at].Value.Value = &value
 			}
-			at, entries[key], v.Configs = len(v.Configs), len(v.Configs), append(v.Configs, entry)
 		}
 		texts[at] += "Warning: " + warning.Message + "\n"
 	}
