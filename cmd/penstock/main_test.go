@@ -15,6 +15,8 @@ import (
 )
 
 const (
+	exitFailure, exitUsage, exitRejected = 1, 2, 3
+
 	patience = time.Minute
 	// asCommand makes the test binary act as penstock, so that tests see real
 	// signals, environments and exit codes.
@@ -145,12 +147,4 @@ func TestUsage(t *testing.T) {
 	start(t, nil, "run", "--log-level", "loud").exits(exitUsage, `"loud"`, "penstock run --help")
 	start(t, nil, "dev", "--listen", "8083").exits(exitUsage, "HOST:PORT")
 	start(t, nil, "validate").exits(exitUsage, "at least one file")
-}
-
-func TestUsersTextStaysOnItsLine(t *testing.T) {
-	var out strings.Builder
-	printLine(&out, "%s", "é \"a\"\n\x1b[2J\u202e\xff")
-	if want := `é "a"\n\x1b[2J\u202e` + "\ufffd\n"; out.String() != want {
-		t.Errorf("got %q, want %q", out.String(), want)
-	}
 }

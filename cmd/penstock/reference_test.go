@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/service"
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -24,7 +25,7 @@ func TestReferencePages(t *testing.T) {
 	settings, err := runtime.LoadSettings(map[string]string{})
 	check(t, err)
 	blank := connect.Plugin{Class: "Blank", New: func() connect.Source { return blankSource{} }}
-	worker, err := runtime.New(settings, runtime.Options{Plugins: append(plugins(), blank)})
+	worker, err := runtime.New(settings, runtime.Options{Plugins: append(service.BuiltInSources(), blank)})
 	check(t, err)
 	for path, text := range map[string]string{
 		"../../docs/settings.md": settingsPage(t, settings, worker),
@@ -52,7 +53,7 @@ func declaredBy(declare func(*connect.Config)) definitions {
 
 // declaredUnder returns the keys under prefix that a connector with this config has.
 func declaredUnder(t *testing.T, worker *runtime.Worker, prefix string, config map[string]string) (found definitions) {
-	config[classKey] = "Blank"
+	config["connector.class"] = "Blank"
 	validation, err := worker.Validate("Blank", config)
 	check(t, err)
 	for _, c := range validation.Configs {
@@ -105,7 +106,7 @@ func settingsPage(t *testing.T, settings *runtime.Settings, worker *runtime.Work
 func (p *page) connectors() {
 	p.line("\n## Connectors\n\nSee [Pub/Sub source](pubsub-source.md) and [the Kafka source](kafka-source.md).")
 	var earlier []connect.Plugin
-	for _, plugin := range plugins() {
+	for _, plugin := range service.BuiltInSources() {
 		p.line("\n### %s\n\n`connector.class=%s`", java.SimpleName(plugin.Class), plugin.Class)
 		own := declaredBy(plugin.New().Declare)
 		for _, other := range earlier {

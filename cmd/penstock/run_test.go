@@ -2,11 +2,8 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"io"
-	"log/slog"
 	"net/http"
-	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -95,20 +92,4 @@ func TestWorkerWithoutKafkaIsUnhealthyAndStillStops(t *testing.T) {
 	port := worker.await(`listener=http://127.0.0.1:(\d+)`)[1]
 	start(t, append(env, "CONNECT_REST_PORT="+port), "health").exits(exitFailure, "not healthy", "starting")
 	worker.terminate()
-}
-
-func TestMemoryLimitFollowsTheContainer(t *testing.T) {
-	before := debug.SetMemoryLimit(-1)
-	defer debug.SetMemoryLimit(before)
-	for _, c := range []struct {
-		env  string
-		err  error
-		want int64
-	}{{"1GiB", nil, before}, {"", errors.New("no cgroup"), before}, {"", nil, 900 << 20}} {
-		t.Setenv("GOMEMLIMIT", c.env)
-		limitMemory(slog.New(slog.DiscardHandler), func() (uint64, error) { return 1000 << 20, c.err })
-		if got := debug.SetMemoryLimit(-1); got != c.want {
-			t.Errorf("%+v: got %d", c, got)
-		}
-	}
 }

@@ -31,9 +31,13 @@ func TestValidateAppliesTheDeadlineRuleWithTheWorkersTimeout(t *testing.T) {
 	t.Parallel()
 	connector, worker := writeFile(t, "c.properties", ordersFile), writeFile(t, "w.properties", "producer.delivery.timeout.ms=290000")
 	output := start(t, nil, "validate", "--json", "--worker", worker, connector).exits(exitFailure)
+	type problem struct{ Key, Message string }
 	var report struct {
 		Valid bool
-		Files []checkedFile
+		Files []struct {
+			Path     string `json:"file"`
+			Problems []problem
+		}
 	}
 	check(t, json.Unmarshal([]byte(output), &report))
 	isBreach := func(p problem) bool {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"testing"
 	"time"
@@ -13,6 +14,16 @@ import (
 
 	"github.com/penstock-connect/penstock/connect/connecttest"
 )
+
+// asWorker makes the test binary act as the example's command.
+const asWorker = "TEST_AS_WORKER"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asWorker) != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
 
 func TestLinesKeepsTheContract(t *testing.T) {
 	file, err := os.Create(filepath.Join(t.TempDir(), "lines"))
@@ -35,13 +46,16 @@ func TestALineReachesKafka(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "lines")
 	check(t, os.WriteFile(path, []byte("hello\n"), 0o600))
 
-	server, worker, err := newWorker([]string{"bootstrap.servers=" + kafka.ListenAddrs()[0], "listeners=http://127.0.0.1:0"})
-	check(t, err)
+	connector := filepath.Join(t.TempDir(), "notes.properties")
+	check(t, os.WriteFile(connector, []byte("name=notes\nconnector.class=LinesSource\ntopic=lines\nfile="+path), 0o600))
+
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
-	stopped := make(chan error)
-	go func() { stopped <- server.Run(ctx, worker) }()
-	defer func() { stop(); check(t, <-stopped) }()
-	check(t, server.Apply(ctx, worker, "notes", map[string]string{"connector.class": "LinesSource", "file": path, "topic": "lines"}, ""))
+	defer stop()
+	worker := exec.CommandContext(ctx, os.Args[0], "run", connector)
+	worker.Env = []string{asWorker + "=1", "CONNECT_BOOTSTRAP_SERVERS=" + kafka.ListenAddrs()[0], "CONNECT_LISTENERS=http://127.0.0.1:0"}
+	worker.Stderr = t.Output()
+	check(t, worker.Start())
+	defer func() { check(t, worker.Process.Signal(os.Interrupt)); check(t, worker.Wait()) }()
 
 	reader, err := kgo.NewClient(kgo.SeedBrokers(kafka.ListenAddrs()...), kgo.ConsumeTopics("lines"))
 	check(t, err)

@@ -1,4 +1,4 @@
-package main
+package dev
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
@@ -62,7 +63,7 @@ func (p *recordPrinter) print(topic string, r kafka.LogRecord) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.seen++; p.seen <= maxLinesPerScan {
-		printLine(p.out, "  %s[%d]@%d  key=%.60s  value=%.200s", topic, r.Partition, r.Offset, orNull(r.Key), orNull(r.Value))
+		console.PrintLine(p.out, "  %s[%d]@%d  key=%.60s  value=%.200s", topic, r.Partition, r.Offset, orNull(r.Key), orNull(r.Value))
 	}
 }
 
@@ -70,7 +71,7 @@ func (p *recordPrinter) makeRoom() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.seen > maxLinesPerScan {
-		printLine(p.out, "  ... and %d more", p.seen-maxLinesPerScan)
+		console.PrintLine(p.out, "  ... and %d more", p.seen-maxLinesPerScan)
 	}
 	p.seen = 0
 }

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"errors"
@@ -8,11 +8,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/service"
 	"github.com/penstock-connect/penstock/internal/conffile"
 	"github.com/penstock-connect/penstock/runtime"
 )
-
-const classKey = "connector.class"
 
 // checkedFile is a file and what is wrong with it.
 type checkedFile struct {
@@ -55,7 +54,7 @@ func readFiles(paths []string) []*checkedFile {
 // isConnector tells a connector's file from a worker's, by its name if it
 // cannot be read.
 func (f *checkedFile) isConnector() bool {
-	_, hasClass := f.connector.Values[classKey]
+	_, hasClass := f.connector.Values[service.ClassKey]
 	isStructured := slices.Contains([]string{".json", ".yaml", ".yml"}, strings.ToLower(filepath.Ext(f.Path)))
 	return hasClass || isStructured && (f.connector.Name != "" || len(f.Problems) > 0)
 }
@@ -77,18 +76,18 @@ func checkConnectors(worker *runtime.Worker, files []*checkedFile) {
 }
 
 func (f *checkedFile) check(worker *runtime.Worker) {
-	class := strings.TrimSpace(f.connector.Values[classKey])
+	class := strings.TrimSpace(f.connector.Values[service.ClassKey])
 	if class == "" {
 		fix := "name the connector, as in PubSubPullSourceConnector"
 		if _, isWorker := f.connector.Values["bootstrap.servers"]; isWorker {
 			fix = "this looks like a worker's file, which goes after --worker"
 		}
-		f.Problems = append(f.Problems, problem{classKey, "connector.class is missing: " + fix})
+		f.Problems = append(f.Problems, problem{service.ClassKey, "connector.class is missing: " + fix})
 		return
 	}
 	validation, err := worker.Validate(class, maps.Clone(f.connector.Values))
 	if err != nil {
-		f.Problems = append(f.Problems, problem{classKey, err.Error()})
+		f.Problems = append(f.Problems, problem{service.ClassKey, err.Error()})
 		return
 	}
 	for _, config := range validation.Configs {

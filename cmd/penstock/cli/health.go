@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -6,6 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/service"
 	"github.com/penstock-connect/penstock/rest"
 )
 
@@ -21,16 +23,16 @@ login and certificate there, so a container's health check needs no curl.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeFiles,
 		RunE: func(command *cobra.Command, paths []string) error {
-			s, err := readSettings(append(paths, "")[0])
+			s, err := service.ReadSettings(append(paths, "")[0])
 			if err != nil {
 				return err
 			}
 			ctx, cancel := context.WithTimeout(command.Context(), timeout)
 			defer cancel()
-			if err := rest.CheckHealth(ctx, s.api); err != nil {
+			if err := rest.CheckHealth(ctx, s.API); err != nil {
 				return err
 			}
-			printLine(command.OutOrStdout(), "healthy")
+			console.PrintLine(command.OutOrStdout(), "healthy")
 			return nil
 		},
 	}

@@ -1,4 +1,6 @@
-package main
+// Package dev is the dev command: a worker with stand-ins for Kafka and Pub/Sub.
+// It is a package of its own so that a binary links the stand-ins only if it asks.
+package dev
 
 import (
 	"context"
@@ -13,10 +15,13 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/service"
 	"github.com/penstock-connect/penstock/internal/conffile"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/internal/standin"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
+	"github.com/penstock-connect/penstock/runtime"
 )
 
 const (
@@ -31,10 +36,11 @@ type devFlags struct {
 	listen                string
 	kafkaPort, pubsubPort uint16
 	noDemo                bool
-	log                   logFlags
+	log                   console.LogFlags
 }
 
-func devCommand() *cobra.Command {
+// Command goes in the Commands of package cli's Options.
+func Command(options runtime.Options) *cobra.Command {
 	var flags devFlags
 	command := &cobra.Command{
 		Use:   "dev",
@@ -47,33 +53,33 @@ Nothing is kept after it stops, and no file or CONNECT_ variable is read.
 A port of 0 picks a free one.`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			l, err := flags.log.open(command.ErrOrStderr())
+			l, err := flags.log.Open(command.ErrOrStderr())
 			if err != nil {
 				return err
 			}
 			_, port, _ := net.SplitHostPort(flags.listen)
 			if _, err := strconv.ParseUint(port, 10, 16); err != nil {
-				return exitError{exitUsage, fmt.Errorf("--listen is %q: use HOST:PORT, as in 127.0.0.1:8083", flags.listen)}
+				return console.UsageError("--listen is %q: use HOST:PORT, as in 127.0.0.1:8083", flags.listen)
 			}
-			return dev(command.Context(), flags, l, command.OutOrStdout())
+			return run(command.Context(), options, flags, l, command.OutOrStdout())
 		},
 	}
 	command.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8083", "`HOST:PORT` of the REST API")
 	command.Flags().Uint16Var(&flags.kafkaPort, "kafka-port", 9092, "`port` of the Kafka stand-in")
 	command.Flags().Uint16Var(&flags.pubsubPort, "pubsub-port", 8085, "`port` of the Pub/Sub stand-in")
 	command.Flags().BoolVar(&flags.noDemo, "no-demo", false, "start with no connector and no sample messages")
-	flags.log.register(command, "warn")
+	flags.log.Register(command, "warn")
 	return command
 }
 
 // playground is what dev has started.
 type playground struct {
-	service
-	kafka  *standin.Kafka
-	pubsub *pubsubfake.Server
+	service service.Service
+	kafka   *standin.Kafka
+	pubsub  *pubsubfake.Server
 }
 
-func dev(ctx context.Context, flags devFlags, l logging, out io.Writer) (err error) {
+func run(ctx context.Context, options runtime.Options, flags devFlags, l console.Logging, out io.Writer) (err error) {
 	var p playground
 	if p.kafka, err = standin.StartKafka(standin.KafkaOptions{Port: int(flags.kafkaPort)}); err != nil {
 		return fmt.Errorf("cannot start the Kafka stand-in: %w. Choose another port with --kafka-port", err)
@@ -87,19 +93,19 @@ func dev(ctx context.Context, flags devFlags, l logging, out io.Writer) (err err
 	if err := os.Setenv("PUBSUB_EMULATOR_HOST", p.pubsub.Addr()); err != nil {
 		return err
 	}
-	s, err := parseSettings(conffile.File{Values: map[string]string{
-		"bootstrap.servers":        p.kafka.Addr(),
-		"group.id":                 devGroup,
-		"listeners":                "http://" + flags.listen,
-		"offset.flush.interval.ms": "1000",
+	s, err := service.ParseSettings(conffile.File{Values: map[string]string{
+		"bootstrap.servers": p.kafka.Addr(),
+		"group.id":                  devGroup,
+		"listeners":                 "http://" + flags.listen,
+		"offset.flush.interval.ms":  "1000",
 	}})
 	if err != nil {
 		return err
 	}
-	if p.service, err = s.listen(l); err != nil {
+	if p.service, err = service.Listen(s, options, l); err != nil {
 		return fmt.Errorf("%w. Choose another address with --listen", err)
 	}
-	return p.run(ctx, func(ctx context.Context) error { return p.play(ctx, !flags.noDemo, out) })
+	return p.service.Run(ctx, func(ctx context.Context) error { return p.play(ctx, !flags.noDemo, out) })
 }
 
 func (p playground) play(ctx context.Context, withDemo bool, out io.Writer) error {
@@ -109,7 +115,7 @@ func (p playground) play(ctx context.Context, withDemo bool, out io.Writer) erro
 		return err
 	}
 	select {
-	case <-p.worker.Ready():
+	case <-p.service.Worker.Ready():
 	case <-ctx.Done():
 		return nil
 	}
@@ -118,7 +124,7 @@ func (p playground) play(ctx context.Context, withDemo bool, out io.Writer) erro
 			return err
 		}
 	}
-	addresses := strings.NewReplacer("$API", p.server.AdvertisedURL(), "$KAFKA", p.kafka.Addr(), "$PUBSUB", p.pubsub.Addr())
+	addresses := strings.NewReplacer("$API", p.service.Server.AdvertisedURL(), "$KAFKA", p.kafka.Addr(), "$PUBSUB", p.pubsub.Addr())
 	if _, err := addresses.WriteString(out, devGuide); err != nil {
 		return err
 	}
@@ -136,12 +142,12 @@ func (p playground) createFeed(name string) {
 
 func (p playground) startDemo(ctx context.Context) error {
 	p.createFeed(demoFeed)
-	return p.apply(ctx, conffile.Connector{Name: "demo", File: conffile.File{Values: map[string]string{
-		classKey:        "PubSubPullSourceConnector",
-		"project":       devProject,
-		"subscription":  demoFeed,
-		"topic":         demoFeed,
-		"key.attribute": "sensor",
+	return p.service.Apply(ctx, conffile.Connector{Name: "demo", File: conffile.File{Values: map[string]string{
+		service.ClassKey: "PubSubPullSourceConnector",
+		"project":        devProject,
+		"subscription":   demoFeed,
+		"topic":          demoFeed,
+		"key.attribute":  "sensor",
 	}}})
 }
 

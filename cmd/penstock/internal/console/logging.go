@@ -1,8 +1,7 @@
-package main
+package console
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -14,10 +13,11 @@ import (
 
 const levelTrace = slog.LevelDebug - 4
 
-// logFlags choose how a worker logs.
-type logFlags struct{ level, format string }
+// LogFlags choose how a worker logs.
+type LogFlags struct{ level, format string }
 
-func (f *logFlags) register(command *cobra.Command, defaultLevel string) {
+// Register adds the flags to a command.
+func (f *LogFlags) Register(command *cobra.Command, defaultLevel string) {
 	command.Flags().StringVar(&f.level, "log-level", defaultLevel, "least severe `level` to log: trace, debug, info, warn or error")
 	command.Flags().StringVar(&f.format, "log-format", cmp.Or(os.Getenv("PENSTOCK_LOG_FORMAT"), "text"), "log `format`: text or json")
 	for flag, choices := range map[string][]string{"log-level": {"trace", "debug", "info", "warn", "error"}, "log-format": {"text", "json"}} {
@@ -25,33 +25,35 @@ func (f *logFlags) register(command *cobra.Command, defaultLevel string) {
 	}
 }
 
-// logging is a log that takes every level, and the level to start at. The
+// Logging is a log that takes every level, and the level to start at. The
 // worker does the filtering, since REST can change it.
-type logging struct {
-	log   *slog.Logger
-	level slog.Level
+type Logging struct {
+	Log   *slog.Logger
+	Level slog.Level
 }
 
-func (f *logFlags) open(w io.Writer) (logging, error) {
+// Open returns the log that the flags ask for.
+func (f *LogFlags) Open(w io.Writer) (Logging, error) {
 	level, ok := map[string]slog.Level{
 		"trace": levelTrace, "debug": slog.LevelDebug, "info": slog.LevelInfo,
 		"warn": slog.LevelWarn, "warning": slog.LevelWarn, "error": slog.LevelError, "fatal": slog.LevelError,
 	}[strings.ToLower(strings.TrimSpace(f.level))]
 	if !ok {
-		return logging{}, exitError{exitUsage, fmt.Errorf("--log-level is %q: use trace, debug, info, warn or error", f.level)}
+		return Logging{}, UsageError("--log-level is %q: use trace, debug, info, warn or error", f.level)
 	}
 	// Both handlers escape what would break a line or its quoting.
 	options := &slog.HandlerOptions{Level: slog.Level(math.MinInt), ReplaceAttr: nameTrace}
 	switch {
-	case f.isJSON():
-		return logging{slog.New(slog.NewJSONHandler(w, options)), level}, nil
+	case f.IsJSON():
+		return Logging{slog.New(slog.NewJSONHandler(w, options)), level}, nil
 	case strings.EqualFold(f.format, "text"):
-		return logging{slog.New(slog.NewTextHandler(w, options)), level}, nil
+		return Logging{slog.New(slog.NewTextHandler(w, options)), level}, nil
 	}
-	return logging{}, exitError{exitUsage, fmt.Errorf("--log-format is %q: use text or json", f.format)}
+	return Logging{}, UsageError("--log-format is %q: use text or json", f.format)
 }
 
-func (f *logFlags) isJSON() bool { return strings.EqualFold(f.format, "json") }
+// IsJSON reports whether each line of output must be JSON.
+func (f *LogFlags) IsJSON() bool { return strings.EqualFold(f.format, "json") }
 
 func nameTrace(_ []string, attr slog.Attr) slog.Attr {
 	if attr.Key == slog.LevelKey && attr.Value.Any() == levelTrace {

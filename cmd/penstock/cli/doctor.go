@@ -1,21 +1,21 @@
-package main
+package cli
 
 import (
 	"context"
-	"errors"
 	"io"
-	"log/slog"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/service"
 	"github.com/penstock-connect/penstock/rest"
 	"github.com/penstock-connect/penstock/runtime"
 )
 
-func doctorCommand() *cobra.Command {
-	var patience time.Duration
+func doctorCommand(options runtime.Options) *cobra.Command {
+	var timeout time.Duration
 	command := &cobra.Command{
 		Use:   "doctor [worker.properties]",
 		Short: "Check a live set-up, and change nothing",
@@ -30,20 +30,20 @@ source. Exits 1 if a check fails, else 0.`,
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: completeFiles,
 		RunE: func(command *cobra.Command, paths []string) error {
-			if patience <= 0 {
-				return exitError{exitUsage, errors.New("--timeout must be above 0, as in 30s")}
+			if timeout <= 0 {
+				return console.UsageError("--timeout must be above 0, as in 30s")
 			}
 			f := findings{out: command.OutOrStdout(), counts: map[runtime.Verdict]int{}}
-			f.examine(command.Context(), append(paths, "")[0], patience)
-			printLine(f.out, "%d ok, %d to look at, %d failed",
+			f.examine(command.Context(), options, append(paths, "")[0], timeout)
+			console.PrintLine(f.out, "%d ok, %d to look at, %d failed",
 				f.counts[runtime.VerdictOK], f.counts[runtime.VerdictWarn], f.counts[runtime.VerdictFail])
 			if f.counts[runtime.VerdictFail] > 0 {
-				return exitError{code: exitFailure}
+				return console.ExitError{Code: console.ExitFailure}
 			}
 			return nil
 		},
 	}
-	command.Flags().DurationVar(&patience, "timeout", 30*time.Second, "longest that each check may take")
+	command.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "longest that each check may take")
 	return command
 }
 
@@ -55,7 +55,7 @@ type findings struct {
 
 func (f findings) add(verdict runtime.Verdict, subject, detail string) {
 	f.counts[verdict]++
-	printLine(f.out, "%-4s  %s: %s", verdict, subject, detail)
+	console.PrintLine(f.out, "%-4s  %s: %s", verdict, subject, detail)
 }
 
 func (f findings) fail(subject string, err error) {
@@ -64,30 +64,31 @@ func (f findings) fail(subject string, err error) {
 	}
 }
 
-func (f findings) examine(ctx context.Context, path string, patience time.Duration) {
-	s, err := readSettings(path)
+func (f findings) examine(ctx context.Context, options runtime.Options, path string, timeout time.Duration) {
+	s, err := service.ReadSettings(path)
 	if err != nil {
 		f.fail("settings", err)
 		return
 	}
 	f.add(runtime.VerdictOK, "settings", "valid")
-	for _, warning := range s.warnings {
+	for _, warning := range s.Warnings {
 		f.add(runtime.VerdictWarn, "settings", warning)
 	}
 
-	inspecting, cancel := context.WithTimeout(ctx, patience)
+	inspecting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	address, err := rest.Inspect(inspecting, s.api)
+	address, err := rest.Inspect(inspecting, s.API)
 	if err != nil {
 		f.fail("address", err)
 	} else {
 		f.add(runtime.VerdictOK, "address", "other workers are sent to "+address)
 	}
 
-	worker, err := s.newWorker(runtime.Options{Log: slog.New(slog.DiscardHandler), AdvertisedURL: address})
+	options.AdvertisedURL = address
+	worker, err := runtime.New(s.Worker, options)
 	if err != nil {
 		f.fail("settings", err)
 		return
 	}
-	worker.Doctor(ctx, patience, func(found runtime.Finding) { f.add(found.Verdict, found.Subject, found.Detail) })
+	worker.Doctor(ctx, timeout, func(found runtime.Finding) { f.add(found.Verdict, found.Subject, found.Detail) })
 }

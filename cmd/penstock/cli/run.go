@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -8,10 +8,14 @@ import (
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/spf13/cobra"
+
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/service"
+	"github.com/penstock-connect/penstock/runtime"
 )
 
-func runCommand() *cobra.Command {
-	var flags logFlags
+func runCommand(options runtime.Options) *cobra.Command {
+	var flags console.LogFlags
 	command := &cobra.Command{
 		Use:   "run [worker.properties] [connector files...]",
 		Short: "Run a worker",
@@ -32,19 +36,19 @@ connector file exits 3, and any other failure 1.`,
   CONNECT_BOOTSTRAP_SERVERS=kafka:9092 penstock run --log-format json`,
 		ValidArgsFunction: completeFiles,
 		RunE: func(command *cobra.Command, paths []string) error {
-			l, err := flags.open(command.ErrOrStderr())
+			l, err := flags.Open(command.ErrOrStderr())
 			if err != nil {
 				return err
 			}
-			if err = run(command.Context(), paths, l); err == nil || !flags.isJSON() {
+			if err = run(command.Context(), options, paths, l); err == nil || !flags.IsJSON() {
 				return err
 			}
-			l.log.Error("The worker cannot run", "cause", err.Error())
-			exit, _ := errors.AsType[exitError](err)
-			return exitError{code: cmp.Or(exit.code, exitFailure)}
+			l.Log.Error("The worker cannot run", "cause", err.Error())
+			exit, _ := errors.AsType[console.ExitError](err)
+			return console.ExitError{Code: cmp.Or(exit.Code, console.ExitFailure)}
 		},
 	}
-	flags.register(command, cmp.Or(os.Getenv("PENSTOCK_LOG_LEVEL"), os.Getenv("CONNECT_LOG4J_ROOT_LOGLEVEL"), "info"))
+	flags.Register(command, cmp.Or(os.Getenv("PENSTOCK_LOG_LEVEL"), os.Getenv("CONNECT_LOG4J_ROOT_LOGLEVEL"), "info"))
 	return command
 }
 
@@ -52,7 +56,7 @@ func completeFiles(*cobra.Command, []string, string) ([]cobra.Completion, cobra.
 	return []cobra.Completion{"properties", "json", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
 }
 
-func run(ctx context.Context, paths []string, l logging) error {
+func run(ctx context.Context, options runtime.Options, paths []string, l console.Logging) error {
 	files := readFiles(paths)
 	workerFile := &checkedFile{}
 	if len(files) > 0 && !files[0].isConnector() {
@@ -61,31 +65,31 @@ func run(ctx context.Context, paths []string, l logging) error {
 	if err := problemsOf(workerFile); err != nil {
 		return err
 	}
-	s, err := settingsFrom(workerFile.connector.File)
+	s, err := service.SettingsFrom(workerFile.connector.File)
 	if err != nil {
 		return err
 	}
-	svc, err := s.listen(l)
+	svc, err := service.Listen(s, options, l)
 	if err != nil {
 		return err
 	}
-	defer svc.server.Close()
-	log := svc.worker.Logger("main")
+	defer svc.Server.Close()
+	log := svc.Worker.Logger("main")
 
 	// Refusing a file before joining spares the cluster two rebalances.
-	checkConnectors(svc.worker, files)
+	checkConnectors(svc.Worker, files)
 	if err := problemsOf(files...); err != nil {
-		return exitError{exitRejected, err}
+		return console.ExitError{Code: console.ExitRejected, Cause: err}
 	}
-	log.Info("Starting Penstock", "version", currentBuild().version)
+	log.Info("Starting Penstock", "version", options.Version)
 	limitMemory(log, memlimit.FromCgroup)
 	go paceCollector(ctx)
-	return svc.run(ctx, func(ctx context.Context) error {
+	return svc.Run(ctx, func(ctx context.Context) error {
 		for _, file := range files {
 			for _, warning := range file.connector.Warnings {
 				log.Warn(warning)
 			}
-			if err := svc.apply(ctx, file.connector); err != nil {
+			if err := svc.Apply(ctx, file.connector); err != nil {
 				return err
 			}
 			log.Info("Applied a connector file", "file", file.Path, "connector", file.connector.Name)

@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"cmp"
@@ -7,14 +7,14 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
-)
 
-// version is set for releases, by -ldflags "-X main.version=1.2.3".
-var version string
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
+)
 
 type build struct{ version, commit string }
 
-func currentBuild() build {
+// currentBuild prefers the given version to the one that Go recorded.
+func currentBuild(version string) build {
 	b := build{version: version, commit: "unknown"}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		if info.Main.Version != "(devel)" {
@@ -30,14 +30,13 @@ func currentBuild() build {
 	return b
 }
 
-func versionCommand() *cobra.Command {
+func versionCommand(b build) *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
 		Args:  cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) {
-			b := currentBuild()
-			printLine(command.OutOrStdout(), "penstock %s (commit %s, %s, %s/%s)", b.version, b.commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			console.PrintLine(command.OutOrStdout(), "penstock %s (commit %s, %s, %s/%s)", b.version, b.commit, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		},
 	}
 }

@@ -1,18 +1,18 @@
-package main
+package cli
 
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
 	"io"
-	"log/slog"
 
 	"github.com/spf13/cobra"
 
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/service"
 	"github.com/penstock-connect/penstock/runtime"
 )
 
-func validateCommand() *cobra.Command {
+func validateCommand(options runtime.Options) *cobra.Command {
 	var workerPath string
 	var asJSON bool
 	command := &cobra.Command{
@@ -27,9 +27,9 @@ timeout. They come from --worker and from the environment, which wins.`,
 		ValidArgsFunction: completeFiles,
 		RunE: func(command *cobra.Command, paths []string) error {
 			if len(paths) == 0 && workerPath == "" {
-				return exitError{exitUsage, errors.New("name at least one file")}
+				return console.UsageError("name at least one file")
 			}
-			files := validate(workerPath, paths)
+			files := validate(options, workerPath, paths)
 			valid := problemsOf(files...) == nil
 			if !asJSON {
 				printChecked(command.OutOrStdout(), files)
@@ -37,7 +37,7 @@ timeout. They come from --worker and from the environment, which wins.`,
 				return err
 			}
 			if !valid {
-				return exitError{code: exitFailure}
+				return console.ExitError{Code: console.ExitFailure}
 			}
 			return nil
 		},
@@ -47,19 +47,19 @@ timeout. They come from --worker and from the environment, which wins.`,
 	return command
 }
 
-func validate(workerPath string, paths []string) []*checkedFile {
+func validate(options runtime.Options, workerPath string, paths []string) []*checkedFile {
 	var worker *runtime.Worker
-	s, err := readSettings(workerPath)
+	s, err := service.ReadSettings(workerPath)
 	if err == nil {
-		worker, err = s.newWorker(runtime.Options{Log: slog.New(slog.DiscardHandler)})
+		worker, err = runtime.New(s.Worker, options)
 	}
-	workerFile := newCheckedFile(cmp.Or(workerPath, "(environment)"), s.warnings, err)
+	workerFile := newCheckedFile(cmp.Or(workerPath, "(environment)"), s.Warnings, err)
 	if err != nil {
 		return []*checkedFile{workerFile} // connectors cannot be judged without it
 	}
 	files := readFiles(paths)
 	checkConnectors(worker, files)
-	if workerPath == "" && len(s.warnings) == 0 {
+	if workerPath == "" && len(s.Warnings) == 0 {
 		return files
 	}
 	return append([]*checkedFile{workerFile}, files...)
@@ -68,13 +68,13 @@ func validate(workerPath string, paths []string) []*checkedFile {
 func printChecked(w io.Writer, files []*checkedFile) {
 	for _, f := range files {
 		for _, line := range f.problemLines() {
-			printLine(w, "%s", line)
+			console.PrintLine(w, "%s", line)
 		}
 		for _, warning := range f.Warnings {
-			printLine(w, "%s: warning: %s", f.Path, warning)
+			console.PrintLine(w, "%s: warning: %s", f.Path, warning)
 		}
 		if len(f.Problems) == 0 {
-			printLine(w, "%s: ok", f.Path)
+			console.PrintLine(w, "%s: ok", f.Path)
 		}
 	}
 }

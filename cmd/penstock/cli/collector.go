@@ -1,4 +1,4 @@
-package main
+package cli
 
 import (
 	"context"
@@ -15,9 +15,9 @@ const (
 	// collector would run hundreds of times a second.
 	headroom = 16 << 20
 	// A worker is busy from busyCycles collections in a row that each follow the
-	// last within calmAfter, and calm again once none has come for that long.
+	// last within idleAfter, and idle again once none has come for that long.
 	busyCycles = 5
-	calmAfter  = 2 * time.Second
+	idleAfter  = 2 * time.Second
 
 	defaultGCPercent = 100
 	// leastGCPercent applies to a large heap. That is mostly buffers, which cost the collector little.
@@ -34,25 +34,25 @@ func paceCollector(ctx context.Context) {
 		return
 	}
 	collected, cycles := make(chan struct{}, 1), 0
-	// The live heap swings, and a percentage made for a trough would overshoot at the next crest.
-	var crest uint64
+	// The live heap swings, and a percentage made for a low point would overshoot at the next peak.
+	var recentPeak uint64
 	for armed := false; ; {
 		if !armed { // this is garbage at once, and so tells of the next collection
 			runtime.AddCleanup(new(*byte), func(struct{}) { collected <- struct{}{} }, struct{}{})
 		}
-		var calm <-chan time.Time
+		var idle <-chan time.Time
 		if cycles > 0 {
-			calm = time.After(calmAfter)
+			idle = time.After(idleAfter)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-collected:
 			if armed, cycles = false, cycles+1; cycles >= busyCycles {
-				crest = max(liveHeap(), crest-crest/16)
-				debug.SetGCPercent(percentForHeadroom(crest))
+				recentPeak = max(liveHeap(), recentPeak-recentPeak/16)
+				debug.SetGCPercent(percentForHeadroom(recentPeak))
 			}
-		case <-calm:
+		case <-idle:
 			if cycles >= busyCycles {
 				debug.SetGCPercent(defaultGCPercent)
 				runtime.GC() // pools keep their buffers through one collection

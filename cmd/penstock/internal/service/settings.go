@@ -1,0 +1,90 @@
+package service
+
+import (
+	"errors"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/penstock-connect/penstock/internal/conffile"
+	"github.com/penstock-connect/penstock/rest"
+	"github.com/penstock-connect/penstock/runtime"
+)
+
+// ClassKey is the key that makes a file a connector's.
+const ClassKey = "connector.class"
+
+// Settings are a worker's and its API's.
+type Settings struct {
+	Worker   *runtime.Settings
+	API      *rest.Settings
+	Warnings []string
+}
+
+// ParseSettings takes the file as it is, without the environment.
+func ParseSettings(file conffile.File) (Settings, error) {
+	s := Settings{API: new(rest.Settings)}
+	var err error
+	if s.Worker, err = runtime.LoadSettings(file.Values, s.API.Declare); err != nil {
+		return s, err
+	}
+	s.Warnings = append(file.Warnings, s.Worker.Warnings()...)
+	return s, nil
+}
+
+// SettingsFrom lays the environment over a worker file, which may be empty.
+func SettingsFrom(file conffile.File) (Settings, error) {
+	if err := checkIsWorkers(file); err != nil {
+		return Settings{}, err
+	}
+	file, err := file.WithEnvironment(os.Environ())
+	if err != nil {
+		return Settings{}, err
+	}
+	return ParseSettings(file)
+}
+
+// ReadSettings is SettingsFrom for a path, which may be empty.
+func ReadSettings(path string) (Settings, error) {
+	var file conffile.Connector
+	if path != "" {
+		var err error
+		if file, err = conffile.Read(path); err != nil {
+			return Settings{}, err
+		}
+	}
+	return SettingsFrom(file.File)
+}
+
+var dottedKey = regexp.MustCompile(`^(\w+)\.[\w.-]+$`)
+
+// checkIsWorkers refuses a file that was meant for something else. A worker
+// has a default for everything, so it would run on any such file.
+func checkIsWorkers(file conffile.File) error {
+	if _, isConnectors := file.Values[ClassKey]; isConnectors {
+		return errors.New("it has a connector.class, so it is a connector's file: give the worker's")
+	}
+	if len(file.Values) == 0 {
+		return nil
+	}
+	defaults, err := ParseSettings(conffile.File{})
+	if err != nil {
+		return err
+	}
+	// A key's first word is enough, so that a misspelt one still gets its own warning.
+	firstWords := []string{"producer", "consumer", "admin", "config"}
+	for _, d := range defaults.Worker.Definitions() {
+		word, _, _ := strings.Cut(d.Name, ".")
+		firstWords = append(firstWords, word)
+	}
+	for key := range file.Values {
+		match := dottedKey.FindStringSubmatch(key)
+		// A dedicated MirrorMaker's file, with its clusters, gets advice of its own later.
+		if key == "listeners" || key == "clusters" || match != nil && slices.Contains(firstWords, match[1]) {
+			return nil
+		}
+	}
+	return errors.New("none of its keys is a worker's setting, so it is not a worker's file: " +
+		"write lines such as bootstrap.servers=localhost:9092. CONNECT_ names belong in the environment")
+}
