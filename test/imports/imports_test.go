@@ -4,8 +4,10 @@ import (
 	"go/parser"
 	"go/token"
 	"io/fs"
+	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -54,6 +56,19 @@ func watchTree(t *testing.T) {
 	}
 }
 
+// A rule about a directory that has moved or gone checks nothing.
+func TestEveryDirectoryInARuleExists(t *testing.T) {
+	dirs := []string{devCommand, dateFormats}
+	for _, l := range layers {
+		dirs = slices.Concat(dirs, l.dirs, l.may)
+	}
+	for _, dir := range dirs {
+		if _, err := os.Stat(filepath.Join(root, dir)); err != nil {
+			t.Errorf("a rule names %s: %v", dir, err)
+		}
+	}
+}
+
 func TestRules(t *testing.T) {
 	ours := func(dir string) string { return `import "` + module + "/" + dir + `"` }
 	for _, c := range []struct{ file, source, want string }{
@@ -69,13 +84,21 @@ func TestRules(t *testing.T) {
 		{"internal/kafka/a.go", ours("runtime"), "imports run"},
 		{"internal/kafka/a.go", `import "github.com/IBM/sarama"`, ""},
 		{"runtime/a.go", `import "github.com/IBM/sarama"`, "sarama"},
-		{"cmd/penstock/dev.go", ours("internal/standin"), ""},
-		{"cmd/penstock/run.go", ours("internal/standin"), "stand-ins"},
+		{"cmd/penstock/main.go", ours(devCommand), ""},
+		{"cmd/penstock/cli/run.go", ours(devCommand), "stand-ins"},
+		{"cmd/penstock/cli/dev/dev.go", ours("internal/standin"), ""},
+		{"cmd/penstock/cli/run.go", ours("internal/standin"), "stand-ins"},
 		{"internal/kafka/transport/a.go", `import "github.com/twmb/franz-go/pkg/kmsg"`, ""},
 		{"internal/kafka/a.go", `import "github.com/twmb/franz-go/pkg/kgo"`, "franz-go"},
 		{"runtime/a.go", `import "github.com/twmb/franz-go/pkg/kmsg"`, "franz-go"},
 		{"runtime/internal/state/a.go", ours("runtime/internal/wire"), ""},
-		{"runtime/internal/state/a.go", ours("runtime/internal/store"), "imports run"},
+		{"runtime/internal/state/a.go", ours("runtime/internal/store"), "no I/O"},
+		{"runtime/internal/state/a.go", ours("runtime/internal/provider"), "no I/O"},
+		{"runtime/internal/assign/a.go", ours("internal/signal"), "clock"},
+		{"runtime/internal/assign/a.go", `import "golang.org/x/time/rate"`, "clock"},
+		{"runtime/internal/assign/a.go", `import "context"; var f = context.WithTimeout`, "clock"},
+		{"runtime/internal/wire/a.go", ours("internal/java") + "; var f = java.CompileDateFormat", "clock"},
+		{"runtime/internal/assign/a.go", `import . "time"`, "clock"},
 		{"runtime/internal/wire/a.go", ours("internal/kafka"), "no I/O"},
 		{"runtime/internal/wire/a.go", `import "net/http"`, "no I/O"},
 		{"runtime/internal/assign/a.go", `func f() { go f() }`, "goroutine"},

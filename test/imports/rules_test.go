@@ -9,12 +9,19 @@ import (
 	"strings"
 )
 
-const module = "github.com/penstock-connect/penstock"
+const (
+	module     = "github.com/penstock-connect/penstock"
+	devCommand = "cmd/penstock/cli/dev"
+	// dateFormats needs today's date for two-digit years, so its functions count as clocks.
+	dateFormats = "internal/java/dateformat.go"
+)
 
-// pure packages decide and never act: no I/O, clock or goroutine.
+// pure packages decide and never act: no I/O, clock or goroutine. Outside the
+// standard library they import only each other, connect and pureLibraries, so
+// that no effect comes in through another package.
 var pure = []string{
 	"runtime/internal/state", "runtime/internal/assign", "runtime/internal/reconcile", "runtime/internal/wire",
-	"connectors/kafka/internal/plan", "internal/kafka/recordbatch",
+	"connectors/kafka/internal/plan", "internal/java",
 }
 
 // A layer lists the directories that its packages may import from, besides its
@@ -25,26 +32,32 @@ type layer struct {
 
 var layers = []layer{
 	{[]string{"connect"}, nil},
-	{pure, []string{"connect", "internal"}},
+	{pure, []string{"connect"}},
 	{[]string{"connectors/kafka/microbatch"}, []string{"connectors/kafka/internal", "connect", "internal"}},
 	{[]string{"connectors"}, []string{"connect", "internal"}},
 	{[]string{"runtime"}, []string{"connect", "internal"}},
 	{[]string{"rest"}, []string{"runtime", "connect", "internal"}},
 	{[]string{"cmd"}, []string{"rest", "runtime", "connectors", "connect", "internal"}},
 	{[]string{"internal"}, []string{"connect"}},
-	{[]string{"examples"}, []string{"rest", "runtime", "connectors", "connect"}},
+	{[]string{"examples"}, []string{"cmd/penstock/cli", "rest", "runtime", "connectors", "connect"}},
 	{[]string{"test/rig"}, nil},
-	{[]string{"test"}, []string{"rest", "runtime", "connectors", "connect", "internal"}},
+	{[]string{"test"}, []string{"cmd/penstock/cli", "rest", "runtime", "connectors", "connect", "internal"}},
 }
 
 var (
-	standIns = []string{module + "/internal/standin", "github.com/twmb/franz-go"}
-	impure   = []string{
-		"os", "net", "syscall", "log", "io/ioutil", "crypto/rand", "math/rand",
-		module + "/internal/kafka", module + "/internal/conffile", module + "/internal/provider",
+	standIns      = []string{module + "/internal/standin", "github.com/twmb/franz-go"}
+	impure        = []string{"os", "net", "syscall", "log", "io/ioutil", "crypto/rand", "math/rand"}
+	pureLibraries = []string{
+		"github.com/klauspost/compress", "github.com/pierrec/lz4", "github.com/dlclark/regexp2", "github.com/twmb/franz-go/pkg/kbin",
 	}
 	onlyParsers = []string{"net/url", "net/netip"}
-	clocks      = []string{"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker"}
+	// clocks are the functions that read the time or wait for it.
+	clocks = map[string][]string{
+		"time":    {"Now", "Since", "Until", "Sleep", "After", "AfterFunc", "Tick", "NewTimer", "NewTicker"},
+		"context": {"WithTimeout", "WithTimeoutCause", "WithDeadline", "WithDeadlineCause"},
+
+		module + "/internal/java": {"CompileDateFormat", "MustCompileDateFormat"},
+	}
 )
 
 func under(name string, roots ...string) bool {
@@ -75,8 +88,9 @@ func forbidden(file string, l layer, imported string) string {
 	dir := path.Dir(file)
 	local, isLocal := strings.CutPrefix(imported, module+"/")
 	host, _, _ := strings.Cut(imported, "/")
-	isDev := under(dir, "cmd/penstock") && (strings.HasPrefix(path.Base(file), "dev") || path.Base(dir) == "dev")
 	switch {
+	case under(dir, pure...) && !isPure(imported):
+		return "a pure package does no I/O and reads no clock, and imports nothing that may"
 	case isLocal && !under(local, l.dirs...) && !under(local, l.may...):
 		return "imports run cmd -> rest -> runtime -> connect <- connectors <- cmd"
 	case under(dir, "connect") && !isLocal && strings.Contains(host, "."):
@@ -87,29 +101,44 @@ func forbidden(file string, l layer, imported string) string {
 		return "only internal/kafka imports sarama"
 	case under(imported, "github.com/twmb/franz-go/pkg/kmsg", "github.com/twmb/franz-go/pkg/kbin") && under(dir, "internal/kafka"):
 		return "" // they encode Fetch and Produce
-	case under(imported, standIns...) && !isDev && !under(dir, "internal/standin", "test"):
+	case under(imported, standIns...) && !under(dir, devCommand, "internal/standin", "test"):
 		return "stand-ins and franz-go are for the dev command and tests"
-	case under(dir, pure...) && under(imported, impure...) && !under(imported, onlyParsers...):
-		return "a pure package does no I/O"
+	case local == devCommand && dir != "cmd/penstock" && !under(dir, "examples", "test"):
+		return "only a main package asks for the dev command and its stand-ins"
 	}
 	return ""
 }
 
+func isPure(imported string) bool {
+	if local, isLocal := strings.CutPrefix(imported, module+"/"); isLocal {
+		return local == "connect" || under(local, pure...)
+	}
+	if host, _, _ := strings.Cut(imported, "/"); strings.Contains(host, ".") {
+		return under(imported, pureLibraries...)
+	}
+	return !under(imported, impure...) || under(imported, onlyParsers...)
+}
+
 func effects(file string, syntax *ast.File) []string {
-	timeName := "time"
+	var found []string
+	pathOf := map[string]string{}
 	for _, spec := range syntax.Imports {
-		if spec.Path.Value == `"time"` && spec.Name != nil {
-			timeName = spec.Name.Name
+		imported, _ := strconv.Unquote(spec.Path.Value)
+		name := path.Base(imported)
+		if spec.Name != nil {
+			name = spec.Name.Name
+		}
+		if pathOf[name] = imported; name == "." && clocks[imported] != nil {
+			found = append(found, file+" hides a clock behind a dot import of "+imported)
 		}
 	}
-	var found []string
 	for node := range ast.Preorder(syntax) {
 		switch node := node.(type) {
 		case *ast.GoStmt:
 			found = append(found, file+" starts a goroutine in a pure package")
 		case *ast.SelectorExpr:
-			if owner, ok := node.X.(*ast.Ident); ok && owner.Name == timeName && slices.Contains(clocks, node.Sel.Name) {
-				found = append(found, file+" reads the clock in a pure package: time."+node.Sel.Name)
+			if owner, ok := node.X.(*ast.Ident); ok && file != dateFormats && slices.Contains(clocks[pathOf[owner.Name]], node.Sel.Name) {
+				found = append(found, file+" reads the clock in a pure package: "+owner.Name+"."+node.Sel.Name)
 			}
 		}
 	}
