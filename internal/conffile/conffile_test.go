@@ -66,14 +66,11 @@ func TestSavedFormsReadLikeACleanFile(t *testing.T) {
 		"trailing spaces": replace("\n", " \t \n"),
 		"blank lines":     replace("\n", "\n\n"),
 		"indented":        replace("\n", "\n  "),
-		"Latin-1":         replace("é", "\xe9"),
 		"escaped":         replace("é", `\u00e9`),
 		"no last newline": strings.TrimSpace,
 		"Ctrl-Z":          func(text string) string { return text + "\x1a" },
 		"UTF-16LE":        asUTF16(binary.LittleEndian, byteOrderMark),
 		"UTF-16BE":        asUTF16(binary.BigEndian, byteOrderMark),
-		"bare UTF-16LE":   asUTF16(binary.LittleEndian, ""),
-		"bare UTF-16BE":   asUTF16(binary.BigEndian, ""),
 	}
 	want := map[string]string{
 		"name": "café", "connector.class": "Source", "tasks.max": "3", "ratio": "1.50",
@@ -86,6 +83,22 @@ func TestSavedFormsReadLikeACleanFile(t *testing.T) {
 				t.Errorf("%s of %.8q: got %q, %v", form, clean, got, err)
 			}
 		}
+	}
+}
+
+func TestPropertiesMayBeInLatin1(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "c.properties")
+	if err := os.WriteFile(path, []byte("# \x93quoted\x94\nname=caf\xe9"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := Read(path); err != nil || got.Name != "café" {
+		t.Errorf("Read gave %q, %v", got, err)
+	}
+	if got, err := ReadProperties(path); err != nil || got["name"] != "café" {
+		t.Errorf("ReadProperties gave %q, %v", got, err)
+	}
+	if got, err := ReadText(path); err == nil {
+		t.Errorf("ReadText gave %q", got)
 	}
 }
 
@@ -141,7 +154,12 @@ func TestFaultsNameFileLineAndCause(t *testing.T) {
 		{"a=1\njaas=M required \\ \npassword=\"s3cret\";", "line 2: blanks follow the final backslash"},
 		{"a=é\nb=s3cret\xe9", "line 2: a byte that is not UTF-8"},
 		{"a=1\nb=\x00", "line 2: a NUL byte"},
-		{"\xff\xfea\x00=", "the text starts as UTF-16"},
+		{"\xff\xfea\x00=", "line 1: the text ends in the middle of a character"},
+		{asUTF16(binary.LittleEndian, "")("a=s3cret"), "line 1: a NUL byte"},
+		{asUTF16(binary.BigEndian, "")("{}"), "line 1: a NUL byte"},
+		{"\xff\xfe\x00\x00a\x00\x00\x00", "line 1: a NUL byte"},
+		{"a=1\nb=s3cret\x80", "line 2: a byte that is neither UTF-8 nor Latin-1"},
+		{"{\n\"a\": \"s3cret\xe9\"}", "line 2: a byte that is not UTF-8"},
 		{"{\n\"a\": \"s3cret\",\n}", "line 3: not valid JSON: remove the comma"},
 		{"{\n“a”: 1}", "line 2: not valid JSON: use straight double quotes"},
 		{"{\n// note\n}", "line 2: not valid JSON: JSON has no comments"},
@@ -242,6 +260,9 @@ func FuzzProperties(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		text, err := decode(data)
+		if err == nil {
+			text, err = propertiesText(text)
+		}
 		if err != nil || len(text) > 2000 {
 			return
 		}

@@ -33,9 +33,12 @@ type Connector struct {
 
 // ReadProperties reads a Java properties file.
 func ReadProperties(path string) (map[string]string, error) {
-	text, err := ReadText(path)
+	text, err := readDecoded(path)
 	if err != nil {
 		return nil, err
+	}
+	if text, err = propertiesText(text); err != nil {
+		return nil, inFile(path, err)
 	}
 	file, err := parseProperties(text)
 	return file.Values, inFile(path, err)
@@ -44,7 +47,7 @@ func ReadProperties(path string) (map[string]string, error) {
 // Read reads a file of flat settings, or a request to create a connector, in
 // properties, JSON or YAML. Name is empty if the file gives none.
 func Read(path string) (Connector, error) {
-	text, err := ReadText(path)
+	text, err := readDecoded(path)
 	if err != nil {
 		return Connector{}, err
 	}
@@ -68,9 +71,13 @@ func parse(text, extension string) (c Connector, err error) {
 	case extension == ".toml":
 		err = errors.New("TOML is not read: " + useAKnownFormat)
 	default:
-		if err = checkNotAnotherFormat(text); err == nil {
-			c.File, err = parseProperties(text)
+		if text, err = propertiesText(text); err != nil {
+			return c, err
 		}
+		if err = checkNotAnotherFormat(text); err != nil {
+			return c, err
+		}
+		c.File, err = parseProperties(text)
 		c.Name = java.Trim(c.Values["name"])
 		return c, err
 	}
@@ -93,6 +100,14 @@ func parse(text, extension string) (c Connector, err error) {
 
 // ReadText reads a text file, with Unix line ends.
 func ReadText(path string) (string, error) {
+	text, err := readDecoded(path)
+	if err != nil {
+		return "", err
+	}
+	return text, inFile(path, checkUTF8(text))
+}
+
+func readDecoded(path string) (string, error) {
 	f, err := os.Open(path)
 	if err != nil {
 		return "", err

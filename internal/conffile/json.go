@@ -1,6 +1,7 @@
 package conffile
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -14,7 +15,7 @@ const (
 	maxJSONItems = 250_000
 )
 
-// DecodeJSON reads one JSON value, in any of the encodings people save, into
+// DecodeJSON reads one JSON value, in UTF-8 or with a byte order mark, into
 // v. Numbers keep their spelling, as json.Number.
 func DecodeJSON(data []byte, v any) error {
 	text, err := decode(data)
@@ -28,7 +29,7 @@ func parseJSON(text string, v any) error {
 	if strings.TrimSpace(text) == "" {
 		return errors.New("empty, where JSON is expected")
 	}
-	if err := checkLimits(text); err != nil {
+	if err := cmp.Or(checkUTF8(text), checkLimits(text)); err != nil {
 		return err
 	}
 	// Unmarshal looks at all of the text, and so places a fault better than a Decoder.

@@ -1,15 +1,13 @@
 package conffile
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
+	"golang.org/x/text/transform"
 )
 
 const byteOrderMark = "\uFEFF"
@@ -24,68 +22,50 @@ type lineError struct {
 
 func (e *lineError) Error() string { return fmt.Sprintf("line %d: %s", e.line, e.cause) }
 
-// decode turns UTF-8, UTF-16, UTF-32 or Latin-1 into text with Unix line ends.
+// decode honours a byte order mark, and gives Unix line ends. Without a mark the
+// bytes stay as they are, for checkUTF8 or propertiesText to judge.
 func decode(data []byte) (string, error) {
-	if wide, width := wideEncoding(data); wide != nil {
-		if len(data)%width != 0 {
-			return "", fmt.Errorf("the text starts as UTF-%d but ends in the middle of a character: save it again as UTF-8", 8*width)
-		}
-		var err error
-		if data, err = wide.NewDecoder().Bytes(data); err != nil {
-			return "", err
-		}
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if err != nil {
+		return "", err
 	}
-	text := lineEnds.Replace(string(data))
-	text = strings.TrimRight(strings.TrimLeft(text, byteOrderMark), "\x1a") // DOS ends files with Ctrl-Z
+	text := strings.TrimRight(lineEnds.Replace(string(data)), "\x1a") // DOS ends files with Ctrl-Z
 	if at := strings.IndexByte(text, 0); at >= 0 {
 		return "", &lineError{lineAt(text, at), "a NUL byte, so this is not text: save it as plain UTF-8"}
 	}
-	if utf8.ValidString(text) {
+	if strings.HasSuffix(text, string(utf8.RuneError)) {
+		return "", &lineError{lineAt(text, len(text)), "the text ends in the middle of a character: save it again as UTF-8"}
+	}
+	return text, nil
+}
+
+func checkUTF8(text string) error {
+	number := 0
+	for line := range strings.Lines(text) {
+		if number++; !utf8.ValidString(line) {
+			return &lineError{number, "a byte that is not UTF-8: save the text as UTF-8"}
+		}
+	}
+	return nil
+}
+
+// propertiesText reads what is not UTF-8 as Latin-1, in which Java keeps properties.
+func propertiesText(text string) (string, error) {
+	notUTF8 := checkUTF8(text)
+	if notUTF8 == nil {
 		return text, nil
 	}
-	if err := checkNotMixed(text); err != nil {
-		return "", err
+	if strings.ContainsFunc(text, func(r rune) bool { return r >= utf8.RuneSelf && r != utf8.RuneError }) {
+		return "", notUTF8 // part of it is UTF-8, which Latin-1 would spoil
 	}
-	return charmap.Windows1252.NewDecoder().String(text)
-}
-
-// wideEncoding recognises UTF-16 and UTF-32 by their mark, or by the zeros of
-// a first character that is ASCII.
-func wideEncoding(data []byte) (enc encoding.Encoding, width int) {
-	starts := func(mark string) bool { return bytes.HasPrefix(data, []byte(mark)) }
-	switch {
-	case len(data) < 2:
-		return nil, 0
-	case starts("\xff\xfe\x00\x00"):
-		return utf32.UTF32(utf32.LittleEndian, utf32.IgnoreBOM), 4
-	case starts("\x00\x00\xfe\xff"):
-		return utf32.UTF32(utf32.BigEndian, utf32.IgnoreBOM), 4
-	case starts("\xff\xfe"), data[0] != 0 && data[1] == 0:
-		return unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), 2
-	case starts("\xfe\xff"), data[0] == 0 && data[1] != 0:
-		return unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), 2
-	}
-	return nil, 0
-}
-
-// checkNotMixed refuses text that is UTF-8 in part, since either reading would
-// spoil some of it.
-func checkNotMixed(text string) error {
-	valid, invalid := -1, -1
-	for at := 0; at < len(text); {
-		r, size := utf8.DecodeRuneInString(text[at:])
-		if size > 1 && valid < 0 {
-			valid = at
-		} else if size == 1 && r == utf8.RuneError && invalid < 0 {
-			invalid = at
+	text, err := charmap.ISO8859_1.NewDecoder().String(text)
+	for i, line := range strings.Split(text, "\n") {
+		// Latin-1 has only control codes where Windows has the euro sign and curly quotes.
+		if !isBlankOrComment(line) && strings.ContainsFunc(line, func(r rune) bool { return r >= 0x80 && r < 0xa0 }) {
+			return "", &lineError{i + 1, "a byte that is neither UTF-8 nor Latin-1: save the text as UTF-8"}
 		}
-		at += size
 	}
-	if valid < 0 {
-		return nil
-	}
-	return &lineError{lineAt(text, invalid), fmt.Sprintf(
-		"a byte that is not UTF-8, though line %d is UTF-8: save all of the text in one encoding", lineAt(text, valid))}
+	return text, err
 }
 
 func lineAt(text string, offset int) int {

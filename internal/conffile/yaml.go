@@ -18,6 +18,9 @@ func parseYAML(text string) (Object, error) {
 	if len(text) > maxYAMLSize {
 		return nil, errors.New("larger than the limit of 1 MiB for YAML")
 	}
+	if err := checkUTF8(text); err != nil {
+		return nil, err
+	}
 	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
