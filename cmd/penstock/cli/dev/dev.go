@@ -95,9 +95,14 @@ func run(ctx context.Context, options runtime.Options, flags devFlags, l console
 	}
 	s, err := service.ParseSettings(conffile.File{Values: map[string]string{
 		"bootstrap.servers": p.kafka.Addr(),
-		"group.id":                  devGroup,
-		"listeners":                 "http://" + flags.listen,
-		"offset.flush.interval.ms":  "1000",
+
+		"config.storage.replication.factor": "1",
+		"offset.storage.replication.factor": "1",
+		"status.storage.replication.factor": "1",
+
+		"group.id":                 devGroup,
+		"listeners":                "http://" + flags.listen,
+		"offset.flush.interval.ms": "1000",
 	}})
 	if err != nil {
 		return err
