@@ -15,7 +15,7 @@ import (
 
 // startBrokers starts three proxied brokers that notice a fault quickly.
 func startBrokers() (*rig.Kafka, error) {
-	return rig.StartKafka(rig.KafkaOptions{Brokers: 3, Proxied: true, Properties: map[string]string{
+	return rig.StartKafka(rig.KafkaOptions{Brokers: 3, Proxied: true, Fenceable: true, Properties: map[string]string{
 		"min.insync.replicas":                                         "2",
 		"replica.lag.time.max.ms":                                     "3000",
 		"replica.fetch.backoff.ms":                                    "200",
@@ -34,6 +34,13 @@ func killBroker(b *bed, s step) (func() error, error) {
 }
 
 func freezeBroker(b *bed, s step) (func() error, error) { return freeze(b.broker(s).Process), nil }
+
+// fenceBroker cuts a broker off from the controller and the other brokers. The
+// workers still reach it, and it tells them that it leads what it led.
+func fenceBroker(b *bed, s step) (func() error, error) {
+	fenced := b.broker(s)
+	return func() error { return b.kafka.Unfence(fenced) }, b.kafka.Fence(fenced)
+}
 
 // admin repeats a step of administration until it works.
 func admin(do func(context.Context) error) error {

@@ -165,6 +165,13 @@ func (c *checker) hasRead(n int64) error {
 	return nil
 }
 
+// arrived counts the records that have come at least once.
+func (c *checker) arrived() int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.tally.read - c.tally.damaged - int64(len(c.tally.duplicates))
+}
+
 func (c *checker) duplicates() []duplicate {
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"google.golang.org/grpc/codes"
@@ -51,6 +52,8 @@ const (
 var (
 	reconfigure = &kind{"reconfigure", 6, oneConnector, 0, 0, "", changeConfig}
 	restart     = &kind{"restart", 6, oneConnector, 0, 0, "", restartTasks}
+	// longPause is for the Kafka source, and lasts until the lag check must see a backlog.
+	longPause = &kind{"long-pause", 1, oneConnector, 13 * second, 14 * second, "", pause}
 )
 
 // The lengths straddle the session, request and delivery timeouts. The weights
@@ -61,8 +64,9 @@ var kinds = []*kind{
 	{"worker-term", 5, oneWorker, 0, second, "", terminateWorker},
 	{"broker-kill", 2, bothConnectors, 0, second, timedOut, killBroker},
 	{"broker-freeze", 3, bothConnectors, second, 6 * second, timedOut, freezeBroker},
-	{"leader-move", 9, bothConnectors, 0, 0, timedOut, moveLeaders},
-	{"too-few-replicas", 2, bothConnectors, 5 * second, 6 * second, timedOut, starveReplicas},
+	{"broker-fence", 3, bothConnectors, second, 14 * second, timedOut, fenceBroker},
+	{"leader-move", 6, bothConnectors, 0, 0, timedOut, moveLeaders},
+	{"too-few-replicas", 2, bothConnectors, 5 * second, 12 * second, timedOut, starveReplicas},
 	{"kafka-cut", 8, bothConnectors, 0, 5 * second, timedOut, onLinks(brokerLinks, cut)},
 	{"kafka-stall", 3, bothConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).Stall)},
 	{"kafka-replies-lost", 5, bothConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).StallReplies)},
@@ -75,9 +79,16 @@ var kinds = []*kind{
 	{"pubsub-acks-lost", 2, pubsubOnly, second / 2, second, redelivered, onPubSub(loseAcks)},
 	{"pubsub-outage", 2, pubsubOnly, second, 2 * second, redelivered, onPubSub(failCalls)},
 	{"pubsub-stream-reset", 4, pubsubOnly, 0, 0, redelivered, resetStreams},
-	{"pause", 7, oneConnector, 0, second, "", pause},
+	{"pause", 6, oneConnector, 0, second, "", pause},
+	longPause,
 	reconfigure,
 	restart,
+}
+
+// hidesSource reports whether a fault keeps the workers from asking the source's
+// brokers where their logs end, so that they cannot know the lag.
+func (k *kind) hidesSource() bool {
+	return strings.HasPrefix(k.name, "kafka-") || k.name == "broker-kill" || k.name == "broker-freeze"
 }
 
 // touched returns, by flow, whether the step is about to touch it.

@@ -47,6 +47,7 @@ type flow struct {
 	drained func() error
 
 	fed         atomic.Int64
+	stored      atomic.Int64 // of those, how many the source topic has confirmed; Kafka only
 	stopFeeding func() error
 	checker     *checker
 }
@@ -66,8 +67,12 @@ func newKafkaFlow(b *bed) (*flow, error) {
 	if err := b.source.CreateTopic(f.input, partitions, nil); err != nil {
 		return nil, err
 	}
+	compressor, err := newMixedCompressor()
+	if err != nil {
+		return nil, err
+	}
 	client, err := eagerClient(b.source, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(1<<20),
-		kgo.ProduceRequestTimeout(3*time.Second), kgo.UnknownTopicRetries(-1))
+		kgo.ProduceRequestTimeout(3*time.Second), kgo.UnknownTopicRetries(-1), kgo.WithCompressor(compressor))
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +85,9 @@ func newKafkaFlow(b *bed) (*flow, error) {
 			client.Produce(context.Background(), r, func(_ *kgo.Record, err error) {
 				if err != nil {
 					failure.CompareAndSwap(nil, &err)
+					return
 				}
+				f.stored.Add(1)
 			})
 		}
 		return nil

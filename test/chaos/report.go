@@ -18,6 +18,7 @@ type result struct {
 	events     []event
 	verdicts   []verdict
 	duplicates [][]duplicate
+	lag        lagVerdict
 	took       time.Duration
 }
 
@@ -75,10 +76,14 @@ func (r result) faultsOn(flow int) (n int) {
 	return n
 }
 
-// tooFewFaults asks a full round to touch each connector 40 times.
+// tooFewFaults asks a full round to touch each connector 40 times, and to
+// compare the lag under a backlog.
 func (r result) tooFewFaults() error {
 	if n := min(r.faultsOn(kafkaFlow), r.faultsOn(pubsubFlow)); len(r.events) >= 100 && n < 40 {
 		return fmt.Errorf("%s: only %d faults touched one of the connectors", r.mode, n)
+	}
+	if len(r.events) >= 100 && r.lag.withBacklog == 0 {
+		return fmt.Errorf("%s: the lag was never compared while records waited", r.mode)
 	}
 	return nil
 }
@@ -92,6 +97,7 @@ func (r result) print(out io.Writer) {
 		fmt.Fprintf(out, "| %s | %d | %d | %d | %d | %d | %d | %d |\n",
 			v.flow, r.faultsOn(flow), v.fed, v.lost, v.reordered, v.damaged, v.doubled, r.blames(flow)[nil])
 	}
+	fmt.Fprintf(out, "\n%v\n", r.lag)
 	fmt.Fprintln(out, "\n| Fault | Times | Median recovery | Longest | Doubled: kafka | pubsub | Why |")
 	fmt.Fprintln(out, "|---|--:|--:|--:|--:|--:|---|")
 	kafka, pubsub := r.blames(kafkaFlow), r.blames(pubsubFlow)

@@ -51,8 +51,10 @@ func (r round) run(kafka *rig.Kafka) (result, error) {
 	options := bedOptions{mode: r.mode, source: kafka, kafka: kafka, worker: r.worker, properties: shortTimeouts, lease: shortLease, rate: r.rate}
 	errVerdict := errors.New("the verdict is bad")
 	err := withBed(options, func(b *bed) (err error) {
+		lag := watchLag(b)
+		defer lag.stop()
 		for i, s := range r.steps {
-			e, err := b.suffer(s)
+			e, err := b.suffer(s, lag)
 			if err != nil {
 				return fmt.Errorf("%s, fault %d, %v: %w", r.mode, i+1, s, err)
 			}
@@ -63,11 +65,14 @@ func (r round) run(kafka *rig.Kafka) (result, error) {
 		for _, f := range b.flows {
 			time.Sleep(time.Duration(r.records-f.fed.Load())*time.Second/time.Duration(r.rate) + 2*feedInterval)
 		}
-		res.verdicts, err = b.drain()
+		res.lag = judgeLag(lag.stop(), r.rate)
+		if res.verdicts, err = b.drain(); err == nil {
+			err = requireEveryCodec(kafka, b.flows[kafkaFlow].input)
+		}
 		for _, f := range b.flows {
 			res.duplicates = append(res.duplicates, f.checker.duplicates())
 		}
-		if err == nil && r.worker == "" && errors.Join(res.broken(), res.unexplained()) != nil {
+		if err == nil && r.worker == "" && errors.Join(res.broken(), res.unexplained(), res.lag.err) != nil {
 			return errVerdict // to keep the logs
 		}
 		return err
@@ -79,7 +84,7 @@ func (r round) run(kafka *rig.Kafka) (result, error) {
 }
 
 // suffer injects a fault, lifts it and waits for the workers to recover.
-func (b *bed) suffer(s step) (e event, err error) {
+func (b *bed) suffer(s step, lag *lagWatch) (e event, err error) {
 	e.step = s
 	time.Sleep(s.calm)
 	if err := errors.Join(b.awaitReplicas(), b.aim(s)); err != nil {
@@ -94,12 +99,16 @@ func (b *bed) suffer(s step) (e event, err error) {
 			return e, err
 		}
 	}
+	// A fault's own start may wait for the cluster to notice it, and so must the workers.
+	lag.excused.Store(true)
 	heal, err := s.kind.inject(b, s)
+	lag.excused.Store(s.kind.hidesSource())
 	time.Sleep(s.hold)
 	lifted := time.Now()
 	if heal != nil {
 		err = errors.Join(err, heal())
 	}
+	lag.excused.Store(false)
 	if err != nil {
 		return e, err
 	}

@@ -20,21 +20,31 @@ func TestAShortRound(t *testing.T) {
 		rig.Check(t, err)
 		r := round{mode: m, worker: worker, rate: 500}
 		for _, k := range kinds {
-			r.steps = append(r.steps, step{kind: k, flow: pubsubFlow, hold: k.shortest, calm: 300 * time.Millisecond})
+			s := step{kind: k, flow: pubsubFlow, hold: k.shortest, calm: 300 * time.Millisecond}
+			if k.name == "broker-fence" || worker == hastyWorker {
+				s.hold = 12 * time.Second // long enough for the lag check
+			}
+			r.steps = append(r.steps, s)
 		}
 		result, err := r.run(kafka)
 		result.print(t.Output())
-		rig.Check(t, err)
+		if rig.Check(t, err); worker == "" {
+			rig.Check(t, result.lag.err)
+		}
 		return result
 	}
 	t.Run("at-least-once", func(t *testing.T) {
 		rig.Check(t, run(t, atLeastOnce, "", "worker-kill", "kafka-cut", "pubsub-redeliver", "reconfigure").broken())
 	})
 	t.Run("exactly-once", func(t *testing.T) {
-		rig.Check(t, run(t, exactlyOnce, "", "worker-kill", "leader-move", "kafka-replies-lost", "pubsub-acks-refused", "pause").broken())
+		rig.Check(t, run(t, exactlyOnce, "", "worker-kill", "broker-fence", "leader-move", "kafka-replies-lost", "pubsub-acks-refused", "pause").broken())
 	})
 	t.Run("a hasty worker is caught", func(t *testing.T) {
-		for _, v := range run(t, atLeastOnce, hastyWorker, "too-few-replicas").verdicts {
+		result := run(t, atLeastOnce, hastyWorker, "too-few-replicas")
+		if result.lag.err == nil {
+			t.Errorf("the lag check found nothing wrong: %v", result.lag)
+		}
+		for _, v := range result.verdicts {
 			if v.lost == 0 {
 				t.Errorf("the checker found no loss: %v", v)
 			}
