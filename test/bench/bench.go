@@ -161,8 +161,11 @@ func (b *bench) takeTurns(r row, figures []report.Figure) (failures error) {
 		}
 		return false
 	})
-	for range b.runs {
+	for run, began := 0, time.Now(); len(sides) > 0 && (run < b.runs || time.Since(began) < b.turns); run++ {
 		sides = slices.DeleteFunc(sides, func(s side) bool { return fails(s, true) })
+		if b.against != "" { // the margin is narrow, so neither build always goes first
+			slices.Reverse(sides)
+		}
 	}
 	return failures
 }

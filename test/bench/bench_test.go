@@ -54,3 +54,34 @@ func TestSidesTakeTurnsPastAFailure(t *testing.T) {
 		t.Errorf("ran %s, and got %+v", order, got)
 	}
 }
+
+func TestAFigureOverTenPercentWorseThanTheReleaseFailsItsRow(t *testing.T) {
+	released := sample{perCPU: 100, seconds: 100}
+	for name, c := range map[string]struct {
+		today sample
+		holds bool
+	}{
+		"a little worse": {sample{perCPU: 91, seconds: 109}, true},
+		"much better":    {sample{perCPU: 300, seconds: 30}, true},
+		"a lower rate":   {sample{perCPU: 89, seconds: 100}, false},
+		"a longer time":  {sample{perCPU: 100, seconds: 111}, false},
+	} {
+		var order []report.Role
+		b := &bench{options: options{runs: 2, against: "abc"}, ctx: t.Context()}
+		r := row{goals: []goal{{perCPU, report.Target{AtLeast: 5}}, {metric: seconds}}, sides: func(b *bench) (sides []side, _ error) {
+			for i, build := range b.workers() {
+				sides = append(sides, side{name: build.name, role: build.role, pass: func() (sample, error) {
+					order = append(order, build.role)
+					return []sample{c.today, released}[i], nil
+				}})
+			}
+			return sides, nil
+		}}
+		if got := b.runRow(r.noWorse()); got.Holds() != c.holds {
+			t.Errorf("%s: got %+v", name, got)
+		}
+		if want := []report.Role{report.Subject, report.Peer, report.Peer, report.Subject}; !slices.Equal(order, want) {
+			t.Errorf("%s: ran %v, want %v", name, order, want)
+		}
+	}
+}

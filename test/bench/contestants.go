@@ -36,6 +36,7 @@ type contestant struct {
 	jvm                *rig.JVM // nil for Go
 	producer, consumer settings
 	tuned              bool
+	commit             string // of an earlier Penstock
 }
 
 var (
@@ -52,15 +53,22 @@ var (
 		producer: settings{"batch.size": "524288", "linger.ms": "20", "send.buffer.bytes": "-1"},
 		consumer: settings{"max.poll.records": "10000", "receive.buffer.bytes": "-1"},
 	}
-	workers = []contestant{penstock, javaDefault, javaTuned}
 )
+
+// workers are the contestants of a row that puts them under load.
+func (b *bench) workers() []contestant {
+	if b.against != "" {
+		return b.builds()
+	}
+	return []contestant{penstock, javaDefault, javaTuned}
+}
 
 // longSessions keep a frozen worker in its group.
 var longSessions = settings{"session.timeout.ms": "1200000", "rebalance.timeout.ms": "1200000"}
 
 // launch starts a worker of the contestant's kind.
 func (b *bench) launch(c contestant, o rig.WorkerOptions) (*rig.Worker, error) {
-	o.Bootstrap = b.kafka.Bootstrap()
+	o.Bootstrap, o.Commit = b.kafka.Bootstrap(), c.commit
 	if c.jvm == nil {
 		return rig.StartPenstock(o)
 	}
@@ -71,7 +79,7 @@ func (b *bench) launch(c contestant, o rig.WorkerOptions) (*rig.Worker, error) {
 // workerSides gives each kind of worker a kept side.
 func (b *bench) workerSides(o rig.WorkerOptions, pass func(contestant, *member) (sample, error)) (sides []side) {
 	o.Properties = merged(longSessions, o.Properties)
-	for _, c := range workers {
+	for _, c := range b.workers() {
 		sides = append(sides, b.keptSide(c, func() (*member, error) {
 			w, err := b.launch(c, o)
 			if err != nil {

@@ -47,10 +47,10 @@ func (r copying) sides(b *bench) ([]side, error) {
 			return drain{alias, output, config, r.data.records, r.exactlyOnce}.measure(b, m)
 		})
 	})
-	if r.json || r.exactlyOnce {
+	if r.json || r.exactlyOnce || b.against != "" {
 		return sides, nil
 	}
-	return append(sides, b.keptSide(bareLoop, b.startJobServer, func(m *member) (sample, error) {
+	return append(sides, b.keptSide(bareLoop, b.jobServer(bareLoop), func(m *member) (sample, error) {
 		return r.into(b, input, func(_, output string) (sample, error) {
 			j := b.jobOn(r.data, input)
 			j.To, j.Client["compression.type"] = output, r.codec()

@@ -40,7 +40,7 @@ func (b *bench) committed(topic string) (sum int64, err error) {
 // last reading with no output and the first with all of it, so that a
 // connector's start does not count.
 func (d drain) run(b *bench, m *member) (first, last reading, err error) {
-	if first.Usage, err = m.Usage(); err != nil {
+	if first.Usage, err = usage(m.Process); err != nil {
 		return first, last, err
 	}
 	first.at = time.Now()
@@ -53,7 +53,7 @@ func (d drain) run(b *bench, m *member) (first, last reading, err error) {
 		if now.written, err = b.committed(d.output); err != nil {
 			return false, err
 		}
-		if now.Usage, err = m.Usage(); err != nil {
+		if now.Usage, err = usage(m.Process); err != nil {
 			return false, err
 		}
 		if now.at = time.Now(); now.written == 0 {
@@ -79,8 +79,7 @@ func (d drain) measure(b *bench, m *member) (sample, error) {
 }
 
 func rates(records int, cpu, wall time.Duration) sample {
-	const tick = 10 * time.Millisecond // of the kernel's count of CPU time
-	return sample{perCPU: float64(records) / max(cpu, tick).Seconds(), perSecond: float64(records) / wall.Seconds()}
+	return sample{perCPU: float64(records) / cpu.Seconds(), perSecond: float64(records) / wall.Seconds()}
 }
 
 func failedTask(api rig.REST, connector string) error {

@@ -8,8 +8,6 @@ import (
 	"os"
 	"time"
 
-	"github.com/prometheus/procfs"
-
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
@@ -43,12 +41,19 @@ func (m *member) do(path string, j job) (done outcome, err error) {
 	return done, err
 }
 
-func (b *bench) startJobServer() (*member, error) {
-	self, err := os.Executable()
-	if err != nil {
-		return nil, err
+// jobServer gives the way to start this program under -serve. An earlier
+// Penstock gets that commit's program, which holds that commit's library.
+func (b *bench) jobServer(c contestant) func() (*member, error) {
+	return func() (*member, error) {
+		program, err := os.Executable()
+		if c.commit != "" {
+			program, err = rig.BuildCommit(c.commit, benchMain)
+		}
+		if err != nil {
+			return nil, err
+		}
+		return b.startServer("bench", nil, program, "-serve")
 	}
-	return b.startServer("bench", nil, self, "-serve")
 }
 
 // startServer runs a command with the address to serve at as its last argument.
@@ -105,7 +110,6 @@ func (work jobHandler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 func ownCPU() time.Duration {
-	self, _ := procfs.Self() // the parent has read this process's figures already
-	stat, _ := self.Stat()
-	return time.Duration(stat.CPUTime() * float64(time.Second))
+	used, _ := cpuTime(os.Getpid()) // a process may always read its own clock
+	return used
 }

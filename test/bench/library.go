@@ -21,8 +21,8 @@ func librarySides(b *bench) (sides []side, err error) {
 		return nil, err
 	}
 	want := data.digest() * sweeps
-	for _, c := range workers {
-		start := b.startJobServer
+	for _, c := range b.workers() {
+		start := b.jobServer(c)
 		if c.jvm != nil {
 			start = func() (*member, error) { return b.startSpark(*c.jvm) }
 		}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"golang.org/x/sys/unix"
 
 	"github.com/penstock-connect/penstock/test/rig"
 )
@@ -38,11 +39,28 @@ func describeRun(o options) string {
 		time.Now().UTC().Format("2006-01-02 15:04"), firstLine("git", "describe", "--always", "--dirty"), o.runs, o.size, o.tasks, o.warmUp)
 }
 
-func versions() []string {
-	return []string{
-		runtime.Version(), firstLine("java", "--version"), "Apache Kafka " + rig.KafkaVersion, "MirrorMaker 2 " + rig.MirrorVersion,
-		"Google's Pub/Sub connector " + googleVersion, "Spark " + sparkVersion,
+func versions(o options) []string {
+	shared := []string{runtime.Version(), firstLine("java", "--version"), "Apache Kafka " + rig.KafkaVersion}
+	if o.against != "" {
+		return shared
 	}
+	return append(shared, "MirrorMaker 2 "+rig.MirrorVersion, "Google's Pub/Sub connector "+googleVersion, "Spark "+sparkVersion)
+}
+
+// cpuTime reads a process's CPU clock. The times in /proc move in steps of 10 ms,
+// which is too coarse for a short run or an idle worker.
+func cpuTime(pid int) (time.Duration, error) {
+	var t unix.Timespec
+	err := unix.ClockGettime(int32(^pid<<3|2), &t) // the ID that clock_getcpuclockid gives on Linux
+	return time.Duration(t.Nano()), err
+}
+
+// usage is the rig's, with the exact CPU time.
+func usage(p *rig.Process) (used rig.Usage, err error) {
+	if used, err = p.Usage(); err == nil {
+		used.CPU, err = cpuTime(p.Pid())
+	}
+	return used, err
 }
 
 // forgetPeak has the kernel count a child's peak memory from now.

@@ -4,6 +4,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -18,10 +19,11 @@ import (
 
 type options struct {
 	rows, sides, out string
+	against          string
 	runs, tasks      int
 	size             float64
 	warmUp, budget   time.Duration
-	patience         time.Duration
+	patience, turns  time.Duration
 	add              bool
 }
 
@@ -30,17 +32,24 @@ func main() {
 	var o options
 	flag.StringVar(&o.rows, "rows", "", "rows to run, by the start of their names; all if empty: "+rowNames())
 	flag.StringVar(&o.sides, "sides", "", "sides to run, by the start of their names, as in 'penstock,java t'; all if empty")
+	flag.StringVar(&o.against, "against", "", "measure beside this commit's build in place of Java, and fail a figure that is over 10% worse")
 	flag.IntVar(&o.runs, "runs", 3, "measured runs of each side")
+	flag.DurationVar(&o.turns, "turns", 20*time.Second, "with -against, a row's sides go on taking turns for at least this long")
 	flag.IntVar(&o.tasks, "tasks", 2, "tasks of each copying connector")
 	flag.Float64Var(&o.size, "size", 1, "multiplies the numbers of records, partitions and connectors")
 	flag.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long a new JVM works before it is measured")
 	flag.DurationVar(&o.budget, "budget", 18*time.Minute, "what is not done by then is reported as failed")
 	flag.DurationVar(&o.patience, "patience", 90*time.Second, "bounds any one wait, so that a stuck row leaves time for the others")
-	flag.StringVar(&o.out, "out", "bin/bench.json", "the results, saved after each row")
+	flag.StringVar(&o.out, "out", "", "the results, saved after each row (default bin/bench.json, or bin/bench-against.json)")
 	flag.BoolVar(&o.add, "add", false, "keep the other rows that -out holds")
 	page := flag.String("publish", "", "measure nothing, and put the results of -out in this page")
 	address := flag.String("serve", "", "run as the child process that does the jobs with no worker")
 	flag.Parse()
+	if o.against == "" {
+		o.turns, o.out = 0, cmp.Or(o.out, "bin/bench.json")
+	} else {
+		o.out = cmp.Or(o.out, "bin/bench-against.json")
+	}
 
 	var err error
 	switch {
@@ -82,7 +91,15 @@ func measure(o options) (err error) {
 			return err
 		}
 	}
-	results.Machine, results.Versions = describeMachine(), versions()
+	results.Machine, results.Versions = describeMachine(), versions(o)
+	if o.against != "" {
+		if err := buildAhead(o.against); err != nil {
+			return err
+		}
+		for i, r := range chosen {
+			chosen[i] = r.noWorse()
+		}
+	}
 	b, err := startBench(o)
 	if err != nil {
 		return err

@@ -19,12 +19,14 @@ const (
 
 func pubsubSides(b *bench) ([]side, error) {
 	data := b.sized(dataset{records: 100_000, partitions: 8, valueSize: 1024})
-	classPath, err := googleClassPath()
-	if err != nil {
-		return nil, err
-	}
 	// Google's task ends only when its stream does, which the worker need not wait for.
-	o := rig.WorkerOptions{ClassPath: classPath, Properties: settings{"task.shutdown.graceful.timeout.ms": "500"}}
+	o := rig.WorkerOptions{Properties: settings{"task.shutdown.graceful.timeout.ms": "500"}}
+	if b.against == "" {
+		var err error
+		if o.ClassPath, err = googleClassPath(); err != nil {
+			return nil, err
+		}
+	}
 	sides := b.workerSides(o, func(c contestant, m *member) (sample, error) {
 		output := rig.Name("out")
 		if err := b.kafka.CreateTopic(output, data.partitions, nil); err != nil {
@@ -39,7 +41,10 @@ func pubsubSides(b *bench) ([]side, error) {
 		}
 		return got, b.check(output, &checker{dataset: data, copies: 1})
 	})
-	return append(sides, b.keptSide(bareLoop, b.startJobServer, func(m *member) (sample, error) {
+	if b.against != "" {
+		return sides, nil
+	}
+	return append(sides, b.keptSide(bareLoop, b.jobServer(bareLoop), func(m *member) (sample, error) {
 		return withBacklog(data, func(fake *pubsubfake.Server) (sample, error) {
 			done, err := m.do("/receive", job{From: fake.Addr(), Records: data.records})
 			if stats := fake.Stats(pubsubName, pubsubName); err == nil && stats.Acked != data.records {

@@ -13,14 +13,21 @@ import (
 // idleWatch is long enough to hold two of an idle connector's long polls and one look at its topics.
 const idleWatch = 10 * time.Second
 
-// tenfold makes the sides of a scale row. prepare sets one up and returns its pass.
-func tenfold(prepare func(times int) (func() (sample, error), error)) ([]side, error) {
-	once, err := prepare(1)
-	if err != nil {
-		return nil, err
+// tenfold makes the sides of a scale row: a small case and one ten times as large,
+// or under -against the large case for each build. prepare sets one up and returns its pass.
+func (b *bench) tenfold(prepare func(c contestant, times int) (func() (sample, error), error)) (sides []side, err error) {
+	cases, times := []contestant{{name: "Small", role: report.Peer}, {name: "Ten times", role: report.Subject}}, []int{1, 10}
+	if b.against != "" {
+		cases, times = b.builds(), []int{10, 10}
 	}
-	tenTimes, err := prepare(10)
-	return []side{{name: "Small", role: report.Peer, pass: once}, {name: "Ten times", role: report.Subject, pass: tenTimes}}, err
+	for i, c := range cases {
+		pass, err := prepare(c, times[i])
+		if err != nil {
+			return nil, err
+		}
+		sides = append(sides, side{name: c.name, role: c.role, pass: pass})
+	}
+	return sides, nil
 }
 
 func (b *bench) sourceConfig(input, output string) settings {
@@ -31,11 +38,11 @@ func (b *bench) sourceConfig(input, output string) settings {
 }
 
 // freshCopy is a pass in which a new worker copies data, timed from the connector's creation.
-func (b *bench) freshCopy(data dataset) (func() (sample, error), error) {
+func (b *bench) freshCopy(c contestant, data dataset) (func() (sample, error), error) {
 	input, err := b.input(data)
 	return func() (sample, error) {
 		return copying{data: data}.into(b, input, func(alias, output string) (got sample, err error) {
-			err = b.newCluster(rig.WorkerOptions{}).during(penstock, func(w *rig.Worker) error {
+			err = b.newCluster(rig.WorkerOptions{}).during(c, func(w *rig.Worker) error {
 				began, config := time.Now(), merged(b.sourceConfig(input, output), settings{"tasks.max": itoa(b.tasks)})
 				_, last, err := drain{name: alias, output: output, config: config, records: data.records}.run(b, &member{Process: w.Process, REST: w.REST})
 				got = sample{seconds: last.at.Sub(began).Seconds(), peakMemory: float64(last.Peak) / mebibyte}
@@ -47,30 +54,30 @@ func (b *bench) freshCopy(data dataset) (func() (sample, error), error) {
 }
 
 func backlogSides(b *bench) ([]side, error) {
-	return tenfold(func(times int) (func() (sample, error), error) {
-		return b.freshCopy(dataset{records: times * b.scaled(500_000, 8), partitions: 8, valueSize: 100})
+	return b.tenfold(func(c contestant, times int) (func() (sample, error), error) {
+		return b.freshCopy(c, dataset{records: times * b.scaled(500_000, 8), partitions: 8, valueSize: 100})
 	})
 }
 
 // partitionSides keep the records of each partition the same.
 func partitionSides(b *bench) ([]side, error) {
-	return tenfold(func(times int) (func() (sample, error), error) {
+	return b.tenfold(func(c contestant, times int) (func() (sample, error), error) {
 		partitions := times * b.scaled(100, 1)
-		return b.freshCopy(dataset{records: 500 * partitions, partitions: partitions, valueSize: 100})
+		return b.freshCopy(c, dataset{records: 500 * partitions, partitions: partitions, valueSize: 100})
 	})
 }
 
 // historySides time a start on internal topics that have not been compacted.
 func historySides(b *bench) ([]side, error) {
-	return tenfold(func(times int) (func() (sample, error), error) {
-		t, err := b.newTrickle(penstock)
+	return b.tenfold(func(c contestant, times int) (func() (sample, error), error) {
+		t, err := b.newTrickle(c)
 		if err != nil {
 			return nil, err
 		}
 		for _, suffix := range []string{"-configs", "-offsets", "-status"} {
 			err = errors.Join(err, b.repeatHistory(t.options.Group+suffix, times*b.scaled(10_000, 1)))
 		}
-		return func() (sample, error) { return t.pass(penstock) }, err
+		return func() (sample, error) { return t.pass(c) }, err
 	})
 }
 
@@ -94,15 +101,15 @@ func connectorSides(b *bench) ([]side, error) {
 	if err != nil {
 		return nil, err
 	}
-	return tenfold(func(times int) (func() (sample, error), error) {
+	return b.tenfold(func(c contestant, times int) (func() (sample, error), error) {
 		connectors, k, output := times*b.scaled(20, 1), b.newCluster(rig.WorkerOptions{}), rig.Name("out")
 		err := b.kafka.CreateTopic(output, 1, nil)
 		if err == nil {
-			err = k.populate(connectors, output, connectors*data.records, b.sourceConfig(input, output))
+			err = k.populate(c, connectors, output, connectors*data.records, b.sourceConfig(input, output))
 		}
 		watch := watchIdle
 		return func() (sample, error) {
-			got, err := k.timeStart(penstock, allRun(connectors), watch)
+			got, err := k.timeStart(c, allRun(connectors), watch)
 			watch = nil
 			return got, errors.Join(err, b.check(output, &checker{dataset: data, copies: connectors}))
 		}, err
@@ -111,12 +118,12 @@ func connectorSides(b *bench) ([]side, error) {
 
 func watchIdle(w *rig.Worker, got sample) error {
 	time.Sleep(2 * time.Second) // for the start to be over
-	before, err := w.Usage()
+	before, err := usage(w.Process)
 	if err != nil {
 		return err
 	}
 	time.Sleep(idleWatch)
-	after, err := w.Usage()
+	after, err := usage(w.Process)
 	if err != nil {
 		return err
 	}

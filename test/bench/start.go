@@ -7,16 +7,20 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/penstock-connect/penstock/test/bench/report"
 	"github.com/penstock-connect/penstock/test/counter"
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
 // starters are the workers, with Java tuned for a quick start and not for load.
-func starters() []contestant {
-	quick := javaTuned
-	quick.jvm, quick.producer, quick.consumer = &rig.JVM{}, nil, nil
-	return []contestant{penstock, javaDefault, quick}
+func (b *bench) starters() []contestant {
+	if b.against != "" {
+		return b.builds()
+	}
+	return []contestant{penstock, javaDefault, javaQuick}
 }
+
+var javaQuick = contestant{name: javaTuned.name, role: report.Peer, jvm: &rig.JVM{}}
 
 // cluster is a group's state in Kafka, on which workers start one after another.
 type cluster struct {
@@ -131,23 +135,27 @@ func (t *trickle) pass(c contestant) (sample, error) {
 	copied := t.holds(t.output, t.data.records)
 	return t.timeStart(c, func(*rig.Worker) (bool, error) { return copied() }, func(w *rig.Worker, got sample) error {
 		time.Sleep(time.Second)
-		usage, err := w.Usage()
-		got[idleMemory], got[peakMemory] = float64(usage.Resident)/mebibyte, float64(usage.Peak)/mebibyte
+		used, err := w.Usage()
+		got[idleMemory], got[peakMemory] = float64(used.Resident)/mebibyte, float64(used.Peak)/mebibyte
 		return errors.Join(err, t.check(t.output, t.data.exactCopy()))
 	})
 }
 
-// perProduct makes sides whose state is prepared once for Go and once for Java.
-func perProduct[State any](prepare func(contestant) (State, error), pass func(State, contestant) (sample, error)) (sides []side) {
-	states := map[bool]State{}
-	for _, c := range starters() {
+// perProduct makes sides whose state is prepared once for each Penstock and once for Java.
+func perProduct[State any](b *bench, prepare func(contestant) (State, error), pass func(State, contestant) (sample, error)) (sides []side) {
+	states := map[string]State{}
+	for _, c := range b.starters() {
+		product := c.name
+		if c.jvm != nil {
+			product = "Java"
+		}
 		sides = append(sides, side{name: c.name, role: c.role, pass: func() (_ sample, err error) {
-			state, prepared := states[c.jvm == nil]
+			state, prepared := states[product]
 			if !prepared {
 				if state, err = prepare(c); err != nil {
 					return nil, err
 				}
-				states[c.jvm == nil] = state
+				states[product] = state
 			}
 			return pass(state, c)
 		}})
@@ -155,7 +163,9 @@ func perProduct[State any](prepare func(contestant) (State, error), pass func(St
 	return sides
 }
 
-func startSides(b *bench) ([]side, error) { return perProduct(b.newTrickle, (*trickle).pass), nil }
+func startSides(b *bench) ([]side, error) {
+	return perProduct(b, b.newTrickle, (*trickle).pass), nil
+}
 
 // restartSides use the counter source, which does next to nothing in either
 // product, so that the row is about the workers.
@@ -170,22 +180,21 @@ func restartSides(b *bench) ([]side, error) {
 		return nil, err
 	}
 	prepare := func(c contestant) (cluster, error) {
-		k := b.newCluster(rig.WorkerOptions{Main: "./test/counter/worker", ClassPath: rig.ClassPath{classes}})
+		k := b.newCluster(rig.WorkerOptions{Main: counterMain, ClassPath: rig.ClassPath{classes}})
 		output := k.options.Group
 		err := b.kafka.CreateTopic(output, 1, nil)
-		if err == nil { // Penstock fills both clusters, since it is the quicker at it
-			err = k.populate(connectors, output, connectors,
+		if err == nil {
+			err = k.populate(c, connectors, output, connectors,
 				settings{"connector.class": counter.Class, "topic": output, "limit": "1", "interval.ms": "500"})
 		}
 		if err == nil && c.jvm != nil { // Java may want to write its own task configs first
-			quick := starters()[2]
-			err = k.during(quick, func(w *rig.Worker) error {
+			err = k.during(javaQuick, func(w *rig.Worker) error {
 				return b.await("the connectors", func() (bool, error) { return allRun(connectors)(w) })
 			})
 		}
 		return k, err
 	}
-	return perProduct(prepare, func(k cluster, c contestant) (sample, error) {
+	return perProduct(b, prepare, func(k cluster, c contestant) (sample, error) {
 		got, err := k.timeStart(c, allRun(connectors), nil)
 		if err != nil {
 			return nil, err
@@ -194,9 +203,13 @@ func restartSides(b *bench) ([]side, error) {
 	}), nil
 }
 
-// populate has Penstock create connectors, and stop once they have written so many records.
-func (k cluster) populate(connectors int, output string, records int, config settings) error {
-	return k.during(penstock, func(w *rig.Worker) error {
+// populate creates connectors for a contestant, and stops once they have written so
+// many records. Penstock does it for Java too, since it is the quicker at it.
+func (k cluster) populate(c contestant, connectors int, output string, records int, config settings) error {
+	if c.jvm != nil {
+		c = penstock
+	}
+	return k.during(c, func(w *rig.Worker) error {
 		for i := range connectors {
 			if err := w.CreateConnector("connector-"+itoa(i), config); err != nil {
 				return err
