@@ -30,6 +30,10 @@ type Options struct {
 	// Plugins are connectors to host beside the built-in ones. One with the class
 	// of a built-in connector takes its place.
 	Plugins []connect.Plugin
+	// Converters, Transforms and Predicates are added to the built-in ones.
+	Converters []connect.ConverterPlugin
+	Transforms []connect.TransformPlugin
+	Predicates []connect.PredicatePlugin
 	// Commands are added to the usual ones. Package dev has one.
 	Commands []Command
 	// Version is shown by the version command, the API and the metrics. The
@@ -53,8 +57,9 @@ func (o Options) forWorker(b build) runtime.Options {
 		return slices.ContainsFunc(o.Plugins, func(own connect.Plugin) bool { return own.Class == builtIn.Class })
 	})
 	return runtime.Options{
-		Plugins: append(builtIn, o.Plugins...),
-		Log:     slog.New(slog.DiscardHandler), Version: b.version, Commit: b.commit,
+		Plugins:    append(builtIn, o.Plugins...),
+		Converters: o.Converters, Transforms: o.Transforms, Predicates: o.Predicates,
+		Log: slog.New(slog.DiscardHandler), Version: b.version, Commit: b.commit,
 	}
 }
 

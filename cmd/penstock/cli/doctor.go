@@ -70,24 +70,25 @@ func (f findings) examine(ctx context.Context, options runtime.Options, path str
 		f.fail("settings", err)
 		return
 	}
-	f.add(runtime.VerdictOK, "settings", "valid")
-	for _, warning := range s.Warnings {
-		f.add(runtime.VerdictWarn, "settings", warning)
-	}
-
 	inspecting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
-	address, err := rest.Inspect(inspecting, s.API)
-	if err != nil {
-		f.fail("address", err)
-	} else {
-		f.add(runtime.VerdictOK, "address", "other workers are sent to "+address)
-	}
-
+	address, addressErr := rest.Inspect(inspecting, s.API)
 	options.AdvertisedURL = address
 	worker, err := runtime.New(s.Worker, options)
 	if err != nil {
 		f.fail("settings", err)
+	} else {
+		f.add(runtime.VerdictOK, "settings", "valid")
+	}
+	for _, warning := range s.Warnings(worker) {
+		f.add(runtime.VerdictWarn, "settings", warning)
+	}
+	if addressErr != nil {
+		f.fail("address", addressErr)
+	} else {
+		f.add(runtime.VerdictOK, "address", "other workers are sent to "+address)
+	}
+	if err != nil {
 		return
 	}
 	worker.Doctor(ctx, timeout, func(found runtime.Finding) { f.add(found.Verdict, found.Subject, found.Detail) })

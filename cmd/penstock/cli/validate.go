@@ -53,13 +53,13 @@ func validate(options runtime.Options, workerPath string, paths []string) []*che
 	if err == nil {
 		worker, err = runtime.New(s.Worker, options)
 	}
-	workerFile := newCheckedFile(cmp.Or(workerPath, "(environment)"), s.Warnings, err)
+	workerFile := newCheckedFile(cmp.Or(workerPath, "(environment)"), s.Warnings(worker), err)
 	if err != nil {
 		return []*checkedFile{workerFile} // connectors cannot be judged without it
 	}
 	files := readFiles(paths)
 	checkConnectors(worker, files)
-	if workerPath == "" && len(s.Warnings) == 0 {
+	if workerPath == "" && len(workerFile.Warnings) == 0 {
 		return files
 	}
 	return append([]*checkedFile{workerFile}, files...)

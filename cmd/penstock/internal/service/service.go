@@ -32,7 +32,7 @@ func Listen(s Settings, options runtime.Options, l console.Logging) (Service, er
 		server.Close()
 		return Service{}, err
 	}
-	for _, warning := range s.Warnings {
+	for _, warning := range s.Warnings(worker) {
 		worker.Logger("main").Warn(warning)
 	}
 	return Service{worker, server}, nil

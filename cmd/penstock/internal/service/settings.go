@@ -17,9 +17,19 @@ const ClassKey = "connector.class"
 
 // Settings are a worker's and its API's.
 type Settings struct {
-	Worker   *runtime.Settings
-	API      *rest.Settings
-	Warnings []string
+	Worker *runtime.Settings
+	API    *rest.Settings
+
+	fileWarnings []string
+}
+
+// Warnings takes the worker that was made from s, since only that knows the
+// binary's own converters. It is nil if none could be made.
+func (s Settings) Warnings(worker *runtime.Worker) []string {
+	if worker == nil {
+		return s.fileWarnings
+	}
+	return slices.Concat(s.fileWarnings, worker.Warnings())
 }
 
 // ParseSettings takes the file as it is, without the environment.
@@ -29,7 +39,7 @@ func ParseSettings(file conffile.File) (Settings, error) {
 	if s.Worker, err = runtime.LoadSettings(file.Values, s.API.Declare); err != nil {
 		return s, err
 	}
-	s.Warnings = append(file.Warnings, s.Worker.Warnings()...)
+	s.fileWarnings = file.Warnings
 	return s, nil
 }
 
