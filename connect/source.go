@@ -94,7 +94,12 @@ func (r Result) String() string {
 type Outcome struct {
 	Token  any // the record's Token
 	Result Result
-	Err    error // why the record is not Written, unless it was filtered
+	// Partition and Offset say where a Written record is in its topic. Both are -1
+	// for any other result, and for a PositionOnly entry. Offset alone is -1 if the
+	// broker answered a retry only by saying that it had the record already.
+	Partition int32
+	Offset    int64
+	Err       error // why the record is not Written, unless it was filtered
 }
 
 // Env is what the worker lends a connector or task.

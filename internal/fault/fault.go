@@ -91,6 +91,15 @@ func (t *Tracker[Source]) Get(source Source) Fault {
 	return t.faults[source]
 }
 
+// Each calls visit, under the lock, for every fault, in no particular order.
+func (t *Tracker[Source]) Each(visit func(Source, Fault)) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for source, f := range t.faults {
+		visit(source, f)
+	}
+}
+
 // Oldest returns the fault that began first, however short it has been.
 func (t *Tracker[Source]) Oldest() Fault {
 	t.mu.Lock()

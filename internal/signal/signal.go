@@ -74,6 +74,16 @@ func NextBeat(t time.Time, period time.Duration) time.Time {
 	return t.Add(period - t.Sub(t.Truncate(period))) // Add keeps the monotonic clock
 }
 
+// Wait reports whether event came before ctx ended.
+func Wait(ctx context.Context, event <-chan struct{}) bool {
+	select {
+	case <-event:
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
 // Sleep waits, and reports whether ctx still lives.
 func Sleep(ctx context.Context, d time.Duration) bool {
 	select {

@@ -12,6 +12,8 @@ import (
 const (
 	module     = "github.com/penstock-connect/penstock"
 	devCommand = "cmd/penstock/cli/dev"
+	// taskParts has what every kind of task shares. Each directory below it is a kind.
+	taskParts = "runtime/internal/task"
 	// dateFormats needs today's date for two-digit years, so its functions count as clocks.
 	dateFormats = "internal/java/dateformat.go"
 )
@@ -35,6 +37,10 @@ var layers = []layer{
 	{pure, []string{"connect"}},
 	{[]string{"connectors/kafka/microbatch"}, []string{"connectors/kafka/internal", "connect", "internal"}},
 	{[]string{"connectors"}, []string{"connect", "internal"}},
+	{[]string{taskParts}, []string{
+		"runtime/internal/spec", "runtime/internal/chain", "runtime/internal/plugin", "runtime/internal/topics",
+		"runtime/convert", "connect", "internal",
+	}},
 	{[]string{"runtime"}, []string{"connect", "internal"}},
 	{[]string{"rest"}, []string{"runtime", "connect", "internal"}},
 	{[]string{"cmd"}, []string{"rest", "runtime", "connectors", "connect", "internal"}},
@@ -93,6 +99,8 @@ func forbidden(file string, l layer, imported string) string {
 		return "a pure package does no I/O and reads no clock, and imports nothing that may"
 	case isLocal && !under(local, l.dirs...) && !under(local, l.may...):
 		return "imports run cmd -> rest -> runtime -> connect <- connectors <- cmd"
+	case strings.HasPrefix(local, taskParts+"/") && !under(dir, local, "runtime/internal/herder"):
+		return "only the herder imports a kind of task: the others know it as a task.Task"
 	case under(dir, "connect") && !isLocal && strings.Contains(host, "."):
 		return "connect needs only the standard library"
 	case under(dir, "test/rig/proxy") && strings.Contains(host, "."):

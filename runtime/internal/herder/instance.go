@@ -28,7 +28,7 @@ type instance struct {
 
 	controlMu sync.Mutex
 	paused    bool
-	task      *task.Task
+	task      task.Task
 }
 
 func (h *Herder) start(job wire.Job, snapshot state.Snapshot) {
@@ -111,14 +111,14 @@ func (in *instance) setTarget(target wire.Target) {
 	}
 }
 
-func (in *instance) setTask(t *task.Task) {
+func (in *instance) setTask(t task.Task) {
 	in.controlMu.Lock()
 	defer in.controlMu.Unlock()
 	in.task = t
 	t.SetPaused(in.paused)
 }
 
-func (in *instance) currentTask() *task.Task {
+func (in *instance) currentTask() task.Task {
 	in.controlMu.Lock()
 	defer in.controlMu.Unlock()
 	return in.task

@@ -16,7 +16,7 @@ type LocalJob struct {
 	// StalledSince is zero unless a retriable fault holds the job up.
 	StalledSince time.Time
 	// Task is nil for a connector, and for a task that has not started.
-	Task *task.Task
+	Task task.Task
 }
 
 // LocalJobs lists what runs here, and what did until Kafka was lost.

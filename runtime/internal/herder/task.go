@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
+	"github.com/penstock-connect/penstock/runtime/internal/task/source"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -58,9 +59,10 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 			}
 		},
 	}
+	var sourceOpts source.Options
 	if h.opts.ExactlyOnce {
-		opts.TransactionalID = h.transactionalID(in.job)
-		opts.AfterFencing = func(ctx context.Context) error { return h.confirmOwner(ctx, in) }
+		sourceOpts.TransactionalID = h.transactionalID(in.job)
+		sourceOpts.CheckOwner = func(ctx context.Context) error { return h.confirmOwner(ctx, in) }
 		if err := in.retry(ctx, mainWork, func() error { return h.fenceEarlierTasks(ctx, in) }); err != nil {
 			return err
 		}
@@ -76,8 +78,8 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 	if err != nil {
 		return err
 	}
-	opts.Offsets = offsets
-	t := task.New(opts)
+	sourceOpts.Offsets = offsets
+	t := source.New(opts, sourceOpts)
 	in.setTask(t)
 	in.log.Info("Starting")
 	return t.Run(ctx)

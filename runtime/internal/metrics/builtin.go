@@ -90,7 +90,7 @@ func (b *builtin) declareStall(job string, labels ...string) stall {
 	return stall{
 		stalled: b.declare(Gauge, ours+job+"_stalled", "1 while a passing fault holds the "+job+" up. Its status trace has the details.", labels...),
 		since: b.declare(Gauge, ours+job+"_stalled_since_timestamp_seconds",
-			"When the "+job+" stalled, in Unix time; absent otherwise. The cause is source, kafka, offsets or setup.",
+			"When the "+job+" stalled, in Unix time; absent otherwise. The cause is source, conversion, kafka, offsets or setup.",
 			append(labels[:len(labels):len(labels)], "cause")...),
 	}
 }

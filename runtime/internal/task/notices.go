@@ -2,24 +2,27 @@ package task
 
 import "sync"
 
-// notices passes on one opened source's notices, and withdraws them when the
-// source is closed, since its successor knows nothing of them.
-type notices struct {
-	publish func(subject, text string) // may be nil
+// Notices passes on one opened plugin's notices, and withdraws them when the
+// plugin is closed, since the next one to be opened knows nothing of them.
+type Notices struct {
+	publish func(subject, text string)
 
 	mu       sync.Mutex
 	subjects map[string]bool
 	closed   bool
 }
 
-func (n *notices) set(subject, text string) {
+// NewNotices returns Notices that go to publish, which may be nil.
+func NewNotices(publish func(subject, text string)) *Notices {
+	return &Notices{publish: publish, subjects: map[string]bool{}}
+}
+
+// Set is [connect.Env.OnNotice].
+func (n *Notices) Set(subject, text string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.closed || n.publish == nil {
 		return
-	}
-	if n.subjects == nil {
-		n.subjects = map[string]bool{}
 	}
 	if n.subjects[subject] = true; text == "" {
 		delete(n.subjects, subject)
@@ -27,7 +30,8 @@ func (n *notices) set(subject, text string) {
 	n.publish(subject, text)
 }
 
-func (n *notices) close() {
+// Close withdraws every notice, and ignores later ones.
+func (n *Notices) Close() {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for subject := range n.subjects {

@@ -1,6 +1,9 @@
 package task
 
-import "time"
+import (
+	"sync"
+	"time"
+)
 
 // LatencyBounds are the upper bounds of a [Histogram]'s buckets.
 var LatencyBounds = [...]time.Duration{
@@ -17,7 +20,7 @@ type Stats struct {
 	Polled, Written, Filtered, Dropped, DeadLetters, Undelivered int64
 	// Failures counts records that were themselves at fault, tolerated or not.
 	Failures int64
-	// Retries counts the times that the task backed off from a passing fault.
+	// Retries counts the times that the task backed off from a retriable error.
 	Retries int64
 	// BytesWritten is the size of written keys, values and headers, uncompressed.
 	BytesWritten int64
@@ -38,7 +41,8 @@ type Histogram struct {
 	Seconds float64
 }
 
-func (h *Histogram) observe(d time.Duration, times uint64) {
+// Observe counts a duration so many times.
+func (h *Histogram) Observe(d time.Duration, times uint64) {
 	h.Count += times
 	h.Seconds += d.Seconds() * float64(times)
 	for i, bound := range &LatencyBounds {
@@ -49,16 +53,33 @@ func (h *Histogram) observe(d time.Duration, times uint64) {
 	}
 }
 
-// Stats returns the counters, all from one moment.
-func (t *Task) Stats() Stats {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.stats
+// Counters holds a task's Stats. It is safe for concurrent use.
+type Counters struct {
+	mu    sync.Mutex
+	stats Stats
 }
 
-// count changes the counters. It is called for each batch, never each record.
-func (t *Task) count(change func(*Stats)) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	change(&t.stats)
+// Stats returns the counters, all from one moment.
+func (c *Counters) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stats
+}
+
+// Update changes the counters. It takes a lock, so call it once for a whole batch.
+func (c *Counters) Update(change func(*Stats)) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change(&c.stats)
+}
+
+// CountCommit counts an offset commit, which failed unless err is nil.
+func (c *Counters) CountCommit(err error) {
+	c.Update(func(s *Stats) {
+		if err == nil {
+			s.OffsetCommits++
+		} else {
+			s.OffsetCommitFailures++
+		}
+	})
 }

@@ -2,8 +2,11 @@ package task
 
 import (
 	"errors"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/penstock-connect/penstock/internal/fault"
 )
 
 // Status is what a running task says of itself.
@@ -15,249 +18,239 @@ type Status struct {
 	Since time.Time
 }
 
-// concern is a source of trouble. Each has its own place on the board, so that
-// one clearing does not hide another.
-type concern int
+func (s Status) fault() fault.Fault { return fault.Fault{Cause: s.Trouble, Since: s.Since} }
 
-const (
-	opening concern = iota
-	polling
-	sourceSays
-	preparing
-	writing
-	recovering
-	relapsed // Kafka seemed to be back, and was not
-	storing
-	// These have no cause to tell, and show only when nothing else does.
-	unconfirmed
-	unanswered
-	concerns
-)
+// StatusTracker works out a task's status from its faults and its pause, and
+// publishes each change. It is safe for concurrent use.
+type StatusTracker struct {
+	// An error shows once it has lasted ReportErrorAfter, and a silence once it
+	// has lasted ReportSilenceAfter. Neither may change after Start.
+	ReportErrorAfter, ReportSilenceAfter time.Duration
 
-// blames names who has to act on each concern.
-var blames = [concerns]string{
-	opening: "source", polling: "source", sourceSays: "source", unanswered: "source",
-	preparing: "kafka", writing: "kafka", recovering: "kafka", relapsed: "kafka", unconfirmed: "kafka",
-	storing: "offsets",
-}
+	publish   func(Status)
+	logHeldUp func(cause error)
 
-// HeldUpBy returns "source", "kafka" or "offsets" for the oldest trouble that
-// the status shows, or "" if it shows none.
-func (t *Task) HeldUpBy() string {
-	t.board.mu.Lock()
-	defer t.board.mu.Unlock()
-	return t.board.blame
-}
-
-// Trouble shows once it has lasted for a blip, a silence once it is a stall.
-const (
-	defaultBlip  = 2 * time.Second
-	defaultStall = 10 * time.Second
-)
-
-type trouble struct {
-	cause error
-	since time.Time
-}
-
-// board works out a task's status and publishes its changes.
-type board struct {
-	publish     func(Status)
-	logTrouble  func(error)
-	blip, stall time.Duration
-
-	mu       sync.Mutex
-	troubles [concerns]trouble
-	// The task is paused when a pause is wanted and it is not pumping.
-	pauseWanted, pumping bool
+	mu     sync.Mutex
+	faults fault.Tracker[FaultSource]
+	// The task is paused when a pause is wanted and it is not working.
+	pauseWanted, working bool
 	running, opened      bool
 	last                 *Status
-	blame                string // for last
+	lastParty            string
 	lastAt               time.Time
 	timer                *time.Timer
-	wakeAt               time.Time // zero unless timer is set
-	// probationEnds, unless zero, is when a relapse clears if there is nothing to write.
-	probationEnds time.Time
+	refreshAt            time.Time // zero unless timer is set
+	// assumeRecoveredAt, unless zero, is when FailedAgain clears if there is nothing to write.
+	assumeRecoveredAt time.Time
 }
 
-func newBoard(publish func(Status), logTrouble func(error)) *board {
+func newStatusTracker(publish func(Status), logHeldUp func(error)) *StatusTracker {
 	if publish == nil {
 		publish = func(Status) {}
 	}
-	return &board{publish: publish, logTrouble: logTrouble, blip: defaultBlip, stall: defaultStall}
+	return &StatusTracker{
+		ReportErrorAfter: 2 * time.Second, ReportSilenceAfter: 10 * time.Second,
+		publish: publish, logHeldUp: logHeldUp,
+	}
 }
 
-func (b *board) start() { b.change(func() { b.running = true }) }
+// Start begins publishing.
+func (t *StatusTracker) Start() { t.change(func() { t.running = true }) }
 
-// startPumping reports whether the pump may start, which a pause forbids.
-func (b *board) startPumping() (may bool) {
-	b.change(func() {
-		may = !b.pauseWanted
-		b.pumping, b.opened = may, true
+// Stop ends publishing.
+func (t *StatusTracker) Stop() {
+	t.change(func() {
+		if t.running, t.lastParty = false, ""; t.timer != nil {
+			t.timer.Stop()
+		}
+	})
+}
+
+// StartWorking reports whether the task may take records, which a pause forbids.
+func (t *StatusTracker) StartWorking() (may bool) {
+	t.change(func() {
+		may = !t.pauseWanted
+		t.working, t.opened = may, true
 	})
 	return may
 }
 
-func (b *board) stopPumping() { b.change(func() { b.pumping, b.opened = false, true }) }
+// StopWorking says that the task takes no more records, so a pause may show.
+func (t *StatusTracker) StopWorking() { t.change(func() { t.working, t.opened = false, true }) }
 
-func (b *board) stop() {
-	b.change(func() {
-		if b.running, b.blame = false, ""; b.timer != nil {
-			b.timer.Stop()
-		}
-	})
-}
-
-// wantPause publishes from the timer, since its caller may hold a lock that
-// the receiver of the status needs.
-func (b *board) wantPause(wanted bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.pauseWanted = wanted; b.running {
-		b.wakeBy(time.Now())
+// WantPause asks for a pause or its end. The status is published from the timer,
+// since the caller may hold a lock that the receiver of the status needs.
+func (t *StatusTracker) WantPause(wanted bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.pauseWanted = wanted; t.running {
+		t.refreshBy(time.Now())
 	}
 }
 
-func (b *board) isPauseWanted() bool {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.pauseWanted
+// IsPauseWanted returns what WantPause was last given.
+func (t *StatusTracker) IsPauseWanted() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.pauseWanted
 }
 
-// report sets a concern's cause, or clears it with nil.
-func (b *board) report(c concern, cause error) { b.reportSince(c, cause, time.Time{}) }
-
-// reportSince is report for trouble that began earlier, unless since is zero.
-func (b *board) reportSince(c concern, cause error, since time.Time) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	t := &b.troubles[c]
-	switch {
-	case cause == nil && t.cause == nil:
-		return
-	case !since.IsZero():
-		t.since = since
-	case t.cause == nil:
-		t.since = time.Now()
-	}
-	t.cause = cause
-	b.refresh()
+// HeldUpBy returns "source", "conversion", "kafka" or "offsets" for the oldest
+// fault that the status shows, or "" if it shows none.
+func (t *StatusTracker) HeldUpBy() string {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.lastParty
 }
 
-// startProbation leaves a relapse on show until a record is written, or the
-// task turns out to have none.
-func (b *board) startProbation() {
-	b.change(func() {
-		if b.troubles[relapsed].cause != nil {
-			b.probationEnds = time.Now().Add(b.stall)
-		}
-	})
+// Set records a source's latest error, or with nil, that it has recovered.
+func (t *StatusTracker) Set(source FaultSource, cause error) { t.SetSince(source, cause, time.Time{}) }
+
+// Clear says that a source has recovered, or that a silence has ended.
+func (t *StatusTracker) Clear(source FaultSource) { t.Set(source, nil) }
+
+// Await starts a silence, which lasts until Clear.
+func (t *StatusTracker) Await(silence FaultSource) { t.Set(silence, silences[silence]) }
+
+// SetSince is Set for a fault that began at since, unless that is zero.
+func (t *StatusTracker) SetSince(source FaultSource, cause error, since time.Time) {
+	t.change(func() { t.faults.SetSince(source, cause, since) })
 }
 
-func (b *board) endProbation(passed bool) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.probationEnds.IsZero() {
-		return
-	}
-	if b.probationEnds = (time.Time{}); passed {
-		b.troubles[relapsed].cause = nil
-		b.refresh()
-	}
-}
-
-func (b *board) reviewProbation(now time.Time) {
-	switch {
-	case b.probationEnds.IsZero():
-	case now.Before(b.probationEnds):
-		b.wakeBy(b.probationEnds)
-	case b.troubles[unconfirmed].cause == nil:
-		b.probationEnds, b.troubles[relapsed].cause = time.Time{}, nil
-	}
-}
-
-// earliest returns when the first of those concerns arose, or else now.
-func (b *board) earliest(among ...concern) time.Time {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+// Earliest returns when the first of those sources' faults began, or else now.
+func (t *StatusTracker) Earliest(among ...FaultSource) time.Time {
 	first := time.Now()
-	for _, c := range among {
-		if t := b.troubles[c]; t.cause != nil && t.since.Before(first) {
-			first = t.since
+	for _, source := range among {
+		if f := t.faults.Get(source); f.Cause != nil && f.Since.Before(first) {
+			first = f.Since
 		}
 	}
 	return first
 }
 
-func (b *board) change(apply func()) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	apply()
-	b.refresh()
+// Recovered clears Recovering. FailedAgain stays until WriteSucceeded, or until
+// the task turns out to have nothing to write.
+func (t *StatusTracker) Recovered() {
+	t.change(func() {
+		t.faults.Set(Recovering, nil)
+		if t.faults.Get(FailedAgain).Cause != nil {
+			t.assumeRecoveredAt = time.Now().Add(t.ReportSilenceAfter)
+		}
+	})
 }
 
-func (b *board) refresh() {
-	if !b.running {
+// WriteSucceeded confirms a recovery.
+func (t *StatusTracker) WriteSucceeded() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.assumeRecoveredAt.IsZero() {
+		t.confirmRecovery()
+		t.refresh()
+	}
+}
+
+// WriteFailed says that the last recovery did not hold.
+func (t *StatusTracker) WriteFailed() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.assumeRecoveredAt = time.Time{}
+}
+
+func (t *StatusTracker) confirmRecovery() {
+	t.assumeRecoveredAt = time.Time{}
+	t.faults.Set(FailedAgain, nil)
+}
+
+func (t *StatusTracker) confirmRecoveryIfIdle(now time.Time) {
+	switch {
+	case t.assumeRecoveredAt.IsZero():
+	case now.Before(t.assumeRecoveredAt):
+		t.refreshBy(t.assumeRecoveredAt)
+	case t.faults.Get(AwaitingKafka).Cause == nil:
+		t.confirmRecovery()
+	}
+}
+
+func (t *StatusTracker) change(apply func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	apply()
+	t.refresh()
+}
+
+// refresh publishes the status if it has changed.
+func (t *StatusTracker) refresh() {
+	if !t.running {
 		return
 	}
 	now := time.Now()
-	b.reviewProbation(now)
-	next, blame := b.current(now)
-	if !b.opened && !next.Paused && next.Trouble == nil {
-		return // nothing true can be said yet
+	t.confirmRecoveryIfIdle(now)
+	next, party := t.current(now)
+	if !t.opened && !next.Paused && next.Trouble == nil {
+		return // the task is not running yet, and nothing is wrong yet
 	}
-	wasTroubled := b.last != nil && b.last.Trouble != nil
-	if b.last != nil && b.last.Paused == next.Paused && wasTroubled == (next.Trouble != nil) {
-		if !wasTroubled || b.last.Since.Equal(next.Since) && b.last.Trouble.Error() == next.Trouble.Error() {
+	wasHeldUp, isHeldUp := t.last != nil && t.last.Trouble != nil, next.Trouble != nil
+	if t.last != nil && t.last.Paused == next.Paused && wasHeldUp == isHeldUp {
+		if t.last.fault().Equal(next.fault()) {
 			return
 		}
-		// Each status is a write to Kafka, so a shifting cause is told slowly.
-		if due := b.lastAt.Add(b.blip); now.Before(due) {
-			b.wakeBy(due)
+		// Each status is a write to Kafka, so a changing cause is published slowly.
+		if due := t.lastAt.Add(t.ReportErrorAfter); now.Before(due) {
+			t.refreshBy(due)
 			return
 		}
 	}
-	if wasTroubled != (next.Trouble != nil) {
-		b.logTrouble(next.Trouble)
+	if wasHeldUp != isHeldUp {
+		t.logHeldUp(next.Trouble)
 	}
-	b.last, b.blame, b.lastAt = new(next), blame, now
-	b.publish(next)
+	t.last, t.lastParty, t.lastAt = new(next), party, now
+	t.publish(next)
 }
 
-// current returns the status as of now, and sets the timer for trouble that is
-// too young to show.
-func (b *board) current(now time.Time) (status Status, blame string) {
-	status.Paused = b.pauseWanted && !b.pumping
-	for c, t := range &b.troubles {
-		silence := concern(c) >= unconfirmed
-		if t.cause == nil || silence && status.Trouble != nil {
+// current returns the status as of now, and sets the timer for faults that are
+// too recent to show.
+func (t *StatusTracker) current(now time.Time) (status Status, party string) {
+	status.Paused = t.pauseWanted && !t.working
+	var faults [faultSources]fault.Fault
+	t.faults.Each(func(source FaultSource, f fault.Fault) { faults[source] = f })
+	for source := range faultSources {
+		f, delay := &faults[source], t.ReportErrorAfter
+		if f.Cause == nil || source.isSilence() && status.Trouble != nil {
 			continue
 		}
-		shows := t.since.Add(b.blip)
-		if silence {
-			shows = t.since.Add(b.stall)
+		if source.isSilence() {
+			delay = t.ReportSilenceAfter
 		}
-		switch {
-		case now.Before(shows):
-			b.wakeBy(shows)
-		case status.Trouble == nil:
-			status.Trouble, status.Since, blame = t.cause, t.since, blames[c]
-		default:
-			if status.Trouble = errors.Join(status.Trouble, t.cause); t.since.Before(status.Since) {
-				status.Since, blame = t.since, blames[c]
-			}
+		if shows := f.Since.Add(delay); now.Before(shows) {
+			t.refreshBy(shows)
+			continue
 		}
+		if status.Trouble == nil || f.Since.Before(status.Since) {
+			status.Since, party = f.Since, source.party(f.Cause)
+		}
+		status.Trouble = joinIfNew(status.Trouble, f.Cause)
 	}
-	return status, blame
+	return status, party
 }
 
-func (b *board) wakeBy(at time.Time) {
-	if !b.wakeAt.IsZero() && !at.Before(b.wakeAt) {
+func joinIfNew(shown, cause error) error {
+	switch {
+	case shown == nil:
+		return cause
+	case strings.Contains(shown.Error(), cause.Error()):
+		return shown
+	default:
+		return errors.Join(shown, cause)
+	}
+}
+
+func (t *StatusTracker) refreshBy(at time.Time) {
+	if !t.refreshAt.IsZero() && !at.Before(t.refreshAt) {
 		return
 	}
-	if b.wakeAt = at; b.timer != nil {
-		b.timer.Reset(time.Until(at))
+	if t.refreshAt = at; t.timer != nil {
+		t.timer.Reset(time.Until(at))
 		return
 	}
-	b.timer = time.AfterFunc(time.Until(at), func() { b.change(func() { b.wakeAt = time.Time{} }) })
+	t.timer = time.AfterFunc(time.Until(at), func() { t.change(func() { t.refreshAt = time.Time{} }) })
 }

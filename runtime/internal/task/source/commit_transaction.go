@@ -1,0 +1,203 @@
+package source
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
+)
+
+const (
+	// commitIfIdleFor ends an interval early. A source with flow control polls
+	// nothing more until its earlier records are settled.
+	commitIfIdleFor = 200 * time.Millisecond
+	abortTimeout    = 2 * time.Second
+)
+
+// transactionCommitter commits whole polls together with their offsets, under
+// exactly-once. A producer has one transaction at a time, so the settler's
+// goroutine does the writing, while the poller polls ahead for the next.
+type transactionCommitter struct {
+	settings        transactionSettings
+	deliveryTimeout deliveryTimeout
+	offsets         OffsetStore
+	queue           *inflightQueue
+	producer        *producer
+	settler         *settler
+	failures        *writeFailures
+	life            *task.Lifetime
+	report          *task.Reporter
+
+	positions positions
+	batches   []*batch // of the open transaction
+	// err fails this transaction and all after it.
+	err      error
+	errTopic string
+}
+
+// run commits and settles batches until the queue is closed.
+func (c *transactionCommitter) run() {
+	for b := c.queue.Pop(nil); b != nil; b = c.queue.Pop(nil) {
+		if c.err != nil {
+			b.failAll(connect.Unsent, c.err)
+			c.settler.settle(b)
+			continue
+		}
+		c.writeUntilBoundary(b)
+		c.report.Status.Await(task.AwaitingKafka)
+		c.commit()
+		for _, b := range c.batches {
+			c.settler.settle(b)
+		}
+		c.report.Status.Clear(task.AwaitingKafka)
+		clear(c.batches)
+		c.batches = c.batches[:0]
+	}
+}
+
+// writeUntilBoundary decides how large a transaction gets. With no interval, it
+// takes the polls that are already waiting.
+func (c *transactionCommitter) writeUntilBoundary(first *batch) {
+	until := time.Now().Add(min(c.settings.interval, c.settings.timeout/2))
+	limit := c.queue.Budget().Half() // the rest is for polling ahead
+	var size task.Size
+	for b := first; b != nil; b = c.nextBefore(until) {
+		if c.settings.interval > 0 {
+			until = halfwayToDeadline(b, until)
+		}
+		if !b.incomplete {
+			c.positions.advance(b, true)
+		}
+		c.batches = append(c.batches, b)
+		c.producer.write(b)
+		if size = size.Plus(b.size()); b.incomplete || size.Reaches(limit) {
+			return
+		}
+	}
+}
+
+// halfwayToDeadline brings until forward, so that b's records keep half of
+// their time for the commit.
+func halfwayToDeadline(b *batch, until time.Time) time.Time {
+	for i := range b.msgs {
+		if due := b.msgs[i].Deadline; !due.IsZero() {
+			if half := b.polled.Add(due.Sub(b.polled) / 2); half.Before(until) {
+				until = half
+			}
+		}
+	}
+	return until
+}
+
+func (c *transactionCommitter) nextBefore(until time.Time) *batch {
+	wait := min(time.Until(until), commitIfIdleFor)
+	if wait <= 0 {
+		b, _ := c.queue.TryPop()
+		return b
+	}
+	timer := time.NewTimer(wait)
+	defer timer.Stop()
+	return c.queue.Pop(timer.C)
+}
+
+// commit adds the offsets to the transaction and commits it. If that fails, so
+// does every record in it.
+func (c *transactionCommitter) commit() {
+	changes, err := offsetsOf(c.positions.take())
+	var offsets []kafka.Message
+	if err == nil && len(changes) > 0 {
+		offsets, err = c.offsets.Messages(changes)
+	}
+	if err != nil {
+		c.markFailed("", fmt.Errorf("storing offsets: %w", err))
+	}
+	c.writeOffsetsAndAwaitResults(offsets)
+
+	result := connect.Unsent
+	if c.err == nil {
+		if err := task.WithTimeout(c.life.Draining(), c.settings.timeout, c.producer.writer.Commit); err != nil {
+			result = connect.Unknown
+			c.markFailed("", fmt.Errorf("committing a transaction: %w", err))
+		}
+	}
+	if c.report.Counters.CountCommit(c.err); c.err != nil {
+		c.abort(result)
+	} else if len(changes) > 0 {
+		c.offsets.Committed(changes)
+	}
+}
+
+func (c *transactionCommitter) abort(result connect.Result) {
+	c.failures.report(c.errTopic, c.err)
+	if result == connect.Unsent && !errors.Is(c.err, kafka.ErrFenced) {
+		// This only saves readers a wait: the next producer's start aborts too.
+		_ = task.WithTimeout(c.life.Draining(), abortTimeout, c.producer.writer.Abort)
+	}
+	for _, b := range c.batches {
+		b.failAll(result, c.err)
+	}
+}
+
+func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []kafka.Message) {
+	written := signal.NewWakeup()
+	if len(offsets) == 0 {
+		written.Notify()
+	} else {
+		for i := range offsets {
+			offsets[i].Deadline = c.offsetsDeadline()
+		}
+		c.producer.writer.Write(offsets, written.Notify)
+	}
+	c.producer.writer.Hurry()
+	for _, b := range c.batches {
+		c.settler.awaitResults(b, c.markFailed)
+	}
+	<-written
+	for i := range offsets {
+		if m := &offsets[i]; m.Result != connect.Written {
+			c.markFailed(m.Topic, fmt.Errorf("storing offsets in topic %q: %w", m.Topic, m.Err))
+		}
+	}
+}
+
+// offsetsDeadline keeps offsets from holding records past their delivery
+// timeout. Without one, they wait for as long as the records do.
+func (c *transactionCommitter) offsetsDeadline() time.Time {
+	oldest := c.batches[0]
+	for i := range oldest.records {
+		if r := &oldest.records[i]; !r.PositionOnly {
+			return c.deliveryTimeout.deadline(r, oldest.polled)
+		}
+	}
+	return c.deliveryTimeout.deadline(new(connect.Record), oldest.polled)
+}
+
+// markFailed keeps the transaction from committing, and keeps its most severe error.
+func (c *transactionCommitter) markFailed(topic string, cause error) {
+	// The broker fences a producer whose transaction it timed out, just as if it
+	// had a successor. The owner check before the source reopens tells them apart.
+	if errors.Is(cause, kafka.ErrTransactionExpired) {
+		cause = connect.Retriable(cause)
+	}
+	if severity(cause) > severity(c.err) {
+		c.err, c.errTopic = cause, topic
+	}
+}
+
+// severity puts a record's own error above that of the records it held back.
+func severity(err error) int {
+	switch {
+	case err == nil:
+		return 0
+	case connect.IsRetriable(err):
+		return 1
+	case errors.As(err, new(*task.RecordError)):
+		return 3
+	default:
+		return 2
+	}
+}

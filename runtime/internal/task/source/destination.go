@@ -1,0 +1,86 @@
+package source
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
+	"github.com/penstock-connect/penstock/runtime/internal/topics"
+)
+
+// destination is the cluster that records go to.
+type destination interface {
+	newWriter(kafka.WriterOptions) writer
+	writable(ctx context.Context, topic string) error
+	connect.Topics
+	// CreateExactly is Create without topic.creation.*.
+	CreateExactly(context.Context, connect.Topic) error
+	// autoCreate asks the broker to create a topic in its own way, if it does that.
+	autoCreate(ctx context.Context, topic string) error
+	close()
+}
+
+// writer is what a task needs of a [kafka.Writer].
+type writer interface {
+	Write(msgs []kafka.Message, done func())
+	Hurry()
+	InitTransactions(context.Context) error
+	Commit(context.Context) error
+	Abort(context.Context) error
+	Close()
+}
+
+type cluster struct {
+	settings kafka.ProducerSettings
+	producer *kafka.Client
+	topics   *topics.Creator
+	release  [2]func()
+}
+
+func dialKafka(o task.Options, log *slog.Logger) (destination, error) {
+	c := &cluster{settings: *o.Spec.Producer, topics: topics.For(o.Clients, o.Spec, log)}
+	if c.settings.ClientID == "" {
+		c.settings.ClientID = fmt.Sprintf("connector-producer-%s-%d", o.Spec.Name, o.ID)
+	}
+	var err error
+	if c.producer, c.release[0], err = o.Clients.Get(&c.settings.Settings, log); err != nil {
+		return nil, fmt.Errorf("setting up the producer: %w", err)
+	}
+	// Holding the admin client lets c.topics reuse its connections.
+	if _, c.release[1], err = o.Clients.Get(o.Spec.Admin, log); err != nil {
+		c.release[0]()
+		return nil, fmt.Errorf("setting up the admin client: %w", err)
+	}
+	return c, nil
+}
+
+func (c *cluster) newWriter(o kafka.WriterOptions) writer {
+	return c.producer.NewWriter(&c.settings, o)
+}
+
+func (c *cluster) writable(ctx context.Context, topic string) error {
+	return c.producer.Writable(ctx, topic)
+}
+
+func (c *cluster) Resolve(topic connect.Topic) (connect.Topic, error) { return c.topics.Resolve(topic) }
+
+func (c *cluster) Create(ctx context.Context, topic connect.Topic) error {
+	return c.topics.Create(ctx, topic)
+}
+
+func (c *cluster) CreateExactly(ctx context.Context, topic connect.Topic) error {
+	return c.topics.CreateExactly(ctx, topic)
+}
+
+func (c *cluster) autoCreate(ctx context.Context, topic string) error {
+	return c.producer.AutoCreateTopic(ctx, topic)
+}
+
+func (c *cluster) close() {
+	for _, release := range c.release {
+		release()
+	}
+}

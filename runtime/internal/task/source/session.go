@@ -1,0 +1,216 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
+)
+
+// session is the life of one opened source. It runs on Run's goroutine, and
+// starts and stops the others. They get the parts they need, never the session.
+type session struct {
+	parts    *taskParts
+	settings settings
+	report   *task.Reporter
+	life     *task.Lifetime
+	notices  *task.Notices
+	gate     *pollGate
+	topics   *topicPreparer
+	producer *producer
+	queue    *inflightQueue
+	failures *writeFailures
+
+	// These are set once the source is open.
+	source       connect.SourceTask
+	sourcePaused bool
+	poller       *poller
+	committer    *offsetCommitter
+	settlerDone  chan struct{}
+}
+
+func newSession(ctx context.Context, parts *taskParts, cluster destination) *session {
+	settings, report := parts.settings, parts.report
+	s := &session{
+		parts: parts, settings: settings, report: report,
+		life: task.NewLifetime(ctx, report), notices: task.NewNotices(parts.onNotice),
+		gate: newPollGate(), queue: task.NewInflightQueue[batch](settings.budget),
+	}
+	s.failures = &writeFailures{life: s.life, status: report.Status, wakeup: parts.wakeup}
+	s.topics = newTopicPreparer(settings.topics, cluster, s.gate, settings.budget)
+	s.producer = openProducer(cluster, report.Status, kafka.WriterOptions{
+		TransactionalID: settings.transactions.id, SkipRejected: settings.skipRejected,
+		LargeRecords: settings.largeRecords, CreateTopic: s.topics.createMissing,
+	})
+	return s
+}
+
+// open fences earlier runs, opens the source and starts the session's goroutines.
+func (s *session) open(reopened bool) error {
+	if s.settings.exactlyOnce() {
+		if err := s.fence(reopened); err != nil {
+			return err
+		}
+	}
+	if err := s.ensureDeadLetterTopic(); err != nil {
+		return err
+	}
+	attempt := task.WithGrowingTimeout(s.life.Running(), s.openSource)
+	err := s.report.Retry(s.life.Running(), task.Opening, func() error {
+		if !s.awaitResume() {
+			return task.ErrStopped
+		}
+		return attempt()
+	})
+	if err != nil {
+		return fmt.Errorf("opening the source: %w", err)
+	}
+	s.report.Status.Recovered()
+	s.startGoroutines()
+	return nil
+}
+
+func (s *session) ensureDeadLetterTopic() error {
+	topic := s.settings.topics.deadLetter.Name
+	if topic == "" {
+		return nil
+	}
+	if err := s.topics.refuseInternal(topic); err != nil {
+		return err
+	}
+	err := s.retry(task.Preparing, s.topics.createDeadLetterTopic)
+	if errors.Is(err, kafka.ErrDenied) {
+		// The task can work until it has a dead letter to write.
+		s.report.Warn("cannot check or create the dead-letter topic", err, "topic", topic)
+		s.notices.Set("errors.deadletterqueue.topic.name", "a dead letter will fail the task, since at its start: "+err.Error())
+		return nil
+	}
+	return err
+}
+
+// retry repeats call until it succeeds, fails for good, or the session stops.
+func (s *session) retry(source task.FaultSource, call func(context.Context) error) error {
+	return s.report.Retry(s.life.Running(), source, task.WithGrowingTimeout(s.life.Running(), call))
+}
+
+func (s *session) openSource(ctx context.Context) error {
+	env := connect.Env{
+		Connector: s.settings.connector, Task: s.settings.taskID, Log: s.report.Log, Offsets: s.parts.offsets,
+		Destination: s.settings.destination, InternalTopics: s.settings.internalTopics, ExactlyOnce: s.settings.exactlyOnce(),
+		Topics: s.topics, OnNotice: s.notices.Set,
+		Trouble: func(cause error) {
+			if s.life.Draining().Err() == nil {
+				s.report.Status.Set(task.ReportedByPlugin, cause)
+			}
+		},
+	}
+	// If Open returns after it was abandoned, its own goroutine closes the source.
+	// Both goroutines set claimed, and the second to do so owns the source.
+	var claimed atomic.Bool
+	var source connect.SourceTask
+	err := s.report.CallPlugin(s.life.Running(), "Open", func() (err error) {
+		if source, err = s.parts.connector.Open(ctx, env); err != nil {
+			return err
+		}
+		if source == nil {
+			return errors.New("the connector returned neither a task nor an error")
+		}
+		if claimed.Swap(true) {
+			return s.closeSource(source, time.Now())
+		}
+		return nil
+	})
+	if claimed.Swap(true) {
+		s.source = source
+		s.topics.source, _ = source.(connect.TopicPreparer)
+		return nil
+	}
+	return err
+}
+
+// startGoroutines connects the parts that need the opened source. The poller is
+// started by run.
+func (s *session) startGoroutines() {
+	exactlyOnce := s.settings.exactlyOnce()
+	s.committer = startOffsetCommitter(s.parts.offsets, s.source, s.life, s.report, commitSettings{
+		interval: s.settings.flushInterval, timeout: s.settings.flushTimeout, exactlyOnce: exactlyOnce,
+	})
+	s.poller = &poller{
+		source: s.source, gate: s.gate, queue: s.queue, committer: s.committer, producer: s.producer,
+		failures: s.failures, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
+		builder: &messageBuilder{
+			pipeline: s.parts.pipeline, tolerance: s.parts.tolerance, topics: s.topics,
+			life: s.life, report: s.report, timeout: s.settings.deliveryTimeout,
+		},
+	}
+	settler := &settler{
+		source: s.source, queue: s.queue, committer: s.committer, producer: s.producer, tolerance: s.parts.tolerance,
+		activeTopics: s.parts.activeTopics, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
+	}
+	settle := func() { settler.run(s.failures.report) }
+	if exactlyOnce {
+		settle = (&transactionCommitter{
+			settings: s.settings.transactions, deliveryTimeout: s.settings.deliveryTimeout, offsets: s.parts.offsets,
+			queue: s.queue, producer: s.producer, settler: settler, failures: s.failures, life: s.life, report: s.report,
+		}).run
+	}
+	s.settlerDone = make(chan struct{})
+	go func() {
+		defer close(s.settlerDone)
+		settle()
+	}()
+}
+
+func (s *session) measure(report func(*connect.Metric, float64, ...string)) {
+	if measurer, ok := s.source.(connect.Measurer); ok {
+		s.life.FailOn(plugin.Guard("Measure", func() error { measurer.Measure(report); return nil }))
+	}
+}
+
+// finish settles what was polled, commits offsets and stops the goroutines.
+func (s *session) finish() {
+	s.life.Stop()
+	s.drain()
+	if err := s.committer.commitOnce(context.Background()); err != nil {
+		s.report.Warn("the last offsets were not stored, so some records may be written again", err)
+	}
+	s.committer.stop()
+}
+
+func (s *session) drain() {
+	ctx, cancel := context.WithTimeout(context.Background(), s.settings.shutdownTimeout)
+	defer cancel()
+	if signal.Wait(ctx, s.poller.stopped()) {
+		s.setSourcePaused(ctx, true)
+		s.queue.AwaitEmpty(ctx)
+	}
+	s.life.End()
+	if !plugin.AwaitReturn(s.poller.stopped()) {
+		s.report.Log.Warn("abandoning a call to the connector, a converter or a transform that ignores its context")
+	}
+	s.queue.Close()
+	s.producer.close()
+	if !plugin.AwaitReturn(s.settlerDone) {
+		s.report.Log.Warn("abandoning a call to the connector's Settle, which must not block")
+	}
+}
+
+// closeSource returns an error only if the source may still be running.
+func (s *session) closeSource(source connect.SourceTask, deadline time.Time) error {
+	return s.report.ClosePlugin("the source", deadline, source.Close)
+}
+
+// release frees what newSession made, whether or not the source was opened.
+func (s *session) release() {
+	s.life.End()
+	s.producer.close()
+	s.report.Status.Clear(task.ReportedByPlugin)
+	s.notices.Close()
+}

@@ -1,0 +1,102 @@
+package source
+
+import (
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/spec"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
+)
+
+const (
+	// The budget allows one record for so many of its bytes. That bounds the task's
+	// own memory, and the collector's scans of it, when records are tiny.
+	budgetPerRecord = 2 << 10
+	minRecordBudget = 1 << 10
+
+	// minRemembered is the least number of routes, topics or source partitions that
+	// a task remembers. Forgetting one costs only repeated work.
+	minRemembered = 1 << 14
+)
+
+// settings are fixed when the task is made. Each part gets a copy of those it needs.
+type settings struct {
+	connector string
+	taskID    int
+	// destination and internalTopics are for [connect.Env].
+	destination    map[string]string
+	internalTopics []string
+
+	budget                     task.Size
+	deliveryTimeout            deliveryTimeout
+	skipRejected, largeRecords bool
+	shutdownTimeout            time.Duration
+	flushInterval              time.Duration
+	flushTimeout               time.Duration
+	topics                     topicSettings
+	transactions               transactionSettings
+}
+
+type topicSettings struct {
+	// forbidden are the worker's internal topics and the connector's offsets topic.
+	forbidden []string
+	creation  *spec.TopicCreation
+	// sourceCreates is the source's [connect.Defaults.CreatesTopics].
+	sourceCreates bool
+	// deadLetter has no name if there is no dead-letter topic.
+	deadLetter connect.Topic
+}
+
+type transactionSettings struct {
+	id       string        // "" under at-least-once
+	interval time.Duration // zero makes each poll a boundary
+	timeout  time.Duration // after which the broker aborts a transaction
+}
+
+func newSettings(o task.Options, transactionalID string) settings {
+	c := o.Spec
+	forbidden := append([]string(nil), o.InternalTopics...)
+	if c.Source.OffsetsTopic != "" {
+		forbidden = append(forbidden, c.Source.OffsetsTopic)
+	}
+	return settings{
+		connector: c.Name, taskID: o.ID, destination: c.Destination, internalTopics: o.InternalTopics,
+		budget:          budgetOf(c.Producer.BufferMemory, transactionalID != ""),
+		deliveryTimeout: deliveryTimeout(c.Source.DeliveryTimeout),
+		skipRejected:    c.Errors.Tolerate, largeRecords: c.Source.Defaults.LargeRecords,
+		shutdownTimeout: c.Worker.ShutdownTimeout, flushInterval: c.Worker.FlushInterval, flushTimeout: c.Worker.FlushTimeout,
+		topics: topicSettings{
+			forbidden: forbidden, creation: &c.Source.Creation, sourceCreates: c.Source.Defaults.CreatesTopics,
+			deadLetter: connect.Topic{Name: c.Errors.DeadLetterTopic, Partitions: 1, Replication: int16(c.Errors.DeadLetterReplication)},
+		},
+		transactions: transactionSettings{id: transactionalID, interval: c.Source.TransactionInterval, timeout: c.Producer.TransactionTimeout},
+	}
+}
+
+func (s settings) exactlyOnce() bool { return s.transactions.id != "" }
+
+func budgetOf(bufferMemory int64, exactlyOnce bool) task.Size {
+	records := bufferMemory / budgetPerRecord
+	if exactlyOnce {
+		records *= 3 // a transaction takes only half, and each costs several round trips
+	}
+	return task.Size{Records: max(records, minRecordBudget), Bytes: bufferMemory}
+}
+
+// deliveryTimeout bounds a record's way to Kafka. Zero means no bound.
+type deliveryTimeout time.Duration
+
+// deadline returns when r is given up, or zero for never.
+func (d deliveryTimeout) deadline(r *connect.Record, polled time.Time) time.Time {
+	if d == 0 {
+		return r.Deadline
+	}
+	from := r.Received
+	if from.IsZero() {
+		from = polled
+	}
+	if due := from.Add(time.Duration(d)); r.Deadline.IsZero() || due.Before(r.Deadline) {
+		return due
+	}
+	return r.Deadline
+}
