@@ -1,11 +1,14 @@
-// Package connect is what a source connector is written against: records,
-// schemas, the connector interfaces and the declaration of settings. It needs
-// only the standard library.
+// Package connect is what plugins are written against: records, schemas, the
+// plugin interfaces and the declaration of settings. It needs only the standard
+// library.
 //
 // A connector is a [Plugin] that makes [Source] values. The worker declares
 // and parses a Source's settings, asks it to [Source.Plan] its tasks, and
 // opens each task as a [SourceTask]. Optional interfaces, such as [Pauser] and
 // [Committer], add abilities.
+//
+// On its way to Kafka, a record passes through each [Transform] whose
+// [Predicate] holds, and then a [Converter] for its key, value and headers.
 package connect
 
 import (

@@ -53,13 +53,15 @@ type worker struct {
 
 // launch runs a worker with the counter and any other plugins.
 func (b *bench) launch(settings map[string]string, plugins ...connect.Plugin) *worker {
+	return b.launchWith(settings, runtime.Options{Plugins: append(plugins, counter.Plugin())})
+}
+
+func (b *bench) launchWith(settings map[string]string, opts runtime.Options) *worker {
 	values := map[string]string{"bootstrap.servers": b.kafka.Addr(), "offset.flush.interval.ms": "50", "heartbeat.interval.ms": "100"}
 	maps.Copy(values, settings)
 	w := &worker{t: b.t, log: new(logBuffer), done: make(chan struct{})}
-	w.Worker = must(runtime.New(must(runtime.LoadSettings(values)), runtime.Options{
-		Plugins: append(plugins, counter.Plugin()),
-		Log:     slog.New(slog.NewTextHandler(w.log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-	}))
+	opts.Log = slog.New(slog.NewTextHandler(w.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
+	w.Worker = must(runtime.New(must(runtime.LoadSettings(values)), opts))
 	ctx, cancel := context.WithCancel(context.Background())
 	var err error
 	go func() {
@@ -76,7 +78,10 @@ func (b *bench) launch(settings map[string]string, plugins ...connect.Plugin) *w
 }
 
 func (b *bench) start(settings map[string]string, plugins ...connect.Plugin) *worker {
-	w := b.launch(settings, plugins...)
+	return b.awaitReady(b.launch(settings, plugins...))
+}
+
+func (b *bench) awaitReady(w *worker) *worker {
 	select {
 	case <-w.Ready():
 	case <-w.done:

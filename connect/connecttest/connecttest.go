@@ -1,5 +1,5 @@
-// Package connecttest checks a source connector against the contract of
-// [connect.Source] and [connect.SourceTask], with no worker and no Kafka.
+// Package connecttest checks a source, a converter, a transform or a predicate
+// against its contract in package connect, with no worker and no Kafka.
 package connecttest
 
 import (
@@ -67,15 +67,7 @@ func (w *worker) checkDeclaration() error {
 	if w.Plugin.Class == "" || w.Plugin.New == nil {
 		return errors.New("a Plugin needs both Class and New")
 	}
-	// Forms and reference pages are made from a declaration with no values.
-	return w.call("Declare", func(context.Context) error {
-		for _, d := range connect.Parse(w.Plugin.New().Declare, nil, nil).Definitions {
-			if d.Doc == "" {
-				return fmt.Errorf("the setting %s has no documentation", d.Name)
-			}
-		}
-		return nil
-	})
+	return w.call("Declare", func(context.Context) error { return checkDocumented(w.Plugin.New().Declare) })
 }
 
 func (w *worker) configured(config map[string]string) (connect.Source, error) {

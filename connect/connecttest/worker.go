@@ -15,7 +15,6 @@ const (
 	pollSize = 32
 	// staleTopic marks the old records that Poll finds in dst.
 	staleTopic = "stale"
-	retryPause = 20 * time.Millisecond
 )
 
 var errNotWritten = connect.Retriable(errors.New("the test did not write this record"))
@@ -35,38 +34,13 @@ type worker struct {
 	awaited, done, forgotten map[string]bool
 }
 
-// call survives a plugin's panic, and does not wait for one that hangs. Its
-// context ends when it returns.
 func (w *worker) call(name string, call func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(w.ctx, w.Patience)
-	defer cancel()
-	returned := make(chan error, 1)
-	go func() {
-		defer func() {
-			if cause := recover(); cause != nil {
-				returned <- fmt.Errorf("panic: %v", cause)
-			}
-		}()
-		returned <- call(ctx)
-	}()
-	select {
-	case err := <-returned:
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		return nil
-	case <-time.After(2 * w.Patience):
-		return fmt.Errorf("%s has not returned, though its context has ended", name)
-	}
+	return guard(w.ctx, w.Patience, name, call)
 }
 
 // persist is call, again after each retriable error.
 func (w *worker) persist(name string, call func(context.Context) error) error {
-	for deadline := time.Now().Add(w.Patience); ; time.Sleep(retryPause) {
-		if err := w.call(name, call); !connect.IsRetriable(err) || time.Now().After(deadline) {
-			return err
-		}
-	}
+	return retry(w.Patience, func() error { return w.call(name, call) })
 }
 
 func (w *worker) open() error {
