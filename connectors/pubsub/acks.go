@@ -26,8 +26,9 @@ const (
 // send makes a round's calls, once each. What fails for now goes into a later
 // round, and what fails for good leads to a redelivery, never to a loss.
 func (s *session) send(r round) {
+	lease := s.leases.length()
 	// No lease is renewed until the round is over.
-	ctx, cancel := context.WithTimeout(s.severed, min(longestRound, s.task.leaseLength/renewalsPerLease))
+	ctx, cancel := context.WithTimeout(s.severed, min(longestRound, lease/renewalsPerLease))
 	defer cancel()
 	var calls errgroup.Group
 	calls.SetLimit(callsAtOnce)
@@ -39,15 +40,22 @@ func (s *session) send(r round) {
 			})
 		}
 	}
-	inParts(r.renewals, func(part []*message) { s.leases.retry(round{renewals: s.setLease(ctx, part, s.task.leaseLength)}) })
-	inParts(r.acks, func(part []*message) { s.leases.retry(round{acks: s.acknowledge(ctx, part)}) })
+	inParts(r.renewals, func(part []*message) { s.leases.retry(round{renewals: s.setLease(ctx, part, lease)}) })
+	ack := func(part []*message) { s.leases.retry(round{acks: s.acknowledge(ctx, part)}) }
+	inParts(r.acks, ack)
+	for _, call := range r.orderedAcks {
+		inParts(call, ack)
+	}
+	// These were delivered and are sure to come again.
+	s.task.tracker.acked(r.blockedAcks, false)
+	s.task.counts.nacks.Add(int64(len(r.blockedAcks)))
+	r.nacks = append(r.nacks, r.blockedAcks...)
 	inParts(r.nacks, func(part []*message) { s.leases.retry(round{nacks: s.setLease(ctx, part, 0)}) })
 	_ = calls.Wait()
 }
 
 func (s *session) setLease(ctx context.Context, messages []*message, lease time.Duration) (later []*message) {
-	_, err := s.client.ModifyAckDeadline(ctx,
-		&pb.ModifyAckDeadlineRequest{Subscription: s.task.path(), AckIds: ackIDs(messages), AckDeadlineSeconds: int32(lease.Seconds())})
+	err := s.modifyDeadline(ctx, messages, lease)
 	if err != nil {
 		s.task.log.Debug("Pub/Sub did not change some leases", "messages", len(messages), "lease", lease, "error", err)
 	}
@@ -55,10 +63,19 @@ func (s *session) setLease(ctx context.Context, messages []*message, lease time.
 	return later
 }
 
+func (s *session) modifyDeadline(ctx context.Context, messages []*message, lease time.Duration) error {
+	_, err := s.client.ModifyAckDeadline(ctx,
+		&pb.ModifyAckDeadlineRequest{Subscription: s.task.path(), AckIds: ackIDs(messages), AckDeadlineSeconds: int32(lease.Seconds())})
+	s.task.dialer.renewIfRefused(err)
+	return err
+}
+
 func (s *session) acknowledge(ctx context.Context, messages []*message) (later []*message) {
 	t := s.task
 	_, err := s.client.Acknowledge(ctx, &pb.AcknowledgeRequest{Subscription: t.path(), AckIds: ackIDs(messages)})
+	t.dialer.renewIfRefused(err)
 	taken, later, never := sortOut(messages, err)
+	s.leases.acked(taken, never)
 	t.counts.acks.Add(int64(len(taken)))
 	t.tracker.acked(taken, true)
 	failed, lasting := slices.Concat(later, never), false
@@ -70,13 +87,14 @@ func (s *session) acknowledge(ctx context.Context, messages []*message) (later [
 			lasting = lasting || time.Since(m.failingSince) >= ackBlip
 		}
 	}
-	tooLate := status.Code(err) == codes.InvalidArgument
+	// The streams report a subscription that is gone.
+	tooLate := status.Code(err) == codes.InvalidArgument || status.Code(err) == codes.NotFound
 	switch {
 	case err == nil:
-		t.health.setAcks(nil)
+		t.faults.Set(ackFault, nil)
 	case s.severed.Err() != nil:
 	case len(later) > 0 && lasting, len(never) > 0 && !tooLate:
-		t.health.setAcks(fmt.Errorf("cannot ack messages of %s, so they may be redelivered: %w", t.path(), err))
+		t.faults.Set(ackFault, fmt.Errorf("cannot ack messages of %s, so they may be redelivered: %w", t.path(), err))
 	case len(never) > 0:
 		t.log.Warn("Pub/Sub refused acks that came too late; it will redeliver those messages", "messages", len(never), "error", err)
 	}

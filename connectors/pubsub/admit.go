@@ -1,7 +1,9 @@
 package pubsub
 
 import (
+	"fmt"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/semaphore"
 )
@@ -11,6 +13,9 @@ const (
 	maxWaitingMessages = 256
 	maxWaitingBytes    = 16 << 20
 )
+
+// slowCopy is how long a message may wait for its copy in another task before the status says so.
+const slowCopy = 3 * time.Second
 
 // lines hold the copies of messages in flight, each with the later messages of
 // its ordering key, so that the rest of the stream need not wait.
@@ -32,12 +37,19 @@ func weight(m *message) int64 {
 }
 
 // admit leases a response's messages and queues them for Poll, as room allows.
-func (s *session) admit(messages []message) {
-	s.receive(messages)
-	s.leases.hold(messages)
-	s.task.counts.received.Add(int64(len(messages)))
-	for i := range messages {
-		if m := &messages[i]; s.lines.has(m.OrderingKey) || s.offer(m) != nil {
+func (s *session) admit(r *response) {
+	s.receive(r)
+	s.leases.hold(r)
+	s.task.counts.received.Add(int64(len(r.messages)))
+	var refused map[*message]bool
+	if r.exactlyOnce {
+		refused = s.confirmLeases(r)
+	}
+	for i := range r.messages {
+		switch m := &r.messages[i]; {
+		case refused[m]:
+			s.task.turnAway(m)
+		case s.lines.has(m.OrderingKey) || s.offer(m) != nil:
 			s.task.wakePoll() // m may wait for a message that is queued
 			s.setAside(m)
 		}
@@ -46,12 +58,12 @@ func (s *session) admit(messages []message) {
 }
 
 // offer queues m, or acks it if it was delivered. If another copy is in
-// flight, it does neither, and returns a channel that tells of its outcome.
-func (s *session) offer(m *message) (settled <-chan struct{}) {
+// flight, it does neither, and returns that copy.
+func (s *session) offer(m *message) (other *message) {
 	t := s.task
-	delivered, settled := t.tracker.claim(m)
+	delivered, other := t.tracker.claim(m, t.dialer.isEmulator())
 	switch {
-	case settled != nil:
+	case other != nil:
 	case delivered:
 		t.counts.suppressed.Add(1)
 		m.dropContent()
@@ -60,7 +72,7 @@ func (s *session) offer(m *message) (settled <-chan struct{}) {
 		t.tracker.release(m, false, m.received)
 		t.turnAway(m)
 	}
-	return settled
+	return other
 }
 
 // turnAway nacks a message that was never queued.
@@ -117,15 +129,30 @@ func (l *lines) next(key string) (m *message) {
 
 // offerInTurn keeps m leased until no other copy is in flight.
 func (s *session) offerInTurn(m *message) {
-	for settled := s.offer(m); settled != nil; settled = s.offer(m) {
-		select {
-		case <-settled:
-		case <-s.severed.Done():
+	for other := s.offer(m); other != nil; other = s.offer(m) {
+		if !s.awaitCopy(m, other) {
 			s.task.turnAway(m)
 			return
 		}
 	}
 	s.task.wakePoll()
+}
+
+// awaitCopy reports whether the other copy settled before the session ended.
+func (s *session) awaitCopy(m, other *message) bool {
+	// The worker itself reports what holds up this task's own copies.
+	if t := s.task; other.leases.engine != t.engine {
+		defer t.faults.Set(m, nil)
+		defer t.faults.Watch(m, slowCopy, func() error {
+			return fmt.Errorf("messages of %s wait until Kafka confirms an earlier copy, which another task has", t.path())
+		})()
+	}
+	select {
+	case <-other.settled:
+		return true
+	case <-s.severed.Done():
+		return false
+	}
 }
 
 // enqueue waits for room, and reports false if the session stops first.

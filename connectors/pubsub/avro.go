@@ -95,7 +95,7 @@ func (r *avroReader) open(container []byte) (*avroBatch, error) {
 			return nil, errDamaged
 		}
 		if err := batch.addBlock(string(codec), block, count, r.limit); errors.Is(err, errTooLarge) {
-			return nil, fmt.Errorf("it holds more than %d bytes once decompressed: raise %s, or publish smaller batches", r.limit, batchLimitKey)
+			return nil, fmt.Errorf("%w: it holds more than %d bytes once decompressed: raise %s, or publish smaller batches", err, r.limit, batchLimitKey)
 		} else if err != nil {
 			return nil, err
 		}

@@ -143,3 +143,13 @@ func FuzzAvroContainer(f *testing.F) {
 		}
 	})
 }
+
+func TestALoweredBatchLimitSkipsNothing(t *testing.T) {
+	t.Parallel()
+	f := batchFixture(t, container(t, entrySchema, ocf.Null, threeEntries...))
+	f.settings[batchLimitKey] = "5"
+	records, err := f.open().pollFor(patience, 8)
+	mentions(t, err, batchLimitKey)
+	equal(t, "records that errors.tolerance could drop", len(records), 0)
+	f.await("the nack", func(s pubsubfake.Stats) bool { return s.Nacked > 0 && s.Acked == 0 })
+}

@@ -6,22 +6,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"os"
-	"time"
 
 	"cloud.google.com/go/auth"
 	"cloud.google.com/go/auth/credentials"
-	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/status"
 
 	"github.com/penstock-connect/penstock/connect"
 )
 
-const (
-	maxCredentialBytes = 1 << 20
-	tokenTimeout       = 10 * time.Second
-)
+const maxCredentialBytes = 1 << 20
 
 // login is a pair of keys that give credentials by file or inline.
 type login struct {
@@ -94,51 +87,19 @@ func readBounded(path string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(file, maxCredentialBytes))
 }
 
-func (n *connection) tokens() (tokens, error) {
+func (n *connection) loadCredentials(ctx context.Context) (*auth.Credentials, error) {
 	options := &credentials.DetectOptions{Scopes: []string{
 		"https://www.googleapis.com/auth/cloud-platform", "https://www.googleapis.com/auth/pubsub",
 	}}
 	for _, l := range n.logins {
 		if l.file != "" || l.inline != "" {
-			found, err := l.load(options)
-			return tokens{found}, err
+			return l.load(options)
 		}
 	}
-	found, err := credentials.DetectDefault(options)
+	found, err := n.detector.find(ctx, options)
 	if err != nil {
 		err = fmt.Errorf("no usable Google credentials: set gcp.credentials.file.path or gcp.credentials.json, or %s=true for an emulator: %w",
 			n.emulatorKey, err)
 	}
-	return tokens{found}, err
-}
-
-// tokens signs calls. gRPC would report every failure to get a token as
-// Unauthenticated, which fails the task; here only a refusal does.
-type tokens struct{ source *auth.Credentials }
-
-func (t tokens) RequireTransportSecurity() bool { return true }
-
-func (t tokens) GetRequestMetadata(ctx context.Context, _ ...string) (map[string]string, error) {
-	ctx, cancel := context.WithTimeout(ctx, tokenTimeout)
-	defer cancel()
-	token, err := t.source.Token(ctx)
-	if err != nil {
-		return nil, status.Errorf(tokenFailure(err), "cannot get a Google access token: %v", err)
-	}
-	headers := map[string]string{"authorization": "Bearer " + token.Value}
-	if project, err := t.source.QuotaProjectID(ctx); err == nil && project != "" {
-		headers["x-goog-user-project"] = project
-	}
-	return headers, nil
-}
-
-func tokenFailure(err error) codes.Code {
-	if answer, ok := errors.AsType[*auth.Error](err); ok && answer.Response != nil {
-		if answer.Temporary() || answer.Response.StatusCode >= http.StatusInternalServerError {
-			return codes.Unavailable
-		}
-		return codes.Unauthenticated
-	}
-	// The library flattens most other errors into text, a network's too.
-	return codes.Unavailable
+	return found, err
 }

@@ -1,11 +1,13 @@
 package pubsub
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
 	"encoding/json"
 	"encoding/pem"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -14,6 +16,9 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+
+	"cloud.google.com/go/auth"
+	"cloud.google.com/go/auth/credentials"
 
 	"github.com/penstock-connect/penstock/connect"
 )
@@ -32,6 +37,9 @@ func secured(t *testing.T, tokenStatus *atomic.Int32) (f *fixture, key string) {
 	service := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/grpc")
 		w.Header().Set("Grpc-Status", "7")
+		if r.Header.Get("Authorization") == "Bearer revoked" {
+			w.Header().Set("Grpc-Status", "16")
+		}
 		w.Header().Set("Grpc-Message", "saw "+r.Header.Get("Authorization"))
 	}))
 	service.EnableHTTP2 = true
@@ -126,4 +134,58 @@ func TestWhereAConnectorConnects(t *testing.T) {
 		address, plaintext, err := c.target()
 		equal(t, c.endpoint+" and "+c.variable, []any{address, plaintext, err != nil}, []any{c.want, c.plaintext, c.want == ""})
 	}
+}
+
+func TestARefusedTokenIsReplaced(t *testing.T) {
+	t.Parallel()
+	f, key := secured(t, answering(http.StatusOK))
+	var issued atomic.Int32
+	tokens := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		token := "granted"
+		if issued.Add(1) == 1 {
+			token = "revoked"
+		}
+		_, _ = w.Write([]byte(`{"access_token":"` + token + `","token_type":"Bearer","expires_in":3600}`))
+	}))
+	defer tokens.Close()
+	var fields settings
+	must(t, json.Unmarshal([]byte(key), &fields))
+	text, err := json.Marshal(merged(fields, settings{"token_uri": tokens.URL}))
+	must(t, err)
+	f.settings["gcp.credentials.json"] = string(text)
+	_, err = f.open().pollFor(patience, 1)
+	mentions(t, err, "saw Bearer granted")
+}
+
+func TestALateMetadataServerIsAskedAgain(t *testing.T) {
+	t.Parallel()
+	f, _ := secured(t, answering(http.StatusOK))
+	var up atomic.Bool
+	open := func() (connect.SourceTask, error) {
+		source := configured(t, f.plugin, f.settings).(*pullSource)
+		source.connection.detector = detector{
+			// Google's library gives this answer for as long as the process lives.
+			detect: func(*credentials.DetectOptions) (*auth.Credentials, error) {
+				return nil, errors.New("credentials: could not find default credentials")
+			},
+			askMetadata: func(context.Context, string) (string, error) {
+				if !up.Load() {
+					return "", errors.New("connection refused")
+				}
+				return `{"access_token":"from-metadata","expires_in":3600}`, nil
+			},
+		}
+		f.env.Trouble = func(error) {}
+		return source.Open(t.Context(), f.env)
+	}
+	_, err := open()
+	mentions(t, err, "gcp.credentials.file.path", "metadata server", "connection refused")
+	equal(t, "retriable", connect.IsRetriable(err), true)
+
+	up.Store(true)
+	task, err := open()
+	must(t, err)
+	_, err = task.Poll(t.Context(), make([]connect.Record, 1))
+	mentions(t, err, "saw Bearer from-metadata")
+	must(t, task.Close(t.Context()))
 }

@@ -14,7 +14,9 @@ import (
 
 // Field numbers of google.pubsub.v1.
 const (
-	responseMessages = 1
+	responseMessages, responseProperties = 1, 4
+
+	propertyExactlyOnce, propertyOrdered = 1, 2
 
 	receivedAckID, receivedMessage = 1, 2
 
@@ -24,7 +26,14 @@ const (
 	timeSeconds, timeNanos        = 1, 2
 )
 
-// responseCodec reads a StreamingPullResponse into a *[]message, whose data and
+// response is a StreamingPullResponse.
+type response struct {
+	messages []message
+	// exactlyOnce and ordered are properties of the subscription.
+	exactlyOnce, ordered bool
+}
+
+// responseCodec reads into a *response, whose messages' data and
 // attributes share one buffer. The generated decoder allocates a dozen times
 // for each message.
 type responseCodec struct{ encoding.CodecV2 }
@@ -33,38 +42,53 @@ type responseCodec struct{ encoding.CodecV2 }
 func (responseCodec) Name() string { return "" }
 
 func (responseCodec) Unmarshal(data mem.BufferSlice, into any) (err error) {
-	messages, ok := into.(*[]message)
+	r, ok := into.(*response)
 	if !ok {
 		return fmt.Errorf("cannot decode a response into %T", into)
 	}
-	*messages, err = decodeResponse(data.Materialize())
+	*r, err = decodeResponse(data.Materialize())
 	return err
 }
 
-func decodeResponse(response []byte) ([]message, error) {
+func decodeResponse(encoded []byte) (r response, err error) {
 	var d decoder
 	count := 0
-	for f := d.fields(response); f.next(); {
+	for f := d.fields(encoded); f.next(); {
 		if f.is(responseMessages) {
 			count++
+		} else if f.is(responseProperties) {
+			d.properties(f.bytes, &r)
 		}
 	}
 	messages := make([]message, 0, count)
-	for f := d.fields(response); f.next(); {
+	for f := d.fields(encoded); f.next(); {
 		if f.is(responseMessages) {
 			messages = messages[:len(messages)+1]
 			d.delivery(f.bytes, &messages[len(messages)-1])
 		}
 	}
 	if d.damaged {
-		return nil, errors.New("the response is not valid protobuf")
+		return response{}, errors.New("the response is not valid protobuf")
 	}
-	return messages, nil
+	r.messages = messages
+	return r, nil
 }
 
 type decoder struct {
 	attributes attributes // backs those of the messages
 	damaged    bool
+}
+
+func (d *decoder) properties(encoded []byte, r *response) {
+	for f := d.fields(encoded); f.next(); {
+		switch {
+		case f.kind != protowire.VarintType:
+		case f.number == propertyExactlyOnce:
+			r.exactlyOnce = f.integer != 0
+		case f.number == propertyOrdered:
+			r.ordered = f.integer != 0
+		}
+	}
 }
 
 // delivery copies the two IDs, which outlive the rest.

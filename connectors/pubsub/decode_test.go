@@ -25,12 +25,15 @@ func FuzzResponse(f *testing.F) {
 	f.Add(seed)
 	f.Add(seed[:len(seed)/2])
 	f.Fuzz(func(t *testing.T, encoded []byte) {
-		got, err := decodeResponse(encoded)
+		decoded, err := decodeResponse(encoded)
+		got := decoded.messages
 		var response pb.StreamingPullResponse
 		if proto.Unmarshal(encoded, &response) != nil {
 			return
 		}
 		must(t, err)
+		properties := response.SubscriptionProperties
+		equal(t, "properties", []bool{decoded.exactlyOnce, decoded.ordered}, []bool{properties.GetExactlyOnceDeliveryEnabled(), properties.GetMessageOrderingEnabled()})
 		if len(got) != len(response.ReceivedMessages) {
 			t.Fatalf("got %d messages, want %d", len(got), len(response.ReceivedMessages))
 		}

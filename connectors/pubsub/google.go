@@ -28,11 +28,11 @@ func GoogleSource() connect.Plugin {
 
 type googleSource struct {
 	engine
-	keyAttribute, timeAttribute string
-	headers, keepOrderingKey    bool
-	scheme                      string
-	partitions, turn            int
-	schemas                     *simplelru.LRU[string, *connect.Schema]
+	timeAttribute            string
+	headers, keepOrderingKey bool
+	scheme                   string
+	partitions, turn         int
+	schemas                  *simplelru.LRU[string, *connect.Schema]
 }
 
 func (s *googleSource) Declare(c *connect.Config) {
@@ -54,16 +54,35 @@ func (s *googleSource) Declare(c *connect.Config) {
 			"if that is set. 0 means three minutes more than that timeout, and at least five.").Default("0").AtLeast(0)
 	var lease time.Duration
 	c.Millis(&lease, streaming+"maxMsPerAckExtension",
-		"Milliseconds for which a lease is taken or renewed at a time, kept within 10 s to 600 s. 0 means 30 s.").Default("0").AtLeast(0)
+		"Milliseconds for which a lease is taken or renewed at a time, kept within 10 s to 600 s. 0 means 30 s, "+
+			"or 60 s on a subscription with exactly-once delivery.").Default("0").AtLeast(0)
 	c.Check(func() error {
 		if lease > 0 {
-			s.leaseLength = min(max(lease, 10*time.Second), 600*time.Second)
+			s.leaseLength, s.leaseGiven = min(max(lease, 10*time.Second), 600*time.Second), true
 		}
 		return s.deadlines.derive(c, extensionKey)
 	}, extensionKey)
 	s.declareShared(c)
 	c.NoEffect(streaming+"enabled", "messages always come by streaming pull")
 	c.NoEffect("cps.maxBatchSize", "messages always come by streaming pull, bounded by "+streaming+"flowControlMessages")
+	warnIgnoredByJava(c, windowAgeKey, windowIDsKey, ackWaitKey, closeWaitKey, "cps.useEmulator")
+}
+
+// Shapes implements [connect.Shaper].
+func (s *googleSource) Shapes() []connect.Shape {
+	key := connect.DataShape{Schema: connect.OptionalString}
+	switch s.keyAttribute {
+	case "":
+		key.Null = connect.AlwaysNull
+	case orderingKeyName:
+		key.Null = connect.NeverNull
+	}
+	shapes := []connect.Shape{{Key: key, Value: bytesValue}}
+	if !s.headers {
+		withAttributes := &connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{{Name: bodyField, Schema: requiredBytes}}}
+		shapes = append(shapes, connect.Shape{Key: key, Value: connect.DataShape{Schema: withAttributes, MoreFields: true, Null: connect.NeverNull}})
+	}
+	return shapes
 }
 
 func (s *googleSource) declareRecord(c *connect.Config) {

@@ -156,7 +156,7 @@ func (r *running) close() { must(r.t, r.Close(context.Background())) }
 // crash cuts the connection, so that Pub/Sub hears no more of the task.
 func (r *running) crash() {
 	if s := r.session; s != nil {
-		_ = s.conn.Close()
+		s.disconnect()
 		s.sever()
 	}
 	r.Pause()

@@ -130,3 +130,40 @@ func TestCloseEndsWithPubSubStalled(t *testing.T) {
 	r.close()
 	equal(t, "the subscriber has ended", r.session.isDone(), true)
 }
+
+func TestARefusalAfterWorkShowsAndHeals(t *testing.T) {
+	t.Parallel()
+	for hint, cause := range map[string]func(*fixture){
+		"does not exist":           func(f *fixture) { f.DeleteSubscription("p", "s") },
+		"roles/pubsub.subscriber":  func(f *fixture) { f.SetFaults(pubsubfake.Faults{Outage: codes.PermissionDenied}) },
+		"credentials were refused": func(f *fixture) { f.SetFaults(pubsubfake.Faults{Outage: codes.Unauthenticated}) },
+	} {
+		t.Run(hint, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, plain)
+			f.sendNumbered(1, "")
+			r := f.open()
+			f.drain(r)
+			cause(f)
+			r.pollNothingUntil("the cause", func() bool { return strings.Contains(r.troubleText(), hint) })
+			f.SetFaults(pubsubfake.Faults{})
+			f.CreateSubscription("p", "t", "s", plain)
+			sent := f.sendNumbered(1, "")
+			equal(t, "records and trouble", []any{f.drain(r), r.troubleText()}, []any{sent, ""})
+		})
+	}
+}
+
+func TestWaitingForACopyInAnotherTaskShows(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, plain)
+	f.sendNumbered(1, "")
+	one, other := f.open(), f.open()
+	first := one.poll(1)
+	one.Pause()
+	f.await("a closed stream", func(s pubsubfake.Stats) bool { return s.Streams == 0 })
+	f.Redeliver("p", "s")
+	other.pollNothingUntil("the cause", func() bool { return strings.Contains(other.troubleText(), "earlier copy") })
+	one.settleAs(connect.Written, first)
+	other.pollNothingUntil("recovery", func() bool { return isEmpty(f.stats()) && other.troubleText() == "" })
+}

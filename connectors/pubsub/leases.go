@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/signal"
@@ -25,46 +26,82 @@ const (
 // round is what Pub/Sub is told at one time. No message is in it twice.
 type round struct {
 	acks, nacks, renewals []*message
+	// orderedAcks has the acks that must be in order, one slice for each call.
+	orderedAcks [][]*message
+	// blockedAcks become nacks, since an earlier message of their key was not acked.
+	blockedAcks []*message
 }
 
 // leases knows what a session owes Pub/Sub: renewals of the messages it holds,
 // and the outcomes of those it is done with.
 type leases struct {
 	engine      *engine
-	woken, rush chan struct{}
+	woken, rush signal.Wakeup
+	current     atomic.Int64 // the length of a lease
 
-	mu                sync.Mutex
-	responses         [][]message // those with a leased message, as of the last round
-	held              int         // leased messages
-	next              round
-	acked, ackedBytes int64 // since the last round
-	closed            bool
+	mu                   sync.Mutex
+	responses            [][]message // those with a leased message, as of the last round
+	held                 int         // leased messages
+	next                 round
+	order                ackOrder
+	ackCount, ackedBytes int64 // since the last round
+	closed               bool
 }
 
 func newLeases(e *engine) *leases {
-	return &leases{engine: e, woken: make(chan struct{}, 1), rush: make(chan struct{}, 1)}
+	l := &leases{engine: e, woken: signal.NewWakeup(), rush: signal.NewWakeup(), order: ackOrder{}}
+	l.adapt(false)
+	return l
+}
+
+func (l *leases) length() time.Duration { return time.Duration(l.current.Load()) }
+
+// adapt sets and returns the length of a lease, given whether the subscription has exactly-once delivery.
+func (l *leases) adapt(exactlyOnce bool) time.Duration {
+	length := l.engine.leaseLength
+	if exactlyOnce && !l.engine.leaseGiven {
+		length = exactlyOnceLeaseLength
+	}
+	l.current.Store(int64(length))
+	return length
 }
 
 // hold soon renews a response's leases, since they began when Pub/Sub sent it.
-func (l *leases) hold(messages []message) {
+func (l *leases) hold(r *response) {
+	firstRenewal := roundInterval // most are acked before this, and need none
+	if r.exactlyOnce {
+		firstRenewal = l.length() / renewalsPerLease // confirmLeases extends them now
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for i := range messages {
-		// Most are acked before this, and need no renewal.
-		messages[i].leased, messages[i].dueAt = true, messages[i].received.Add(roundInterval)
+	for i := range r.messages {
+		m := &r.messages[i]
+		m.leased, m.dueAt = true, m.received.Add(firstRenewal)
+		if r.exactlyOnce && r.ordered && m.OrderingKey != "" {
+			l.order.add(m)
+		}
 	}
-	if l.held += len(messages); len(messages) > 0 {
-		l.responses = append(l.responses, messages)
+	if l.held += len(r.messages); len(r.messages) > 0 {
+		l.responses = append(l.responses, r.messages)
 	}
-	signal.Ring(l.woken)
+	l.woken.Notify()
 }
 
 func (l *leases) ack(m *message) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.next.acks, l.acked, l.ackedBytes = append(l.next.acks, m), l.acked+1, l.ackedBytes+m.size
-	if l.acked >= l.engine.maxMessages/earlyRoundShare || l.ackedBytes >= l.engine.maxBytes/earlyRoundShare {
-		signal.Ring(l.rush)
+	l.ackCount, l.ackedBytes = l.ackCount+1, l.ackedBytes+m.size
+	if l.ackCount >= l.engine.maxMessages/earlyRoundShare || l.ackedBytes >= l.engine.maxBytes/earlyRoundShare {
+		l.rush.Notify()
+	}
+	switch {
+	case m.ackQueue != nil:
+		m.ackWanted = true // it stays leased until its turn
+		return
+	case m.ackBlocked:
+		l.next.blockedAcks = append(l.next.blockedAcks, m)
+	default:
+		l.next.acks = append(l.next.acks, m)
 	}
 	l.end(m)
 }
@@ -73,7 +110,33 @@ func (l *leases) nack(m *message) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.next.nacks = append(l.next.nacks, m)
+	l.abandon(m)
 	l.end(m)
+}
+
+// acked notes the acks that Pub/Sub took, and those it refused for good.
+func (l *leases) acked(taken, refused []*message) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.order) == 0 {
+		return
+	}
+	for _, m := range taken {
+		l.order.taken(m)
+	}
+	for _, m := range refused {
+		l.abandon(m)
+	}
+}
+
+// abandon notes that m will not be acked, which blocks the acks that must follow m's.
+func (l *leases) abandon(m *message) {
+	for _, later := range l.order.abandon(m) {
+		if later.ackBlocked = true; later.ackWanted {
+			l.next.blockedAcks = append(l.next.blockedAcks, later)
+			l.end(later)
+		}
+	}
 }
 
 func (l *leases) end(m *message) {
@@ -90,7 +153,7 @@ func (l *leases) end(m *message) {
 func (l *leases) retry(failed round) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now, span := time.Now(), l.engine.leaseLength
+	now, span := time.Now(), l.length()
 	if l.closed {
 		span = closingRetrySpan
 	}
@@ -104,8 +167,14 @@ func (l *leases) retry(failed round) {
 			if m.failingSince.IsZero() {
 				m.failingSince = now
 			}
-			if failing := now.Sub(m.failingSince); failing < span && int64(len(*queue)) < l.engine.maxMessages+idsPerCall {
-				m.dueAt, *queue = now.Add(min(failing, longestRetryRest)), append(*queue, m)
+			failing := now.Sub(m.failingSince)
+			m.dueAt = now.Add(min(failing, longestRetryRest))
+			switch {
+			case failing >= span:
+				l.abandon(m)
+			case m.ackWanted: // its ackQueue sends it again, unless it is blocked
+			case int64(len(*queue)) < l.engine.maxMessages+idsPerCall:
+				*queue = append(*queue, m)
 			}
 		}
 	}
@@ -122,8 +191,8 @@ func (l *leases) close() {
 }
 
 func (l *leases) noteChange() {
-	if signal.Ring(l.woken); l.closed && l.held == 0 {
-		signal.Ring(l.rush)
+	if l.woken.Notify(); l.closed && l.held == 0 {
+		l.rush.Notify()
 	}
 }
 
@@ -131,7 +200,7 @@ func (l *leases) noteChange() {
 func (l *leases) awaitRound(ctx context.Context) bool {
 	for ctx.Err() == nil {
 		l.mu.Lock()
-		idle, closed := l.held+len(l.next.acks)+len(l.next.nacks) == 0, l.closed
+		idle, closed := l.held+len(l.next.acks)+len(l.next.nacks)+len(l.next.blockedAcks)+len(l.order) == 0, l.closed
 		l.mu.Unlock()
 		switch {
 		case idle && closed:
@@ -158,8 +227,16 @@ func (l *leases) awaitRound(ctx context.Context) bool {
 func (l *leases) nextRound(now time.Time) round {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	due := round{acks: takeDue(&l.next.acks, now), nacks: takeDue(&l.next.nacks, now)}
-	l.acked, l.ackedBytes = 0, 0
+	due := round{acks: takeDue(&l.next.acks, now), nacks: takeDue(&l.next.nacks, now), orderedAcks: l.order.due(now)}
+	for _, call := range due.orderedAcks {
+		for _, m := range call {
+			if m.leased {
+				l.end(m)
+			}
+		}
+	}
+	due.blockedAcks, l.next.blockedAcks = l.next.blockedAcks, nil
+	l.ackCount, l.ackedBytes = 0, 0
 	select {
 	case <-l.rush:
 	default:
@@ -172,10 +249,11 @@ func (l *leases) nextRound(now time.Time) round {
 				continue
 			case now.Before(m.dueAt):
 			case now.Sub(m.received) >= l.engine.deadlines.extension:
+				l.abandon(m)
 				l.end(m)
 				continue
 			default:
-				m.dueAt, due.renewals = now.Add(l.engine.leaseLength/renewalsPerLease), append(due.renewals, m)
+				m.dueAt, due.renewals = now.Add(l.length()/renewalsPerLease), append(due.renewals, m)
 			}
 			over = false
 		}

@@ -15,7 +15,7 @@ func rounds(t *testing.T, n int, act func(*leases, []message)) (said []string) {
 		for i := range messages {
 			messages[i].ackID, messages[i].received = fmt.Sprint(i), start
 		}
-		l.hold(messages)
+		l.hold(&response{messages: messages})
 		go act(l, messages)
 		for l.awaitRound(t.Context()) {
 			if r := l.nextRound(time.Now()); len(r.acks)+len(r.nacks)+len(r.renewals) > 0 {

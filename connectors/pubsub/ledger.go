@@ -8,42 +8,23 @@ import (
 )
 
 const (
-	ledgerVersion = 1
 	// maxLedgerBatch keeps an entry well under Kafka's default record size.
 	maxLedgerBatch = 1024
 	// leastLedgerPoll is an entry, a message and a tombstone.
 	leastLedgerPoll = 3
 )
 
-// ledgerKey and ledgerEntry are the ledger topic's format, as JSON. There is
-// one entry for each transaction, and a tombstone once it is forgotten.
-type ledgerKey struct {
-	owner
-	Batch int64 `json:"batch"`
-}
-
-type ledgerEntry struct {
-	Version int `json:"version"`
-	// First voids the batches below it, which are from before an offset reset.
-	First int64 `json:"first"`
-	// Clock is the ledger's time in milliseconds.
-	Clock     int64    `json:"clock"`
-	IDs       []string `json:"ids"`
-	Published []int64  `json:"published"`
-	// Acked lists the earlier batches that Pub/Sub has taken all acks of since the last entry.
-	Acked []int64 `json:"acked,omitempty"`
-}
-
 // ledgerBatch is the messages of one transaction.
 type ledgerBatch struct {
 	number  int64
 	clock   time.Duration
-	ids     []identity
+	ids     []ref
 	unacked int
 }
 
 type ledgerSlot struct {
 	batch *ledgerBatch
+	index int32 // in the batch
 	acked bool
 }
 
@@ -64,11 +45,12 @@ type ledger struct {
 	owner  owner
 	maxAge time.Duration
 
-	slots        map[identity]ledgerSlot
-	recent, held batchQueue
-	void         []int64 // batches to delete that have no slots
-	newlyAcked   []int64
-	first, next  int64
+	slots         map[identity]ledgerSlot
+	recent, held  batchQueue
+	void          []int64 // batches to delete that have no slots
+	newlyAcked    []int64
+	first, next   int64
+	hasOldEntries bool // with no checksums
 	// clock moves only with writes, and by little each time, so no stop or outage empties the ledger.
 	clock     time.Duration
 	lastWrite time.Time
@@ -82,23 +64,38 @@ func newLedger(topic string, o owner, limits windowLimits, maxOutstanding int64)
 	}
 }
 
-func (l *ledger) has(id identity, _ time.Time) bool {
-	_, ok := l.slots[id]
-	return ok
+func (l *ledger) find(r ref, _ time.Time) (first position, found bool) {
+	_, slot := l.slotOf(r)
+	if slot.batch == nil {
+		return position{}, false
+	}
+	return slot.batch.ids[slot.index].position, true
+}
+
+// slotOf also finds a message from an entry with no checksums, where the publish time stands in.
+func (l *ledger) slotOf(r ref) (identity, ledgerSlot) {
+	id := r.identity
+	slot, ok := l.slots[id]
+	if !ok && l.hasOldEntries && id.checksum != byAttribute {
+		id.checksum = r.position.published
+		slot = l.slots[id]
+	}
+	return id, slot
 }
 
 // add has nothing to do: the message's whole batch was committed before it settled.
-func (l *ledger) add(identity, time.Time) {}
+func (l *ledger) add(ref, time.Time) {}
 
 // trim leaves forgetting to retire, which must delete from the topic too.
 func (l *ledger) trim(time.Time) int { return len(l.slots) }
 
-func (l *ledger) acked(id identity, confirmed bool) {
-	slot, ok := l.slots[id]
-	if !ok || slot.acked == confirmed {
+func (l *ledger) acked(r ref, confirmed bool) {
+	id, slot := l.slotOf(r)
+	if slot.batch == nil || slot.acked == confirmed {
 		return
 	}
-	l.slots[id] = ledgerSlot{slot.batch, confirmed}
+	slot.acked = confirmed
+	l.slots[id] = slot
 	if !confirmed {
 		slot.batch.unacked++
 	} else if slot.batch.unacked--; slot.batch.unacked == 0 {
@@ -106,18 +103,24 @@ func (l *ledger) acked(id identity, confirmed bool) {
 	}
 }
 
+// tracker returns a tracker that goes on from where the ledger's last writer stopped.
+func (l *ledger) tracker() *tracker {
+	t := newTracker(l, l.held.maxIDs)
+	for _, batch := range l.recent.batches {
+		for _, r := range batch.ids {
+			t.lastWritten.set(r.key, r.position)
+		}
+	}
+	return t
+}
+
 // entry returns the record that lists a transaction's messages.
-func (l *ledger) entry(ids []identity) connect.Record {
+func (l *ledger) entry(ids []ref) connect.Record {
 	now := time.Now()
 	l.clock, l.lastWrite = l.clock+min(now.Sub(l.lastWrite), l.maxAge/20), now
 	reported := min(len(l.newlyAcked), maxLedgerBatch)
-	entry := ledgerEntry{
-		Version: ledgerVersion, First: l.first, Clock: l.clock.Milliseconds(), Acked: l.newlyAcked[:reported],
-		IDs: make([]string, len(ids)), Published: make([]int64, len(ids)),
-	}
-	for i, id := range ids {
-		entry.IDs[i], entry.Published[i] = id.id, id.published
-	}
+	entry := ledgerEntry{Version: ledgerVersion, First: l.first, Clock: l.clock.Milliseconds(), Acked: l.newlyAcked[:reported]}
+	entry.setRefs(ids)
 	value, _ := json.Marshal(entry) // strings and numbers cannot fail
 	r := l.record(l.next, value)
 	r.Token = &ledgerBatch{number: l.next, clock: l.clock, ids: ids, unacked: len(ids)}
@@ -131,8 +134,8 @@ func (l *ledger) record(batch int64, value []byte) connect.Record {
 }
 
 func (l *ledger) committed(b *ledgerBatch) {
-	for _, id := range b.ids {
-		l.slots[id] = ledgerSlot{b, b.unacked == 0}
+	for i, r := range b.ids {
+		l.slots[r.identity] = ledgerSlot{b, int32(i), b.unacked == 0}
 	}
 	l.recent.push(b)
 }
@@ -164,9 +167,9 @@ func (l *ledger) due(q *batchQueue) bool {
 }
 
 func (l *ledger) forget(b *ledgerBatch) connect.Record {
-	for _, id := range b.ids {
-		if l.slots[id].batch == b {
-			delete(l.slots, id)
+	for _, r := range b.ids {
+		if l.slots[r.identity].batch == b {
+			delete(l.slots, r.identity)
 		}
 	}
 	return l.record(b.number, nil)

@@ -42,7 +42,7 @@ func (l *ledger) load(ctx context.Context, env connect.Env, hasOffset bool) erro
 		return err
 	}
 	defer client.Close()
-	if err := l.prepareTopic(ctx, client, env.Log); err != nil {
+	if err := l.prepareTopic(ctx, client, env); err != nil {
 		return err
 	}
 	reader := newLedgerReader(l, env.Log)
@@ -52,18 +52,18 @@ func (l *ledger) load(ctx context.Context, env connect.Env, hasOffset bool) erro
 	return reader.finish(hasOffset)
 }
 
-func (l *ledger) prepareTopic(ctx context.Context, client *kafka.Client, log *slog.Logger) error {
+func (l *ledger) prepareTopic(ctx context.Context, client *kafka.Client, env connect.Env) error {
 	_, err := client.Topic(ctx, l.topic)
 	if errors.Is(err, kafka.ErrUnknownTopic) {
-		return l.createTopic(ctx, client)
+		return l.createTopic(ctx, env)
 	}
 	if err != nil {
 		return err
 	}
 	config, _, err := client.TopicConfig(ctx, l.topic)
 	switch policy := config["cleanup.policy"]; {
-	case errors.Is(err, kafka.ErrDenied):
-		log.Warn("Cannot check that the ledger topic has cleanup.policy=compact", "topic", l.topic, "error", err)
+	case errors.Is(err, kafka.ErrDenied), errors.Is(err, kafka.ErrUnsupported):
+		env.Log.Warn("Cannot check that the ledger topic has cleanup.policy=compact", "topic", l.topic, "error", err)
 	case err != nil:
 		return err
 	case policy != "compact":
@@ -72,16 +72,21 @@ func (l *ledger) prepareTopic(ctx context.Context, client *kafka.Client, log *sl
 	return nil
 }
 
-func (l *ledger) createTopic(ctx context.Context, client *kafka.Client) error {
-	cluster, err := client.Cluster(ctx)
-	if err != nil {
-		return err
+func (l *ledger) createTopic(ctx context.Context, env connect.Env) error {
+	if env.Topics == nil {
+		return errors.New("it does not exist: create it with one partition and cleanup.policy=compact")
 	}
-	_, err = client.CreateTopic(ctx, kafka.TopicSpec{
-		Name: l.topic, Partitions: 1, Replication: int16(min(3, cluster.Brokers)),
+	topic := connect.Topic{
+		Name: l.topic, Partitions: 1, Bookkeeping: true,
 		// Small segments, since only closed ones are compacted and a task reads all that is left.
 		Config: map[string]string{"cleanup.policy": "compact", "segment.bytes": "16777216", "delete.retention.ms": "3600000"},
-	})
+	}
+	err := env.Topics.Create(ctx, topic)
+	if errors.Is(err, kafka.ErrSettingRefused) {
+		env.Log.Info("Creating the ledger topic with the cluster's own segment size and tombstone retention", "topic", l.topic, "refusal", err)
+		topic.Config = map[string]string{"cleanup.policy": "compact"}
+		err = env.Topics.Create(ctx, topic)
+	}
 	return err
 }
 
@@ -142,19 +147,15 @@ func (r *ledgerReader) apply(record kafka.LogRecord) {
 
 func (r *ledgerReader) decode(value []byte, batch *ledgerBatch) error {
 	var entry ledgerEntry
-	switch err := json.Unmarshal(value, &entry); {
-	case err != nil:
+	err := json.Unmarshal(value, &entry)
+	if err != nil {
 		return err
-	case entry.Version != ledgerVersion:
-		return fmt.Errorf("it has format version %d, and this worker reads version %d", entry.Version, ledgerVersion)
-	case len(entry.IDs) != len(entry.Published):
-		return errors.New("its IDs and publish times differ in number")
+	}
+	if batch.ids, err = entry.refs(); err != nil {
+		return err
 	}
 	batch.clock, batch.unacked = time.Duration(entry.Clock)*time.Millisecond, len(entry.IDs)
-	batch.ids = make([]identity, len(entry.IDs))
-	for i, id := range entry.IDs {
-		batch.ids[i] = identity{id, entry.Published[i]}
-	}
+	r.ledger.hasOldEntries = r.ledger.hasOldEntries || entry.Checksums == nil
 	for _, number := range entry.Acked {
 		if earlier := r.batches[number]; earlier != nil {
 			earlier.unacked = 0

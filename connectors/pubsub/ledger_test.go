@@ -1,13 +1,16 @@
 package pubsub
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"slices"
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"google.golang.org/grpc/codes"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -19,6 +22,7 @@ import (
 // ledgerFixture adds a Kafka stand-in, to which it commits the ledger's records.
 type ledgerFixture struct {
 	*fixture
+	broker   *standin.Kafka
 	producer *kgo.Client
 	written  []string
 }
@@ -32,7 +36,27 @@ func newLedgerFixture(t *testing.T, options pubsubfake.SubscriptionOptions, more
 	t.Cleanup(producer.Close)
 	f := newFixture(t, options, append(more, settings{"exactly.once.support": "required"})...)
 	f.env.ExactlyOnce, f.env.Destination = true, settings{"bootstrap.servers": broker.Addr()}
-	return &ledgerFixture{fixture: f, producer: producer}
+	f.env.Topics = topics{f.env}
+	return &ledgerFixture{fixture: f, broker: broker, producer: producer}
+}
+
+// topics creates topics as the worker would.
+type topics struct{ env connect.Env }
+
+func (topics) Resolve(topic connect.Topic) (connect.Topic, error) { return topic, nil }
+
+func (c topics) Create(ctx context.Context, topic connect.Topic) error {
+	settings, err := kafka.ParseSettings(c.env.Destination)
+	if err != nil {
+		return err
+	}
+	client, err := kafka.NewClient(settings, c.env.Log)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	_, err = client.CreateTopic(ctx, kafka.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replication: 1, Config: topic.Config})
+	return err
 }
 
 func (f *ledgerFixture) commit(records []connect.Record) {
@@ -161,10 +185,10 @@ func (b *book) reopen(hasOffset bool) error {
 	return reader.finish(hasOffset)
 }
 
-func (b *book) write(n int, acked bool) (ids []identity) {
+func (b *book) write(n int, acked bool) (ids []ref) {
 	for range n {
 		b.ids++
-		ids = append(ids, identity{fmt.Sprint(b.ids), 7})
+		ids = append(ids, refTo(fmt.Sprint(b.ids), 5))
 	}
 	tombstones := make([]connect.Record, n)
 	b.topic = append(b.topic, tombstones[:b.retire(tombstones)]...)
@@ -183,7 +207,7 @@ func TestLedgerFormat(t *testing.T) {
 	b.write(1, true)
 	b.write(2, true)
 	equal(t, "key", string(b.topic[1].Key.Raw), `{"connector":"c","subscription":"s","batch":1}`)
-	equal(t, "value", string(b.topic[1].Value.Raw), `{"version":1,"first":0,"clock":0,"ids":["2","3"],"published":[7,7],"acked":[0]}`)
+	equal(t, "value", string(b.topic[1].Value.Raw), `{"version":1,"first":0,"clock":0,"ids":["2","3"],"published":[7,7],"checksums":[5,5],"acked":[0]}`)
 	equal(t, "topic", defaultLedgerTopic("a/b c"), "penstock-ledger-a_b_c")
 }
 
@@ -214,11 +238,11 @@ func TestLedgerAgesWithWritesNotWithTheClock(t *testing.T) {
 	}
 	afterADay()
 	afterADay()
-	equal(t, "kept over long stops", b.has(first, time.Now()), true)
+	equal(t, "kept over long stops", has(b.ledger, first, time.Now()), true)
 	for range 22 {
 		afterADay()
 	}
-	equal(t, "kept for ever", b.has(first, time.Now()), false)
+	equal(t, "kept for ever", has(b.ledger, first, time.Now()), false)
 }
 
 func TestDamagedLedgerEntry(t *testing.T) {
@@ -233,7 +257,7 @@ func TestDamagedLedgerEntry(t *testing.T) {
 		must(t, b.reopen(false))
 		b.write(1, true)
 		must(t, b.reopen(true))
-		equal(t, "an ID from before the reset", b.has(old, time.Now()), false)
+		equal(t, "an ID from before the reset", has(b.ledger, old, time.Now()), false)
 	}
 }
 
@@ -251,9 +275,65 @@ func FuzzLedgerEntry(f *testing.F) {
 		}
 		for _, batch := range l.recent.batches {
 			for _, id := range batch.ids {
-				equal(t, "remembered", l.has(id, time.Time{}), true)
+				equal(t, "remembered", has(l, id, time.Time{}), true)
 			}
 		}
 		l.retire(make([]connect.Record, 2))
+	})
+}
+
+func TestTheLedgerTopicIsCreatedWithoutRefusedSettings(t *testing.T) {
+	t.Parallel()
+	for _, refusal := range []*kerr.Error{kerr.PolicyViolation, kerr.InvalidConfig} {
+		f := newLedgerFixture(t, plain)
+		f.refuseCreation(refusal, "segment.bytes")
+		sent := f.sendNumbered(1, "")
+		r := f.open()
+		f.drain(r)
+		r.close()
+		f.open() // which checks that the topic is compacted
+		equal(t, "records", f.written, sent)
+	}
+}
+
+func TestADenialOnTheLedgerTopicNamesTheRight(t *testing.T) {
+	t.Parallel()
+	f := newLedgerFixture(t, plain)
+	f.refuseCreation(kerr.TopicAuthorizationFailed, "cleanup.policy")
+	_, err := f.tryOpen()
+	mentions(t, err, "penstock-ledger-c", "Create")
+
+	f = newLedgerFixture(t, plain)
+	f.sendNumbered(1, "")
+	r := f.open()
+	f.drain(r)
+	r.close()
+	f.broker.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		f.broker.KeepControl()
+		reply := request.ResponseKind().(*kmsg.FetchResponse)
+		for _, topic := range request.(*kmsg.FetchRequest).Topics {
+			denied := kmsg.NewFetchResponseTopicPartition()
+			denied.ErrorCode = kerr.TopicAuthorizationFailed.Code
+			reply.Topics = append(reply.Topics, kmsg.FetchResponseTopic{
+				Topic: topic.Topic, TopicID: topic.TopicID, Partitions: []kmsg.FetchResponseTopicPartition{denied},
+			})
+		}
+		return reply, nil, true
+	})
+	_, err = f.tryOpen()
+	mentions(t, err, "penstock-ledger-c", "Read")
+}
+
+// refuseCreation has the broker refuse to create a topic with that setting.
+func (f *ledgerFixture) refuseCreation(refusal *kerr.Error, setting string) {
+	f.broker.ControlKey(int16(kmsg.CreateTopics), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		f.broker.KeepControl()
+		topic := request.(*kmsg.CreateTopicsRequest).Topics[0]
+		if !slices.ContainsFunc(topic.Configs, func(c kmsg.CreateTopicsRequestTopicConfig) bool { return c.Name == setting }) {
+			return nil, nil, false
+		}
+		reply := request.ResponseKind().(*kmsg.CreateTopicsResponse)
+		reply.Topics = []kmsg.CreateTopicsResponseTopic{{Topic: topic.Topic, ErrorCode: refusal.Code}}
+		return reply, nil, true
 	})
 }

@@ -18,17 +18,22 @@ type content struct {
 // message is one delivery, from its receipt until it is settled.
 type message struct {
 	content
-	identity identity
+	ref      ref
 	received time.Time
 	size     int64
 	ackID    string
 	leases   *leases
 	// settled is made, under the tracker's lock, once another copy waits for this one.
 	settled chan struct{}
+	// rewrite marks a delivered message that is written again, to follow an older one of its key.
+	rewrite bool
 
 	// Guarded by the lock of its leases.
-	leased bool
-	dueAt  time.Time // of its next renewal, or of the next try of its ack or nack
+	leased     bool
+	ackWanted  bool      // and waiting for its turn in ackQueue
+	ackBlocked bool      // since an earlier message of its key was not acked
+	ackQueue   *ackQueue // nil unless acks must be in order
+	dueAt      time.Time // of its next renewal, or of the next try of its ack or nack
 	// failingSince is when its ack or nack first failed. Only its session's rounds use it.
 	failingSince time.Time
 
@@ -42,11 +47,11 @@ type message struct {
 func (m *message) dropContent() { m.content = content{} }
 
 // receive completes the messages of a response.
-func (s *session) receive(messages []message) {
-	now := time.Now()
+func (s *session) receive(r *response) {
+	now, messages := time.Now(), r.messages
 	for i := range messages {
 		m := &messages[i]
-		m.identity, m.received, m.leases, m.size = s.task.identify(&m.content), now, s.leases, int64(len(m.Data))
+		m.ref, m.received, m.leases, m.size = s.task.identify(&m.content, r.ordered), now, s.leases, int64(len(m.Data))
 		for _, a := range m.Attributes {
 			m.size += int64(len(a.name) + len(a.value))
 		}

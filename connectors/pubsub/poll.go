@@ -2,7 +2,9 @@ package pubsub
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 )
@@ -77,7 +79,7 @@ func (t *task) fill(dst []connect.Record) (n int) {
 			return n
 		case t.begin(m, &dst[n]):
 			n, room = n+1, room-int(m.size)
-		case n > 0 && (u.batch.left > len(dst)-n || u.batch.size() > room):
+		case n > 0 && u.message != nil && (u.batch.left > len(dst)-n || u.batch.size() > room):
 			// A batch that fits one poll is not split, since a stop would repeat its first part.
 			return n
 		}
@@ -98,7 +100,7 @@ func (t *task) take(room int64, first bool) *message {
 	return m
 }
 
-// begin turns m into the one record r, or starts unpacking it and reports false.
+// begin turns m into the one record r, or reports false if it starts unpacking m or fails the task.
 func (t *task) begin(m *message, r *connect.Record) bool {
 	t.record(m, &m.content, r)
 	if t.unpack == nil {
@@ -106,6 +108,12 @@ func (t *task) begin(m *message, r *connect.Record) bool {
 	}
 	batch, err := t.unpack(&m.content)
 	switch {
+	case errors.Is(err, errLoweredLimit):
+		t.fail(fmt.Errorf("message %s: %w", m.ID, err))
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.settle(m, 1, false, time.Now())
+		return false
 	case err != nil:
 		r.Fault = err
 	case batch == nil:
@@ -143,12 +151,12 @@ func (t *task) fillWithLedger(dst []connect.Record) (n int) {
 	}
 	t.tracker.locked(func() { n = t.ledger.retire(dst[:len(dst)/2]) })
 	entry, records := &dst[n], dst[n+1:]
-	ids := make([]identity, t.fill(records[:min(len(records), maxLedgerBatch)]))
+	ids := make([]ref, t.fill(records[:min(len(records), maxLedgerBatch)]))
 	if len(ids) == 0 {
 		return n
 	}
 	for i := range ids {
-		ids[i] = records[i].Token.(*message).identity
+		ids[i] = records[i].Token.(*message).ref
 	}
 	t.tracker.locked(func() { *entry = t.ledger.entry(ids) })
 	return n + 1 + len(ids)

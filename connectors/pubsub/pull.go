@@ -23,8 +23,8 @@ func PullSource() connect.Plugin {
 
 type pullSource struct {
 	engine
-	keyAttribute, timeAttribute string
-	headers                     bool
+	timeAttribute string
+	headers       bool
 
 	exactlyOnce        bool
 	ledgerTopic        string
@@ -46,9 +46,16 @@ func (s *pullSource) Declare(c *connect.Config) {
 			"Messages with the same value count as one, whatever their data.")
 	s.declareStreaming(c, strconv.Itoa(4<<20))
 	c.Seconds(&s.leaseLength, "max.ack.deadline.sec",
-		"Seconds for which a lease is taken or renewed at a time, and so how long messages wait after a crash.").
+		"Seconds for which a lease is taken or renewed at a time, and so how long messages wait after a crash. "+
+			"Unless this is set, a subscription with exactly-once delivery gets 60.").
 		Default(strconv.Itoa(int(defaultLeaseLength.Seconds()))).AtLeast(10).AtMost(600)
+	_, s.leaseGiven = c.Lookup("max.ack.deadline.sec")
 	s.declareExactlyOnce(c)
+}
+
+// Shapes implements [connect.Shaper].
+func (s *pullSource) Shapes() []connect.Shape {
+	return []connect.Shape{{Key: stringKey, Value: bytesValue}}
 }
 
 // declareStreaming declares the keys that Penstock's class took from videoplaza's.
@@ -70,12 +77,12 @@ func (s *pullSource) declareExactlyOnce(c *connect.Config) {
 	s.boundary, _ = c.Lookup("transaction.boundary")
 	c.String(&s.ledgerTopic, ledgerTopicKey,
 		"Compacted Kafka topic that holds the IDs of delivered messages under exactly.once.support=required. "+
-			"It is created if missing. The default is penstock-ledger- and the connector's name.").Validate(checkTopicName)
+			"It is created if missing. The default is penstock-ledger- and the connector's name.").KafkaTopic().Validate(checkTopicName)
 	c.Check(func() error {
 		switch {
 		case s.ledgerTopic == "":
 		case !s.exactlyOnce:
-			c.Warn("%s has no effect: exactly.once.support is not required", ledgerTopicKey)
+			c.WarnOn(ledgerTopicKey, "%s has no effect: exactly.once.support is not required", ledgerTopicKey)
 		case s.ledgerTopic == s.topic:
 			return fmt.Errorf("%s and topic are both %q: give the ledger a topic of its own", ledgerTopicKey, s.topic)
 		}
@@ -113,7 +120,7 @@ func (s *pullSource) Open(ctx context.Context, env connect.Env) (connect.SourceT
 	if err := book.load(ctx, env, hasOffset); err != nil {
 		return nil, fmt.Errorf("ledger topic %s: %w", book.topic, err)
 	}
-	return startTask(&s.engine, env, dial, newTracker(book), book, func() {}), nil
+	return startTask(&s.engine, env, dial, hasOffset, book.tracker(), book, func() {}), nil
 }
 
 func (s *pullSource) record(m *content, r *connect.Record) {

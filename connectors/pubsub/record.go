@@ -11,6 +11,9 @@ import (
 var (
 	requiredBytes  = &connect.Schema{Type: connect.TypeBytes}
 	requiredString = &connect.Schema{Type: connect.TypeString}
+
+	stringKey  = connect.DataShape{Schema: connect.OptionalString, Null: connect.NeverNull}
+	bytesValue = connect.DataShape{Schema: requiredBytes, Null: connect.NeverNull}
 )
 
 // body is never null: a message of attributes alone must not become a tombstone.

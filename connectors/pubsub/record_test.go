@@ -2,6 +2,7 @@ package pubsub
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -129,5 +130,27 @@ func TestGoogleClassFindsTheEmulator(t *testing.T) {
 		f.settings = merged(minimalGoogle, settings{"cps.useEmulator": "true", "cps.endpoint": passedOver.Addr(), "cps.streamingPull.enabled": streaming})
 		sent := f.sendNumbered(1, "")
 		equal(t, "records", values(f.open().poll(1)), sent)
+	}
+}
+
+func TestRecordsHaveADeclaredShape(t *testing.T) {
+	fits := func(shape connect.DataShape, data connect.Data) bool {
+		null := data.Boxed() == nil
+		return shape.Schema.Type == data.Schema.Type && shape.Schema.Optional == data.Schema.Optional &&
+			(shape.Null == connect.SometimesNull || null == (shape.Null == connect.AlwaysNull))
+	}
+	for _, plugin := range []connect.Plugin{PullSource(), VideoplazaSource(), GoogleSource()} {
+		for _, more := range []settings{nil, {"kafka.record.headers": "true"}, {"kafka.key.attribute": "k"}, {"kafka.key.attribute": "orderingKey"}} {
+			shapes := configured(t, plugin, merged(minimal, minimalGoogle, more)).(connect.Shaper).Shapes()
+			seen := map[int]bool{}
+			for _, m := range []*content{{ID: "1"}, delivery("o", settings{"k": "x"}), delivery("", settings{"a": "1"})} {
+				r := shaper(t, plugin, more)(m)
+				i := slices.IndexFunc(shapes, func(s connect.Shape) bool { return fits(s.Key, r.Key) && fits(s.Value, r.Value) })
+				if seen[i] = true; i < 0 {
+					t.Errorf("%s with %v: no shape for %s", plugin.Class, more, show(r))
+				}
+			}
+			equal(t, "shapes that occur", len(seen), len(shapes))
+		}
 	}
 }

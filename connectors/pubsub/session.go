@@ -13,14 +13,17 @@ import (
 	"google.golang.org/grpc/metadata"
 )
 
-// session is one spell of pulling, on a connection of its own. It stops in
+// streamsPerConnection leaves room for acks within the 100 calls that Pub/Sub takes at once on a connection.
+const streamsPerConnection = 25
+
+// session is one spell of pulling, on connections of its own. It stops in
 // steps: the streams are read to their end and what they still bring is
 // nacked; leases are renewed until the polled messages settle; the last acks
 // and nacks go out; and only then is it done.
 type session struct {
 	task   *task
-	conn   *grpc.ClientConn
-	client pb.SubscriberClient
+	conns  []*grpc.ClientConn
+	client pb.SubscriberClient // on the first connection
 	// clientID lets Pub/Sub hand a broken stream's ordering keys to its successor.
 	clientID string
 	leases   *leases
@@ -31,17 +34,22 @@ type session struct {
 	severed  context.Context // ends whatever still waits
 	sever    context.CancelFunc
 	done     chan struct{}
+
+	mu                 sync.Mutex
+	leasesFailingSince time.Time
 }
 
 func startSession(t *task) (*session, error) {
-	conn, err := t.dial()
-	if err != nil {
-		return nil, fmt.Errorf("connect to Pub/Sub: %w", err)
+	s := &session{task: t, clientID: rand.Text(), leases: newLeases(t.engine), lines: newLines(), done: make(chan struct{})}
+	for len(s.conns)*streamsPerConnection < t.streams {
+		conn, err := t.dialer.dial()
+		if err != nil {
+			s.disconnect()
+			return nil, fmt.Errorf("connect to Pub/Sub: %w", err)
+		}
+		s.conns = append(s.conns, conn)
 	}
-	s := &session{
-		task: t, conn: conn, client: pb.NewSubscriberClient(conn), clientID: rand.Text(),
-		leases: newLeases(t.engine), lines: newLines(), done: make(chan struct{}),
-	}
+	s.client = pb.NewSubscriberClient(s.conns[0])
 	routed := metadata.AppendToOutgoingContext(context.Background(), "x-goog-request-params", "subscription="+url.QueryEscape(t.path()))
 	s.severed, s.sever = context.WithCancel(routed)
 	s.stopping, s.stop = context.WithCancel(s.severed)
@@ -56,16 +64,22 @@ func (s *session) run() {
 			s.send(s.leases.nextRound(time.Now()))
 		}
 	})
-	for range s.task.streams {
-		pulling.Go((&stream{session: s}).run)
+	for i := range s.task.streams {
+		pulling.Go((&stream{session: s, puller: pb.NewSubscriberClient(s.conns[i%len(s.conns)])}).run)
 	}
 	pulling.Wait()
 	s.lines.running.Wait()
 	s.leases.close()
 	answering.Wait()
 	s.sever()
-	_ = s.conn.Close()
+	s.disconnect()
 	close(s.done)
+}
+
+func (s *session) disconnect() {
+	for _, conn := range s.conns {
+		_ = conn.Close()
+	}
 }
 
 // await reports whether the session was done in time.

@@ -3,6 +3,7 @@ package pubsub
 import (
 	"fmt"
 	"regexp"
+	"strings"
 	"testing"
 	"time"
 
@@ -120,4 +121,27 @@ func TestExactlyOnceNeedsOneTaskAndPollBoundaries(t *testing.T) {
 	must(t, check(nil))
 	must(t, check(settings{"tasks.max": "1", "transaction.boundary": "POLL"}))
 	mentions(t, check(settings{"tasks.max": "2", "transaction.boundary": "interval"}), "tasks.max", "transaction.boundary")
+}
+
+func TestKeysThatJavaIgnoresGetAWarning(t *testing.T) {
+	shared := settings{"delivered.window.sec": "5", "delivered.window.max.ids": "5", "id.attribute": "event"}
+	for _, c := range []struct {
+		plugin     connect.Plugin
+		base, keys settings
+	}{
+		{GoogleSource(), minimalGoogle, merged(shared, settings{
+			"cps.useEmulator": "true", "shutdown.inflight.ack.timeout.ms": "5", "shutdown.terminate.subscriber.timeout.ms": "5",
+		})},
+		{VideoplazaSource(), minimal, merged(shared, settings{
+			"pubsub.emulator": "true", batchLimitKey: "5", "gcp.credentials.file.path": "key.json", "gcp.credentials.json": `{"type":"x"}`,
+		})},
+	} {
+		equal(t, "warnings with no such key", connect.Parse(c.plugin.New().Declare, c.base, nil).Warnings, nil)
+		for key, value := range c.keys {
+			report := connect.Parse(c.plugin.New().Declare, merged(c.base, settings{key: value}), nil)
+			if must(t, report.Err()); !strings.Contains(fmt.Sprint(report.Warnings, report.Unknown), key) {
+				t.Errorf("%s: no warning of %s", c.plugin.Class, key)
+			}
+		}
+	}
 }

@@ -15,7 +15,16 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 )
 
-const defaultLeaseLength = 30 * time.Second
+const (
+	defaultLeaseLength = 30 * time.Second
+	// exactlyOnceLeaseLength is the default under exactly-once delivery, where a late ack is refused.
+	exactlyOnceLeaseLength = 60 * time.Second
+
+	windowAgeKey = "delivered.window.sec"
+	windowIDsKey = "delivered.window.max.ids"
+	ackWaitKey   = "shutdown.inflight.ack.timeout.ms"
+	closeWaitKey = "shutdown.terminate.subscriber.timeout.ms"
+)
 
 // engine is what the three classes share. A class declares its own keys onto
 // these fields, and sets shape.
@@ -29,8 +38,9 @@ type engine struct {
 	maxMessages, maxBytes        int64
 	streams                      int
 	leaseLength                  time.Duration
+	leaseGiven                   bool
 	ackWait, closeWait           time.Duration
-	idAttribute                  string
+	idAttribute, keyAttribute    string
 
 	// shape fills in a record's key, value, headers, time and partition.
 	shape func(*content, *connect.Record)
@@ -73,7 +83,7 @@ func (e *engine) declareRoute(c *connect.Config, projectKey, subscriptionKey, to
 		Required().Validate(matching(plainName, "use the project's ID alone, such as my-project"))
 	c.String(&e.subscription, subscriptionKey, "Pub/Sub subscription to pull from. It must exist.").
 		Required().Validate(matching(subscriptionName, "use the subscription's name, or projects/PROJECT/subscriptions/NAME"))
-	c.String(&e.topic, topicKey, "Kafka topic to write to.").Required().Validate(checkTopicName)
+	c.String(&e.topic, topicKey, "Kafka topic to write to.").Required().KafkaTopic().Validate(checkTopicName)
 }
 
 func (e *engine) declareFlow(c *connect.Config, messagesKey, bytesKey, streamsKey string) (messages, bytes *connect.Key) {
@@ -88,15 +98,24 @@ func (e *engine) declareFlow(c *connect.Config, messagesKey, bytesKey, streamsKe
 
 // declareShared declares the keys that have the same name in every class.
 func (e *engine) declareShared(c *connect.Config) {
-	c.Seconds(&e.window.age, "delivered.window.sec",
+	c.Seconds(&e.window.age, windowAgeKey,
 		"Seconds for which a delivered message is remembered, so that a redelivery writes no second record. "+
 			"Resetting the connector's offsets forgets them all.").Default("900").AtLeast(1)
-	c.Int(&e.window.ids, "delivered.window.max.ids",
+	c.Int(&e.window.ids, windowIDsKey,
 		"Most delivered messages to remember. As many again are kept if their acks failed.").Default("50000").AtLeast(1)
-	c.Millis(&e.ackWait, "shutdown.inflight.ack.timeout.ms",
+	c.Millis(&e.ackWait, ackWaitKey,
 		"Milliseconds that a stopping task waits for Pub/Sub to take its last acks.").Default("3000").AtLeast(0)
-	c.Millis(&e.closeWait, "shutdown.terminate.subscriber.timeout.ms",
+	c.Millis(&e.closeWait, closeWaitKey,
 		"Milliseconds that it then waits for its streams and calls to end, with the connection cut.").Default("6000").AtLeast(0)
+}
+
+// warnIgnoredByJava warns of each given key that works here, but not in the Java connector of the same class.
+func warnIgnoredByJava(c *connect.Config, keys ...string) {
+	for _, key := range keys {
+		if _, given := c.Lookup(key); given {
+			c.WarnOn(key, "%s takes effect here, but a Java worker ignores it", key)
+		}
+	}
 }
 
 func (e *engine) path() string {
@@ -127,11 +146,11 @@ func (e *engine) Open(ctx context.Context, env connect.Env) (connect.SourceTask,
 		return nil, err
 	}
 	shared, release := e.trackers.acquire(owner{env.Connector, e.path()}, e.window, hasOffset)
-	return startTask(e, env, dial, shared, nil, release), nil
+	return startTask(e, env, dial, hasOffset, shared, nil, release), nil
 }
 
-func (e *engine) prepare(ctx context.Context, env connect.Env) (dial dialer, hasOffset bool, err error) {
-	if dial, err = e.connection.dialer(env.Log); err != nil {
+func (e *engine) prepare(ctx context.Context, env connect.Env) (dial *dialer, hasOffset bool, err error) {
+	if dial, err = e.connection.dialer(ctx, env.Log); err != nil {
 		return nil, false, err
 	}
 	offsets, err := env.Offsets.Read(ctx, e.partition().Key)

@@ -13,6 +13,8 @@ import (
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/status"
+
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 const (
@@ -37,14 +39,18 @@ const (
 // stream keeps one streaming pull open until its session stops.
 type stream struct {
 	*session
+	puller   pb.SubscriberClient
 	failures int // in a row
+	// failingWith is the code of the latest failures, which began at failingSince.
+	failingWith  codes.Code
+	failingSince time.Time
 	// doubt adds to quietStreamAge, so that streams which take some seconds
 	// to fail do not pass for idle ones.
 	doubt time.Duration
 }
 
 func (s *stream) run() {
-	defer s.task.health.setStream(s, nil)
+	defer s.task.faults.Set(s, nil)
 	for s.stopping.Err() == nil {
 		s.broke(s.attempt())
 	}
@@ -54,15 +60,17 @@ func (s *stream) run() {
 func (s *stream) attempt() error {
 	ctx, cut := context.WithCancel(s.severed)
 	defer cut()
-	live, err := s.open(ctx, cut)
+	lease := s.leases.length()
+	live, err := s.open(ctx, cut, lease)
 	if err != nil {
 		return err
 	}
 	ending, end := context.WithCancel(s.stopping)
 	defer end()
+	leaseChanged := signal.NewWakeup()
 	go func() {
 		defer cut()
-		pingUntil(ending, live)
+		s.pingUntil(ending, live, leaseChanged)
 		// Cutting at once would leave messages on their way leased to nobody.
 		_ = live.CloseSend()
 		select {
@@ -70,43 +78,47 @@ func (s *stream) attempt() error {
 		case <-ctx.Done():
 		}
 	}()
-	read := func() (messages []message, err error) {
+	read := func() (r response, err error) {
 		defer time.AfterFunc(longestSilence, end).Stop()
-		err = live.RecvMsg(&messages)
-		return messages, err
+		err = live.RecvMsg(&r)
+		return r, err
 	}
 
 	opened, stopTiming := time.Now(), after(quietStreamAge+s.doubt, s.working)
-	messages, err := read()
+	r, err := read()
 	stopTiming()
 	s.doubt = 0
 	if lasted := time.Since(opened); err != nil && lasted < routineStreamAge {
 		s.doubt = 2 * lasted
 	}
-	for ; err == nil; messages, err = read() {
+	for ; err == nil; r, err = read() {
 		s.working()
-		s.admit(messages)
+		if current := s.leases.adapt(r.exactlyOnce); current != lease {
+			lease = current
+			leaseChanged.Notify()
+		}
+		s.admit(&r)
 	}
 	return err
 }
 
-func (s *stream) open(ctx context.Context, cut func()) (pb.Subscriber_StreamingPullClient, error) {
+func (s *stream) open(ctx context.Context, cut func(), lease time.Duration) (pb.Subscriber_StreamingPullClient, error) {
 	t := s.task
 	defer context.AfterFunc(s.stopping, cut)()
 	if s.failures < 2 { // after that, the last failure says more
 		defer after(slowConnection, func() {
 			s.failures++
-			t.health.setStream(s, pullError(t.path(), errors.New("the endpoint does not answer")))
+			t.faults.Set(s, pullError(t.path(), errors.New("the endpoint does not answer")))
 		})()
 	}
-	live, err := s.client.StreamingPull(ctx, grpc.MaxCallRecvMsgSize(maxResponseBytes),
+	live, err := s.puller.StreamingPull(ctx, grpc.MaxCallRecvMsgSize(maxResponseBytes),
 		grpc.ForceCodecV2(responseCodec{encoding.GetCodecV2(proto.Name)}))
 	if err != nil {
 		return nil, err
 	}
 	_ = live.Send(&pb.StreamingPullRequest{ // RecvMsg gets the error
 		Subscription: t.path(), ClientId: s.clientID, ProtocolVersion: protocolVersion,
-		StreamAckDeadlineSeconds: int32(t.leaseLength.Seconds()),
+		StreamAckDeadlineSeconds: int32(lease.Seconds()),
 		// The server's limits are for each stream, and the task's for all.
 		MaxOutstandingMessages: max(t.maxMessages/int64(t.streams), 1),
 		MaxOutstandingBytes:    max(t.maxBytes/int64(t.streams), 1),
@@ -114,11 +126,13 @@ func (s *stream) open(ctx context.Context, cut func()) (pb.Subscriber_StreamingP
 	return live, nil
 }
 
-func pingUntil(ctx context.Context, live pb.Subscriber_StreamingPullClient) {
+func (s *stream) pingUntil(ctx context.Context, live pb.Subscriber_StreamingPullClient, leaseChanged signal.Wakeup) {
 	for {
 		select {
 		case <-time.After(pingInterval):
 			_ = live.Send(&pb.StreamingPullRequest{}) // RecvMsg gets the error
+		case <-leaseChanged:
+			_ = live.Send(&pb.StreamingPullRequest{StreamAckDeadlineSeconds: int32(s.leases.length().Seconds())})
 		case <-ctx.Done():
 			return
 		}
@@ -140,25 +154,32 @@ func after(d time.Duration, do func()) (stop func()) {
 }
 
 func (s *stream) working() {
+	s.task.hasWorked.Store(true)
 	if s.failures > 0 {
-		s.failures = 0
-		s.task.health.setStream(s, nil)
+		s.failures, s.failingSince = 0, time.Time{}
+		s.task.faults.Set(s, nil)
 	}
 }
 
 // broke handles the end of an attempt. The service ends streams as a matter
 // of course, so only a second failure in a row is trouble.
 func (s *stream) broke(err error) {
-	switch t := s.task; {
-	case s.stopping.Err() != nil:
-	case !passing(err):
-		t.fail(pullError(t.path(), err))
-	default:
-		if s.failures++; s.failures > 1 {
-			t.health.setStream(s, pullError(t.path(), err))
-		}
-		pauseAfter(s.stopping, s.failures)
+	if s.stopping.Err() != nil {
+		return
 	}
+	t, code := s.task, status.Code(err)
+	if code != s.failingWith || s.failingSince.IsZero() {
+		s.failingWith, s.failingSince = code, time.Now()
+	}
+	if time.Since(s.failingSince) >= retryTimeout(code, t.hasWorked.Load()) {
+		t.fail(pullError(t.path(), err))
+		return
+	}
+	t.dialer.renewIfRefused(err)
+	if s.failures++; s.failures > 1 {
+		t.faults.Set(s, pullError(t.path(), err))
+	}
+	signal.Sleep(s.stopping, retryBackoff.Delay(s.failures))
 }
 
 func pullError(path string, err error) error {

@@ -29,7 +29,7 @@ func (d doorman) StreamingPull(stream pb.Subscriber_StreamingPullServer) error {
 	headers, _ := metadata.FromIncomingContext(stream.Context())
 	first.ClientId = fmt.Sprint(first.ClientId != "")
 	d.openings <- fmt.Sprint(first, headers["x-goog-request-params"], headers["content-type"])
-	return status.Error(codes.NotFound, "refused")
+	return status.Error(codes.InvalidArgument, "refused") // which neither client retries
 }
 
 func TestStreamsOpenAsGooglesClientOpensThem(t *testing.T) {
@@ -45,7 +45,7 @@ func TestStreamsOpenAsGooglesClientOpensThem(t *testing.T) {
 	_, err = r.pollFor(patience, 1)
 	mentions(t, err, "refused")
 
-	conn, err := r.dial()
+	conn, err := r.dialer.dial()
 	must(t, err)
 	defer conn.Close()
 	client, err := gpubsub.NewClient(t.Context(), "p", option.WithGRPCConn(conn), option.WithoutAuthentication())

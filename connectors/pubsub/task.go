@@ -4,9 +4,11 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/fault"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -20,14 +22,16 @@ const watchInterval = 500 * time.Millisecond
 type task struct {
 	*engine
 	log       *slog.Logger
-	dial      dialer
+	dialer    *dialer
 	partition *connect.Partition
 	tracker   *tracker
 	ledger    *ledger // nil unless exactly-once
-	health    health
+	faults    fault.Tracker[any]
 	counts    counts
+	// hasWorked says that this task or an earlier one has pulled from the subscription.
+	hasWorked atomic.Bool
 
-	wake      chan struct{} // tells Poll of a message or an error
+	wake      signal.Wakeup // tells Poll of a message or an error
 	release   func()        // stops the watchdog and lets go of the tracker
 	unpacking unpacking     // belongs to Poll
 
@@ -45,12 +49,13 @@ type task struct {
 	halted bool
 }
 
-func startTask(e *engine, env connect.Env, dial dialer, shared *tracker, book *ledger, releaseTracker func()) *task {
+func startTask(e *engine, env connect.Env, dial *dialer, hasOffset bool, shared *tracker, book *ledger, releaseTracker func()) *task {
 	t := &task{
-		engine: e, log: env.Log, dial: dial, partition: e.partition(), tracker: shared, ledger: book,
-		health: health{report: env.Trouble, streams: map[*stream]error{}},
-		wake:   make(chan struct{}, 1),
+		engine: e, log: env.Log, dialer: dial, partition: e.partition(), tracker: shared, ledger: book,
+		wake: signal.NewWakeup(),
 	}
+	t.faults.Report = func(f fault.Fault) { env.Trouble(f.Cause) }
+	t.hasWorked.Store(hasOffset)
 	t.roomFreed.L = &t.mu
 	ctx, stopWatching := context.WithCancel(context.Background())
 	t.release = sync.OnceFunc(func() {
@@ -61,7 +66,7 @@ func startTask(e *engine, env connect.Env, dial dialer, shared *tracker, book *l
 	return t
 }
 
-func (t *task) wakePoll() { signal.Ring(t.wake) }
+func (t *task) wakePoll() { t.wake.Notify() }
 
 func (t *task) nack(m *message) {
 	t.counts.nacks.Add(1)
@@ -154,7 +159,7 @@ func (t *task) watch(ctx context.Context) {
 		case now := <-ticker.C:
 			t.expire(now)
 			t.tracker.trim(now)
-			t.health.age(now)
+			t.clearOldFaults(now)
 		}
 	}
 }

@@ -188,28 +188,37 @@ func TestUnusedWindowIsFreedOnceExpired(t *testing.T) {
 	})
 }
 
+func refTo(id string, checksum int64) ref {
+	return ref{identity: identity{id, checksum}, position: position{published: 7}}
+}
+
+func has(h history, r ref, now time.Time) bool {
+	_, found := h.find(r, now)
+	return found
+}
+
 func TestWindowBounds(t *testing.T) {
 	w, now := newWindow(windowLimits{age: time.Minute, ids: 2}), time.Now()
-	a, b, c := identity{"a", 1}, identity{"b", 1}, identity{"c", 1}
+	a, b, c := refTo("a", 1), refTo("b", 1), refTo("c", 1)
 	w.add(a, now)
 	w.add(b, now)
-	equal(t, "the same ID, published at another time", w.has(identity{"a", 2}, now), false)
-	equal(t, "a, which is refreshed", w.has(a, now.Add(50*time.Second)), true)
+	equal(t, "the same ID with other content", has(w, refTo("a", 2), now), false)
+	equal(t, "a, which is refreshed", has(w, a, now.Add(50*time.Second)), true)
 	equal(t, "left after b's age", w.trim(now.Add(70*time.Second)), 1)
-	equal(t, "a past its age", w.has(a, now.Add(2*time.Minute)), false)
+	equal(t, "a past its age", has(w, a, now.Add(2*time.Minute)), false)
 
 	w.acked(a, false)
-	for _, id := range []identity{b, c, {"d", 1}} {
+	for _, id := range []ref{b, c, refTo("d", 1)} {
 		w.add(id, now)
 	}
-	equal(t, "pushed out, and kept for its failed ack", []bool{w.has(b, now), w.has(a, now)}, []bool{false, true})
+	equal(t, "pushed out, and kept for its failed ack", []bool{has(w, b, now), has(w, a, now)}, []bool{false, true})
 }
 
 func TestWindowKeysTellIDsApart(t *testing.T) {
 	keys := map[windowKey]identity{}
 	for _, id := range []string{"", "0", "7", "07", "+7", "7 ", "m7", "9223372036854775807", "9223372036854775808", "18446744073709551623"} {
-		for _, published := range []int64{byAttribute, 0, 7} {
-			each := identity{id, published}
+		for _, checksum := range []int64{byAttribute, 0, 7} {
+			each := identity{id, checksum}
 			if other, taken := keys[keyOf(each)]; taken {
 				t.Errorf("%v and %v have one key", each, other)
 			}

@@ -1,53 +1,31 @@
 package pubsub
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
-	"strings"
 	"sync"
 	"time"
 )
 
-// identity tells messages apart. An ID alone does not: emulators and
-// recreated topics count from the start again.
-type identity struct {
-	id        string
-	published int64 // epoch microseconds, or byAttribute
-}
-
-const (
-	byAttribute = -1
-	// An ID attribute this long is replaced by its digest, which is as long.
-	digestLength = 2 * sha256.Size
-)
-
-func (e *engine) identify(m *content) identity {
-	given := m.Attributes.get(e.idAttribute)
-	switch {
-	case given == "":
-		return identity{m.ID, m.PublishTime.UnixMicro()}
-	case len(given) >= digestLength:
-		digest := sha256.Sum256([]byte(given))
-		given = hex.EncodeToString(digest[:])
-	}
-	return identity{strings.Clone(given), byAttribute} // it outlives its response
-}
+// maxEmulatorShift is how far the publish times of one message's copies may lie
+// apart on an emulator. Further apart, it has restarted and used the ID again.
+const maxEmulatorShift = 2 * time.Second
 
 // history remembers delivered messages. Its tracker's lock guards it.
 type history interface {
-	has(id identity, now time.Time) bool
-	add(id identity, now time.Time)
+	// find returns the position of a delivered message's first copy.
+	find(r ref, now time.Time) (first position, found bool)
+	add(r ref, now time.Time)
 	// acked notes whether Pub/Sub took a delivered message's ack.
-	acked(id identity, confirmed bool)
+	acked(r ref, confirmed bool)
 	// trim forgets what is too old, and returns how many messages are left.
 	trim(now time.Time) int
 }
 
 // tracker knows which messages are in flight or delivered, across a connector's tasks.
 type tracker struct {
-	mu       sync.Mutex
-	inFlight map[identity]*message
-	history  history
+	mu          sync.Mutex
+	inFlight    map[identity]*message
+	history     history
+	lastWritten lastWritten
 	// offsetStored says that this history's tasks have stored an offset, so a missing one was reset.
 	offsetStored bool
 
@@ -56,23 +34,33 @@ type tracker struct {
 	removal *time.Timer
 }
 
-func newTracker(h history) *tracker { return &tracker{inFlight: map[identity]*message{}, history: h} }
+func newTracker(h history, keys int) *tracker {
+	return &tracker{inFlight: map[identity]*message{}, history: h, lastWritten: lastWritten{limit: keys}}
+}
 
 // claim makes m the copy in flight, unless the message was delivered, or
-// another copy is in flight until settled is closed.
-func (t *tracker) claim(m *message) (delivered bool, settled <-chan struct{}) {
+// another copy is in flight until its channel settled is closed.
+func (t *tracker) claim(m *message, emulator bool) (delivered bool, other *message) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if first := t.inFlight[m.identity]; first != nil {
-		if first.settled == nil {
-			first.settled = make(chan struct{})
+	if other = t.inFlight[m.ref.identity]; other != nil {
+		if other.settled == nil {
+			other.settled = make(chan struct{})
 		}
-		return false, first.settled
+		return false, other
 	}
-	if t.history.has(m.identity, m.received) {
-		return true, nil
+	first, found := t.history.find(m.ref, m.received)
+	if found && emulator && m.ref.identity.checksum != byAttribute {
+		found = (time.Duration(m.ref.position.published-first.published) * time.Microsecond).Abs() <= maxEmulatorShift
 	}
-	t.inFlight[m.identity] = m
+	if found {
+		m.ref.position = first // a publisher's retry is no newer than its first try
+		if m.rewrite = t.lastWritten.isBefore(m.ref); !m.rewrite {
+			return true, nil
+		}
+	}
+	t.lastWritten.set(m.ref.key, m.ref.position)
+	t.inFlight[m.ref.identity] = m
 	return false, nil
 }
 
@@ -81,20 +69,24 @@ func (t *tracker) release(m *message, delivered bool, now time.Time) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if delivered {
-		t.history.add(m.identity, now)
+		t.history.add(m.ref, now)
 	}
-	if t.inFlight[m.identity] == m {
-		delete(t.inFlight, m.identity)
-		if m.settled != nil {
-			close(m.settled)
-		}
+	if t.inFlight[m.ref.identity] != m {
+		return
+	}
+	if !delivered && m.rewrite {
+		t.lastWritten.undo(m.ref)
+	}
+	delete(t.inFlight, m.ref.identity)
+	if m.settled != nil {
+		close(m.settled)
 	}
 }
 
 func (t *tracker) acked(messages []*message, confirmed bool) {
 	t.locked(func() {
 		for _, m := range messages {
-			t.history.acked(m.identity, confirmed)
+			t.history.acked(m.ref, confirmed)
 		}
 	})
 }
@@ -127,7 +119,7 @@ func (r *trackers) acquire(o owner, limits windowLimits, hasOffset bool) (t *tra
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if t = r.byOwner[o]; t == nil {
-		t = newTracker(newWindow(limits))
+		t = newTracker(newWindow(limits), limits.ids)
 		r.byOwner[o] = t
 	}
 	t.users++
@@ -141,6 +133,7 @@ func (r *trackers) acquire(o owner, limits windowLimits, hasOffset bool) (t *tra
 		}
 		t.offsetStored = t.offsetStored || hasOffset
 		t.history.(*window).setLimits(limits)
+		t.lastWritten.limit = limits.ids
 	})
 	return t, func() { r.release(o, t, limits.age) }
 }

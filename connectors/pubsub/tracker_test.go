@@ -12,9 +12,9 @@ func TestAWindowOutlastsAStopButNotADeletion(t *testing.T) {
 		limits := windowLimits{age: time.Hour, ids: 10}
 		for _, name := range []string{"acked", "refused"} {
 			tracker, release := all.acquire(owner{Connector: name}, limits, false)
-			tracker.release(&message{identity: identity{id: "1"}}, true, time.Now())
-			tracker.release(&message{identity: identity{id: "2"}}, true, time.Now())
-			tracker.acked([]*message{{identity: identity{id: "2"}}}, name == "acked")
+			tracker.release(&message{ref: ref{identity: identity{id: "1"}}}, true, time.Now())
+			tracker.release(&message{ref: ref{identity: identity{id: "2"}}}, true, time.Now())
+			tracker.acked([]*message{{ref: ref{identity: identity{id: "2"}}}}, name == "acked")
 			release()
 		}
 		remembered := func(after time.Duration) map[string]int {

@@ -1,13 +1,21 @@
 package pubsub
 
 import (
+	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
 )
 
-const batchLimitKey = "batch.max.decompressed.bytes"
+const (
+	batchLimitKey     = "batch.max.decompressed.bytes"
+	defaultBatchLimit = 32 << 20
+)
+
+// errLoweredLimit fails the task. Java ignores batchLimitKey, so setting it must not make us skip a batch.
+var errLoweredLimit = errors.New("errors.tolerance does not apply while the limit is below its default")
 
 // VideoplazaSource returns the class com.videoplaza.dataflow.pubsub.PubsubSourceConnector,
 // with that connector's settings, records and Avro batch messages.
@@ -18,8 +26,8 @@ func VideoplazaSource() connect.Plugin {
 
 type videoplazaSource struct {
 	engine
-	keyAttribute, timeAttribute, batchAttribute string
-	avro                                        avroReader
+	timeAttribute, batchAttribute string
+	avro                          avroReader
 }
 
 func (s *videoplazaSource) Declare(c *connect.Config) {
@@ -31,7 +39,7 @@ func (s *videoplazaSource) Declare(c *connect.Config) {
 	s.declareStreaming(c, "1000000000")
 	c.String(&s.batchAttribute, "batch.type.attribute",
 		"Attribute that marks, with the value avro, a message as an Avro container with one record in each entry.").Default("batch.type")
-	c.Int(&s.avro.limit, batchLimitKey, "Most bytes that one Avro container may hold once decompressed.").Default("33554432").AtLeast(1)
+	c.Int(&s.avro.limit, batchLimitKey, "Most bytes that one Avro container may hold once decompressed.").Default(strconv.Itoa(defaultBatchLimit)).AtLeast(1)
 
 	c.Refuse("payload.verifier", "Penstock cannot run a Java class, and will not skip its check unasked: remove the setting")
 	c.NoEffect("avro.payload.verifier.subject", "payloads are not verified")
@@ -40,6 +48,12 @@ func (s *videoplazaSource) Declare(c *connect.Config) {
 	c.NoEffect("histogram.update.interval.ms", "metrics are current whenever /metrics is read")
 	c.NoEffect("debug.log.sparsity", "single messages are not logged")
 	c.NoEffect("netty.event.loop.count", "Penstock does not use Netty")
+	warnIgnoredByJava(c, windowAgeKey, windowIDsKey, batchLimitKey, "pubsub.emulator", "gcp.credentials.file.path", "gcp.credentials.json")
+}
+
+// Shapes implements [connect.Shaper].
+func (s *videoplazaSource) Shapes() []connect.Shape {
+	return []connect.Shape{{Key: stringKey, Value: bytesValue}}
 }
 
 func (s *videoplazaSource) record(m *content, r *connect.Record) {
@@ -59,6 +73,9 @@ func (s *videoplazaSource) entries(m *content) (*avroBatch, error) {
 		return nil, fmt.Errorf("the attribute %s is %q, but the only batch type is avro", s.batchAttribute, kind)
 	}
 	batch, err := s.avro.open(m.Data)
+	if errors.Is(err, errTooLarge) && s.avro.limit < defaultBatchLimit {
+		err = fmt.Errorf("%w; %w", err, errLoweredLimit)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("cannot read the Avro batch: %w", err)
 	}

@@ -3,7 +3,6 @@ package pubsub
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"strconv"
 	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
@@ -22,17 +21,20 @@ type windowKey struct {
 }
 
 func keyOf(id identity) windowKey {
-	if id.id != "" && id.id[0] >= '1' && id.id[0] <= '9' {
-		if number, err := strconv.ParseUint(id.id, 10, 63); err == nil {
-			return windowKey{number, uint64(id.published)}
-		}
+	if number := idNumber(id.id); number != 0 {
+		return windowKey{uint64(number), uint64(id.checksum)}
 	}
-	digest := sha256.Sum256(append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+digestLength), uint64(id.published)), id.id...))
+	digest := sha256.Sum256(append(binary.BigEndian.AppendUint64(make([]byte, 0, 8+digestLength), uint64(id.checksum)), id.id...))
 	return windowKey{binary.BigEndian.Uint64(digest[:]) | 1<<63, binary.BigEndian.Uint64(digest[8:])}
 }
 
-// lastSeen maps a message to when it was last seen, counted from the window's start.
-type lastSeen = simplelru.LRU[windowKey, time.Duration]
+// windowEntry is what the window knows of a message.
+type windowEntry struct {
+	seen     time.Duration // when it was last seen, counted from the window's start
+	position position
+}
+
+type lastSeen = simplelru.LRU[windowKey, windowEntry]
 
 // window is the history of an at-least-once connector. Messages whose acks
 // failed are kept apart: they are sure to come again, perhaps only after a
@@ -46,8 +48,8 @@ type window struct {
 func newWindow(limits windowLimits) *window {
 	w := &window{start: time.Now(), age: limits.age}
 	// Only a size below 1 is an error, and the setting cannot be.
-	w.delivered, _ = simplelru.NewLRU[windowKey, time.Duration](limits.ids, nil)
-	w.unacked, _ = simplelru.NewLRU[windowKey, time.Duration](limits.ids, nil)
+	w.delivered, _ = simplelru.NewLRU[windowKey, windowEntry](limits.ids, nil)
+	w.unacked, _ = simplelru.NewLRU[windowKey, windowEntry](limits.ids, nil)
 	return w
 }
 
@@ -57,24 +59,26 @@ func (w *window) setLimits(limits windowLimits) {
 	w.unacked.Resize(limits.ids)
 }
 
-func (w *window) has(id identity, now time.Time) bool {
-	key := keyOf(id)
+func (w *window) find(r ref, now time.Time) (first position, found bool) {
+	key := keyOf(r.identity)
 	for _, ids := range [...]*lastSeen{w.delivered, w.unacked} {
-		if seen, ok := ids.Peek(key); ok && !w.expired(seen, now) {
-			w.add(id, now)
-			return true
+		if entry, ok := ids.Peek(key); ok && !w.expired(entry, now) {
+			w.delivered.Add(key, windowEntry{now.Sub(w.start), entry.position})
+			return entry.position, true
 		}
 	}
-	return false
+	return position{}, false
 }
 
-func (w *window) add(id identity, now time.Time) { w.delivered.Add(keyOf(id), now.Sub(w.start)) }
+func (w *window) add(r ref, now time.Time) {
+	w.delivered.Add(keyOf(r.identity), windowEntry{now.Sub(w.start), r.position})
+}
 
-func (w *window) acked(id identity, confirmed bool) {
+func (w *window) acked(r ref, confirmed bool) {
 	if !confirmed {
-		w.unacked.Add(keyOf(id), time.Since(w.start))
+		w.unacked.Add(keyOf(r.identity), windowEntry{time.Since(w.start), r.position})
 	} else if w.unacked.Len() > 0 {
-		w.unacked.Remove(keyOf(id))
+		w.unacked.Remove(keyOf(r.identity))
 	}
 }
 
@@ -83,7 +87,7 @@ func (w *window) forgetAcked() { w.delivered.Purge() }
 func (w *window) trim(now time.Time) int {
 	for _, ids := range [...]*lastSeen{w.delivered, w.unacked} {
 		for {
-			if _, seen, ok := ids.GetOldest(); !ok || !w.expired(seen, now) {
+			if _, entry, ok := ids.GetOldest(); !ok || !w.expired(entry, now) {
 				break
 			}
 			ids.RemoveOldest()
@@ -92,6 +96,6 @@ func (w *window) trim(now time.Time) int {
 	return w.delivered.Len() + w.unacked.Len()
 }
 
-func (w *window) expired(seen time.Duration, now time.Time) bool {
-	return now.Sub(w.start)-seen > w.age
+func (w *window) expired(entry windowEntry, now time.Time) bool {
+	return now.Sub(w.start)-entry.seen > w.age
 }

@@ -22,6 +22,10 @@ type Stats struct {
 	// Stale counts uses of an ack ID whose lease had ended, and RefusedAcks
 	// the acks that a fault refused or lost.
 	Stale, RefusedAcks int
+	// UnorderedAcks counts the acks refused for coming before an earlier message's.
+	UnorderedAcks int
+	// Extension and StreamLease are the leases last asked for in an extension, and for a stream.
+	Extension, StreamLease time.Duration
 	// MostOutstanding is the peak of Outstanding, and MostAttempts that of
 	// one message's deliveries.
 	MostOutstanding, MostAttempts int
@@ -37,6 +41,12 @@ type Faults struct {
 	// LoseAcks is the share of acks, from 0 to 1, that seem to succeed but
 	// have no effect. Their messages come again when their leases end.
 	LoseAcks float64
+	// RefuseExtensions fails lease extensions with this code.
+	RefuseExtensions codes.Code
+	// LateExtensions ends a lease just before its extension arrives.
+	LateExtensions bool
+	// ShiftPublishTime is added to a message's publish time with each redelivery.
+	ShiftPublishTime time.Duration
 	// DenyAdmin refuses calls that describe or change topics and subscriptions.
 	DenyAdmin bool
 	// Seed chooses the acks that are lost.

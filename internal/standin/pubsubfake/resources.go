@@ -42,6 +42,7 @@ type SubscriptionOptions struct {
 	// Ordered delivers each ordering key's messages in order, one batch at a time.
 	Ordered bool
 	// ExactlyOnce answers an ack ID that is no longer current with an error.
+	// With Ordered, it also refuses an ack that comes before an earlier message's.
 	ExactlyOnce bool
 	// RetainAcked keeps every message for [Server.Replay].
 	RetainAcked bool

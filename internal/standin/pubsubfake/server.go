@@ -22,6 +22,11 @@ const (
 	greetingWait   = 10 * time.Second
 	// maxRequestBytes is above every limit of the service, so that those give the error.
 	maxRequestBytes = 32 << 20
+
+	// Google's front ends take this many calls at once on a connection, and
+	// close one that pings more often than this.
+	maxCallsPerConnection = 100
+	shortestPingInterval  = 30 * time.Second
 )
 
 // Server is a running fake. Its methods are safe for concurrent use.
@@ -46,6 +51,11 @@ func Start(port int) (*Server, error) {
 	if err != nil {
 		return nil, fmt.Errorf("start the Pub/Sub fake: %w", err)
 	}
+	return Serve(listener), nil
+}
+
+// Serve runs a fake on a listener, which it closes with itself.
+func Serve(listener net.Listener) *Server {
 	s := &Server{
 		listener:      listener,
 		closed:        make(chan struct{}),
@@ -54,7 +64,8 @@ func Start(port int) (*Server, error) {
 		grpc: grpc.NewServer(
 			grpc.MaxRecvMsgSize(maxRequestBytes),
 			grpc.WaitForHandlers(true),
-			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: time.Second, PermitWithoutStream: true}),
+			grpc.MaxConcurrentStreams(maxCallsPerConnection),
+			grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: shortestPingInterval, PermitWithoutStream: true}),
 		),
 	}
 	s.http = &http.Server{Handler: s.restHandler(), ReadHeaderTimeout: greetingWait}
@@ -66,7 +77,7 @@ func Start(port int) (*Server, error) {
 	s.running.Go(func() { _ = s.http.Serve(httpConns) })
 	s.running.Go(func() { s.accept(grpcConns, httpConns) })
 	s.running.Go(s.expireLeases)
-	return s, nil
+	return s
 }
 
 // Addr returns the host:port to connect to.

@@ -120,6 +120,15 @@ func TestExactlyOnceRefusesAnOldAckID(t *testing.T) {
 	f.backlog(0)
 }
 
+func TestExactlyOnceWithOrderingRefusesAnEarlyAck(t *testing.T) {
+	f := start(t, pubsubfake.SubscriptionOptions{ExactlyOnce: true, Ordered: true}, "a1", "a2", "a3")
+	ids := f.pull(3, "a1", "a2", "a3")
+	f.ack(codes.InvalidArgument, ids[1], ids[0])
+	f.backlog(2)
+	f.ack(codes.OK, ids[1:]...)
+	f.backlog(0)
+}
+
 func TestFlowControl(t *testing.T) {
 	for _, limit := range []*pb.StreamingPullRequest{{MaxOutstandingMessages: 2}, {MaxOutstandingBytes: 4}} {
 		t.Run(fmt.Sprint(limit.MaxOutstandingMessages), func(t *testing.T) {

@@ -85,7 +85,7 @@ func (s *subscriberService) Pull(_ context.Context, request *pb.PullRequest) (*p
 	}
 	response := &pb.PullResponse{}
 	return response, s.consume(request.Subscription, func(sub *subscription) error {
-		response.ReceivedMessages = sub.take(&puller{lease: sub.AckDeadline, maxMessages: int(request.MaxMessages)})
+		response.ReceivedMessages = sub.take(&puller{lease: sub.AckDeadline, maxMessages: int(request.MaxMessages)}, s.server.faults.ShiftPublishTime)
 		return nil
 	})
 }
@@ -100,12 +100,17 @@ func (s *subscriberService) Acknowledge(_ context.Context, request *pb.Acknowled
 			sub.stats.RefusedAcks += len(request.AckIds)
 			return err
 		}
-		return sub.eachLease(request.AckIds, func(e *entry) {
-			if faults.losesAck() {
+		return sub.eachLease(request.AckIds, func(e *entry) (failure string) {
+			switch {
+			case sub.ExactlyOnce && e.chain != nil && e.chain.entries[0] != e:
+				sub.stats.UnorderedAcks++
+				return unorderedAckID
+			case faults.losesAck():
 				sub.stats.RefusedAcks++
-				return
+			default:
+				sub.ack(e)
 			}
-			sub.ack(e)
+			return ""
 		})
 	})
 }
@@ -119,32 +124,52 @@ func (s *subscriberService) ModifyAckDeadline(_ context.Context, request *pb.Mod
 		return nil, err
 	}
 	return &emptypb.Empty{}, s.consume(request.Subscription, func(sub *subscription) error {
-		return sub.eachLease(request.AckIds, func(e *entry) { sub.extend(e, lease) })
+		faults := &s.server.faults
+		if err := injected(faults.RefuseExtensions); err != nil && lease > 0 {
+			return err
+		}
+		return sub.eachLease(request.AckIds, func(e *entry) (failure string) {
+			if faults.LateExtensions && lease > 0 {
+				sub.stats.Expired++
+				sub.giveBack(e)
+				return invalidAckID
+			}
+			sub.extend(e, lease)
+			return ""
+		})
 	})
 }
 
+// What a subscription with exactly-once delivery says of an ack ID that failed.
+const (
+	invalidAckID   = "PERMANENT_FAILURE_INVALID_ACK_ID"
+	unorderedAckID = "TRANSIENT_FAILURE_UNORDERED_ACK_ID"
+)
+
 // eachLease applies use to the messages whose current ack IDs are given.
 // Other IDs have no effect, and are an error only under exactly-once.
-func (s *subscription) eachLease(ackIDs []string, use func(*entry)) error {
+func (s *subscription) eachLease(ackIDs []string, use func(*entry) (failure string)) error {
 	defer s.wakeStreams()
-	stale := map[string]string{}
+	failures := map[string]string{}
 	for _, text := range ackIDs {
 		id, err := strconv.ParseUint(text, 10, 64)
 		if err != nil || id > s.lastAckID {
 			return invalid("ack ID %q was never given out", text)
 		}
 		if e := s.leases[id]; e != nil {
-			use(e)
+			if failure := use(e); failure != "" {
+				failures[text] = failure
+			}
 			continue
 		}
 		s.stats.Stale++
-		stale[text] = "PERMANENT_FAILURE_INVALID_ACK_ID"
+		failures[text] = invalidAckID
 	}
-	if !s.ExactlyOnce || len(stale) == 0 {
+	if !s.ExactlyOnce || len(failures) == 0 {
 		return nil
 	}
-	refusal, err := status.New(codes.InvalidArgument, "some ack IDs have expired").WithDetails(
-		&errdetails.ErrorInfo{Reason: "EXACTLY_ONCE_ACKID_FAILURE", Domain: "pubsub.googleapis.com", Metadata: stale})
+	refusal, err := status.New(codes.InvalidArgument, "some ack IDs have expired or are out of order").WithDetails(
+		&errdetails.ErrorInfo{Reason: "EXACTLY_ONCE_ACKID_FAILURE", Domain: "pubsub.googleapis.com", Metadata: failures})
 	if err != nil {
 		return err
 	}
@@ -165,7 +190,7 @@ func (s *subscriberService) StreamingPull(stream pb.Subscriber_StreamingPullServ
 		defer s.server.mu.Unlock()
 		delete(sub.streams, p)
 	}()
-	pings := make(chan struct{}, 1)
+	pings := signal.NewWakeup()
 	go func() { p.end(s.readStream(stream, first, p, pings)) }()
 
 	properties := &pb.StreamingPullResponse_SubscriptionProperties{
@@ -175,7 +200,7 @@ func (s *subscriberService) StreamingPull(stream pb.Subscriber_StreamingPullServ
 		response := &pb.StreamingPullResponse{SubscriptionProperties: properties}
 		s.server.mu.Lock()
 		if len(p.ended) == 0 {
-			response.ReceivedMessages = sub.take(p)
+			response.ReceivedMessages = sub.take(p, s.server.faults.ShiftPublishTime)
 		}
 		s.server.mu.Unlock()
 		if len(response.ReceivedMessages) == 0 {
@@ -194,7 +219,7 @@ func (s *subscriberService) StreamingPull(stream pb.Subscriber_StreamingPullServ
 }
 
 func (s *subscriberService) openStream(first *pb.StreamingPullRequest) (opened *subscription, p *puller, err error) {
-	p = &puller{lease: seconds(first.StreamAckDeadlineSeconds), wake: make(chan struct{}, 1), ended: make(chan error, 1)}
+	p = &puller{lease: seconds(first.StreamAckDeadlineSeconds), wake: signal.NewWakeup(), ended: make(chan error, 1)}
 	if err := checkDeadline(p.lease, shortestAckDeadline); err != nil {
 		return nil, nil, err
 	}
@@ -211,7 +236,7 @@ func (s *subscriberService) openStream(first *pb.StreamingPullRequest) (opened *
 }
 
 // readStream serves a stream's requests until it ends, with nil for a half-close.
-func (s *subscriberService) readStream(stream pb.Subscriber_StreamingPullServer, first *pb.StreamingPullRequest, p *puller, pings chan<- struct{}) error {
+func (s *subscriberService) readStream(stream pb.Subscriber_StreamingPullServer, first *pb.StreamingPullRequest, p *puller, pings signal.Wakeup) error {
 	for request := first; ; {
 		err := s.serveStreamRequest(stream.Context(), first.Subscription, request, p)
 		if err != nil {
@@ -223,7 +248,7 @@ func (s *subscriberService) readStream(stream pb.Subscriber_StreamingPullServer,
 			return err
 		}
 		if first.ProtocolVersion >= 1 {
-			signal.Ring(pings)
+			pings.Notify()
 		}
 	}
 }
@@ -236,9 +261,10 @@ func (s *subscriberService) serveStreamRequest(ctx context.Context, path string,
 		if err := checkDeadline(lease, shortestAckDeadline); err != nil {
 			return err
 		}
-		s.server.mu.Lock()
-		p.lease = lease
-		s.server.mu.Unlock()
+		_ = s.server.with(path, func(sub *subscription) error { // a deletion ends the stream
+			p.lease, sub.stats.StreamLease = lease, lease
+			return nil
+		})
 	}
 	for i, id := range request.ModifyDeadlineAckIds {
 		_, err := s.ModifyAckDeadline(ctx, &pb.ModifyAckDeadlineRequest{

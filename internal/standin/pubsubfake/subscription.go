@@ -6,6 +6,8 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"google.golang.org/protobuf/proto"
+	"google.golang.org/protobuf/types/known/timestamppb"
 
 	"github.com/penstock-connect/penstock/internal/signal"
 )
@@ -43,7 +45,7 @@ type puller struct {
 	lease                 time.Duration
 	maxMessages, maxBytes int
 	messages, bytes       int
-	wake                  chan struct{}
+	wake                  signal.Wakeup
 	ended                 chan error
 }
 
@@ -120,13 +122,17 @@ func (s *subscription) review(c *chain) {
 }
 
 // take leases one response's worth of messages to p.
-func (s *subscription) take(p *puller) []*pb.ReceivedMessage {
+func (s *subscription) take(p *puller, shift time.Duration) []*pb.ReceivedMessage {
 	var taken []*pb.ReceivedMessage
 	bytes, deadline := 0, s.deadline(p.lease)
 	fits := func(e *entry) bool {
 		return !p.full() && len(taken) < responseMessages && (bytes == 0 || bytes+e.size <= responseBytes)
 	}
 	add := func(e *entry) {
+		if shift != 0 && e.attempts > 0 {
+			e.message = proto.CloneOf(e.message)
+			e.message.PublishTime = timestamppb.New(e.message.PublishTime.AsTime().Add(shift))
+		}
 		taken, bytes = append(taken, s.lend(e, p, deadline)), bytes+e.size
 	}
 	for len(s.returned) > 0 && fits(s.returned[0]) {
@@ -239,6 +245,7 @@ func (s *subscription) extend(e *entry, lease time.Duration) {
 		return
 	}
 	s.stats.Extended++
+	s.stats.Extension = lease
 	e.deadline = s.deadline(lease)
 }
 
@@ -254,7 +261,7 @@ func (s *subscription) replay() {
 
 func (s *subscription) wakeStreams() {
 	for p := range s.streams {
-		signal.Ring(p.wake)
+		p.wake.Notify()
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -154,5 +155,25 @@ func TestDamagedBatchGoesToTheDeadLetterTopic(t *testing.T) {
 	rig.Check(t, emulator.WaitEmpty(p.topic))
 	if extra := p.checkNumbers(1); extra != 0 || string(letters[0].Value) != "junk" {
 		t.Errorf("%d extra records, and the dead letter %q", extra, letters[0].Value)
+	}
+}
+
+func TestATransformThatNeedsFieldsIsRefused(t *testing.T) {
+	t.Parallel()
+	p := subscribed(t)
+	chain := settings{
+		"name": name, "errors.tolerance": "all",
+		"transforms": "drop", "transforms.drop.type": "org.apache.kafka.connect.transforms.ReplaceField$Value", "transforms.drop.exclude": "ssn",
+	}
+	hoisted := merged(chain, settings{
+		"transforms": "hoist,mask", "value.converter": "org.apache.kafka.connect.json.JsonConverter",
+		"transforms.hoist.type": "org.apache.kafka.connect.transforms.HoistField$Value", "transforms.hoist.field": "body",
+		"transforms.mask.type": "org.apache.kafka.connect.transforms.MaskField$Value", "transforms.mask.fields": "ssn",
+	})
+	for says, config := range map[string]settings{"transforms.drop": chain, "transforms.mask": hoisted} {
+		reply, err := p.Do(http.MethodPut, path+"/config", p.config(config))
+		if rig.Check(t, err); reply.Code != http.StatusBadRequest || !strings.Contains(string(reply.Body), says) {
+			t.Errorf("want 400 and %s, got %v", says, reply)
+		}
 	}
 }

@@ -5,9 +5,11 @@ package pubsub
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
+	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc/codes"
 
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
@@ -182,5 +184,46 @@ func TestOrderingKeysKeepTheirOrder(t *testing.T) {
 	_, err := kafka.WaitRecords(p.topic, total, rig.ReadCommitted)
 	rig.Check(t, err)
 	p.checkNumbers(total)
+	p.checkOrder()
+}
+
+func TestASubscriptionThatIsDeletedAndMadeAgainHeals(t *testing.T) {
+	t.Parallel()
+	p := subscribed(t)
+	p.create(nil)
+	rig.Check(t, p.toEmulator([]string{"0"}))
+	p.await("the ack", func() bool { return p.metric("acks_total") == 1 })
+
+	_, err := emulator.Subscriber.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: rig.SubscriptionPath(p.topic)})
+	rig.Check(t, err)
+	status, err := p.WaitStatus(name, func(s rig.Status) bool { return len(s.Tasks) == 1 && strings.Contains(s.Tasks[0].Trace, "does not exist") })
+	if rig.Check(t, err); status.Tasks[0].State != "RUNNING" {
+		t.Fatalf("the task is %+v", status.Tasks[0])
+	}
+	rig.Check(t, emulator.CreateSubscription(p.topic, p.topic))
+	rig.Check(t, p.toEmulator([]string{"1"}))
+	p.await("the new message", func() bool { return p.count() >= 2 })
+	_, err = p.WaitStatus(name, func(s rig.Status) bool { return len(s.Tasks) == 1 && s.Tasks[0].Trace == "" })
+	rig.Check(t, err)
+	if duplicates := p.checkNumbers(2); duplicates != 0 {
+		t.Errorf("%d duplicates", duplicates)
+	}
+}
+
+func TestOrderedSubscriptionWithExactlyOnceDelivery(t *testing.T) {
+	t.Parallel()
+	const total = 90
+	p := newPipeline(t, kafka.DirectBootstrap(), nil)
+	rig.Check(t, emulator.CreateSubscription(p.topic, p.topic, rig.Ordered, func(s *pubsubpb.Subscription) { s.EnableExactlyOnceDelivery = true }))
+	messages := make([]*rig.Message, total)
+	for i := range messages {
+		messages[i] = &rig.Message{Data: fmt.Append(nil, i), OrderingKey: fmt.Sprint("key-", i/30)}
+	}
+	p.publish(messages...)
+	p.create(nil)
+	p.await("every ack", func() bool { return p.metric("acks_total") >= total })
+	if duplicates, failed := p.checkNumbers(total), p.metric("failed_acks_total"); duplicates != 0 || failed != 0 {
+		t.Errorf("%d duplicates and %v failed acks", duplicates, failed)
+	}
 	p.checkOrder()
 }
