@@ -1,0 +1,84 @@
+package recordbatch
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"strconv"
+	"sync"
+
+	"github.com/klauspost/compress/gzip"
+	"github.com/klauspost/compress/snappy/xerial"
+	"github.com/klauspost/compress/zstd"
+)
+
+// Codec is a way to compress a batch, by Kafka's number for it.
+type Codec uint8
+
+// The codecs that Kafka has.
+const (
+	None Codec = iota
+	Gzip
+	Snappy
+	LZ4
+	Zstd
+)
+
+var codecNames = [...]string{"none", "gzip", "snappy", "lz4", "zstd"}
+
+// String returns the name that compression.type has for c.
+func (c Codec) String() string {
+	if int(c) < len(codecNames) {
+		return codecNames[c]
+	}
+	return "codec " + strconv.Itoa(int(c))
+}
+
+// Compression is a codec and its level, which only Gzip and Zstd have.
+type Compression struct {
+	Codec Codec
+	Level int
+}
+
+// compressor is what the streaming codecs have in common.
+type compressor interface {
+	io.WriteCloser
+	Reset(io.Writer)
+}
+
+// spareCompressors holds a *sync.Pool for each Compression in use.
+var spareCompressors sync.Map
+
+func newCompressor(c Compression) (compressor, error) {
+	if c.Codec == Gzip {
+		return gzip.NewWriterLevel(nil, c.Level)
+	}
+	return zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.EncoderLevelFromZstd(c.Level)),
+		zstd.WithEncoderConcurrency(1), zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(false))
+}
+
+func appendCompressed(dst, plain []byte, c Compression) (_ []byte, err error) {
+	switch c.Codec {
+	case Snappy:
+		return append(dst, xerial.Encode(dst[len(dst):], plain)...), nil
+	case LZ4:
+		return appendLZ4(dst, plain), nil
+	}
+	found, ok := spareCompressors.Load(c)
+	if !ok {
+		found, _ = spareCompressors.LoadOrStore(c, new(sync.Pool))
+	}
+	pool, _ := found.(*sync.Pool)
+	writer, ok := pool.Get().(compressor)
+	if !ok {
+		if writer, err = newCompressor(c); err != nil {
+			return dst, err
+		}
+	}
+	defer pool.Put(writer)
+	out := bytes.NewBuffer(dst)
+	writer.Reset(out)
+	_, err = writer.Write(plain)
+	err = errors.Join(err, writer.Close())
+	return out.Bytes(), err
+}
