@@ -73,7 +73,6 @@ func NewClient(s *Settings, log *slog.Logger) (c *Client, err error) {
 	if log == nil {
 		c.log = slog.New(slog.DiscardHandler)
 	}
-	silenceMeters()
 	c.life, c.end = context.WithCancel(context.Background())
 	return c, nil
 }

@@ -7,18 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
-	"time"
 
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/signal"
 )
-
-// busyJitter is the longest pause after a broker has had too many logins.
-const busyJitter = time.Second
 
 // Requests for probes: size, API key, version, correlation id and no client id.
 const (
@@ -32,14 +26,6 @@ const (
 // going down, so only a probe that gets an answer makes cause a lasting error.
 // No probe carries a credential.
 func (c *Client) diagnose(ctx context.Context, address string, cause error) error {
-	if refusal, ok := errors.AsType[refusedLoginError](cause); ok {
-		return refusal // no longer retriable, since the connection is new
-	}
-	if errors.As(cause, new(busyError)) {
-		// Clients that were refused together must not come back together.
-		signal.Sleep(ctx, rand.N(busyJitter))
-		return cause
-	}
 	if !connect.IsRetriable(cause) || ctx.Err() != nil || errors.As(cause, new(loginError)) {
 		return cause
 	}
@@ -107,7 +93,7 @@ func exchange(socket net.Conn, request string) (sarama.KError, error) {
 		return 0, err
 	}
 	if string(head[4:8]) != probeID {
-		return 0, errors.New("the answer is not Kafka's")
+		return 0, errNotKafka
 	}
 	return sarama.KError(binary.BigEndian.Uint16(head[8:])), nil
 }

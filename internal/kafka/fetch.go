@@ -1,41 +1,38 @@
 package kafka
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/IBM/sarama"
-	"github.com/rcrowley/go-metrics"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 )
 
-// maxBatchBytes is the most that one fetched record batch may decompress to.
-const maxBatchBytes = 64 << 20
-
+// fetchVersion is the last that names topics and not their ids.
 const fetchVersion = 12
+
+// longestPoll is the longest that a broker is asked to hold a fetch.
+const longestPoll = 30 * time.Second
 
 // Errors of a fetch, for errors.Is.
 var (
 	// ErrOutOfRange says that the replica's log does not hold the offset.
 	ErrOutOfRange = errors.New("the offset is outside the partition's log")
-	// ErrUnreadable says that some batch of a reply is damaged or too large.
+	// ErrUnreadable says that the next batch is damaged or too large. It needs a person.
 	ErrUnreadable = errors.New("a record batch cannot be read")
 )
-
-// Sarama has this limit only as a package variable.
-var limitDecompression = sync.OnceFunc(func() { sarama.MaxDecompressedBatchSize = maxBatchBytes })
 
 // Fetcher reads from one broker on a connection of its own, which it opens
 // when needed and drops after a fault. It is for one goroutine at a time.
 type Fetcher struct {
 	client *Client
 	broker int32
-	conn   *conn
-	topics map[string]bool // fetched since the last Close
+	conn   *rawConn
+	turn   int // counts requests, so that each partition in turn is named first
 }
 
 // FetchRequest asks one broker for records of many partitions.
@@ -70,7 +67,8 @@ type FetchReply struct {
 
 // Fetched is what a fetch brought of one partition.
 type Fetched struct {
-	// Err is [ErrOutOfRange], a passing fault, or one that needs a person.
+	// Err is [ErrOutOfRange], [ErrUnreadable], or the broker's error. It comes
+	// with no records: those before an unreadable batch are returned first.
 	Err error
 	// Records leaves out markers, aborted records and those before the offset.
 	Records Records
@@ -97,8 +95,7 @@ type EpochStart struct {
 
 // NewFetcher returns a Fetcher for a broker that the Client's metadata names.
 func (c *Client) NewFetcher(broker int32) *Fetcher {
-	limitDecompression()
-	return &Fetcher{client: c, broker: broker, topics: map[string]bool{}}
+	return &Fetcher{client: c, broker: broker}
 }
 
 // Close drops the connection. A later Fetch opens another.
@@ -107,11 +104,6 @@ func (f *Fetcher) Close() {
 		f.conn.cut()
 		f.conn = nil
 	}
-	// Encoding a fetch leaves a meter for each topic in the global registry.
-	for topic := range f.topics {
-		metrics.Unregister("consumer-fetch-rate-for-topic-" + strings.ReplaceAll(topic, ".", "_"))
-	}
-	clear(f.topics)
 }
 
 // Fetch sends one request. Its error concerns every partition.
@@ -119,73 +111,70 @@ func (f *Fetcher) Fetch(ctx context.Context, request FetchRequest) (FetchReply, 
 	request.MaxWait = min(request.MaxWait, longestPoll)
 	ctx, cancel := context.WithTimeout(ctx, request.MaxWait+f.client.settings.RequestTimeout)
 	defer cancel()
-	for _, want := range request.Wants {
-		f.topics[want.Topic] = true
-	}
-	response, wire, err := f.exchange(ctx, request.encode())
-	if err != nil {
+	var response kmsg.FetchResponse
+	size, err := f.exchange(ctx, request.encode(f.turn), &response)
+	if f.turn++; err != nil {
 		f.Close()
 		return FetchReply{}, err
 	}
-	reply := FetchReply{Parts: make([]Fetched, len(request.Wants)), Wire: wire, Memory: wire}
-	for i, want := range request.Wants {
-		part := &reply.Parts[i]
-		part.Next, part.Preferred = want.Offset, -1
-		switch block := response.GetBlock(want.Topic, want.Partition); {
-		case response.ErrorCode != 0:
-			part.Err = fetchError(want, sarama.KError(response.ErrorCode))
-		case block == nil:
-			part.Throttled = true
-		case block.Err != sarama.ErrNoError:
-			part.Err = fetchError(want, block.Err)
-		default:
-			reply.Memory += part.read(block, request.ReadCommitted)
+	answers := make(map[TopicPartition]*kmsg.FetchResponseTopicPartition, len(request.Wants))
+	for _, topic := range response.Topics {
+		for i := range topic.Partitions {
+			answers[TopicPartition{Topic: topic.Topic, Partition: topic.Partitions[i].Partition}] = &topic.Partitions[i]
 		}
 	}
-	return reply, nil
+	var decoder recordbatch.Decoder
+	parts := make([]Fetched, len(request.Wants))
+	for i, want := range request.Wants {
+		part := &parts[i]
+		part.Next, part.Preferred = want.Offset, -1
+		switch answer := answers[want.TopicPartition]; {
+		case response.ErrorCode != 0:
+			part.Err = fetchError(want, sarama.KError(response.ErrorCode))
+		case answer == nil:
+			part.Throttled = true
+		case answer.ErrorCode != 0:
+			part.Err = fetchError(want, sarama.KError(answer.ErrorCode))
+		default:
+			if err := part.read(answer, request.ReadCommitted, &decoder); err != nil && part.Next == want.Offset {
+				part.Err = fmt.Errorf("reading %v at offset %d: %w: %w", want.TopicPartition, want.Offset, ErrUnreadable, err)
+			}
+		}
+	}
+	return FetchReply{Parts: parts, Wire: int64(size), Memory: int64(size) + decoder.Memory}, nil
 }
 
-func (request FetchRequest) encode() *sarama.FetchRequest {
-	encoded := &sarama.FetchRequest{
-		Version:      fetchVersion,
-		MaxWaitTime:  int32(request.MaxWait.Milliseconds()),
-		MinBytes:     request.MinBytes,
-		MaxBytes:     request.MaxBytes,
-		SessionEpoch: -1,
-		RackID:       request.Rack,
-	}
+// encode starts with another partition each turn, since a broker fills its reply
+// in the request's order and the last ones could starve.
+func (request FetchRequest) encode(turn int) *kmsg.FetchRequest {
+	encoded := kmsg.NewPtrFetchRequest()
+	encoded.Version, encoded.ReplicaID, encoded.SessionEpoch, encoded.Rack = fetchVersion, -1, -1, request.Rack
+	encoded.MaxWaitMillis, encoded.MinBytes, encoded.MaxBytes = int32(request.MaxWait.Milliseconds()), request.MinBytes, request.MaxBytes
 	if request.ReadCommitted {
-		encoded.Isolation = sarama.ReadCommitted
+		encoded.IsolationLevel = int8(sarama.ReadCommitted)
 	}
-	for _, want := range request.Wants {
-		encoded.AddBlock(want.Topic, want.Partition, want.Offset, want.MaxBytes, want.LeaderEpoch)
+	topicAt := map[string]int{}
+	for i := range request.Wants {
+		want := request.Wants[(turn+i)%len(request.Wants)]
+		at, listed := topicAt[want.Topic]
+		if !listed {
+			at, topicAt[want.Topic] = len(encoded.Topics), len(encoded.Topics)
+			encoded.Topics = append(encoded.Topics, kmsg.FetchRequestTopic{Topic: want.Topic})
+		}
+		p := kmsg.NewFetchRequestTopicPartition()
+		p.Partition, p.FetchOffset, p.PartitionMaxBytes, p.CurrentLeaderEpoch = want.Partition, want.Offset, want.MaxBytes, want.LeaderEpoch
+		encoded.Topics[at].Partitions = append(encoded.Topics[at].Partitions, p)
 	}
 	return encoded
 }
 
-func (f *Fetcher) exchange(ctx context.Context, request *sarama.FetchRequest) (response *sarama.FetchResponse, wire int64, err error) {
+func (f *Fetcher) exchange(ctx context.Context, request *kmsg.FetchRequest, response *kmsg.FetchResponse) (size int, err error) {
 	if f.conn == nil || f.conn.isCut() {
-		if f.conn, err = f.client.dial(ctx, f.broker); err != nil {
-			return nil, 0, err
+		if f.conn, err = f.client.dialRaw(ctx, f.broker, f.client.settings.ClientID); err != nil {
+			return 0, err
 		}
 	}
-	link := f.conn
-	before := link.received()
-	var reply *sarama.FetchResponse
-	var unreadable error
-	err = link.call(ctx, func() (err error) {
-		reply, err = link.Fetch(request)
-		if _, damaged := errors.AsType[sarama.PacketDecodingError](err); damaged {
-			unreadable = fmt.Errorf("%w: %w", ErrUnreadable, err)
-		} else if errors.Is(err, sarama.ErrDecompressedBatchTooLarge) {
-			unreadable = fmt.Errorf("%w: it decompresses to more than the limit of %d MiB", ErrUnreadable, maxBatchBytes>>20)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, 0, cmp.Or(unreadable, err)
-	}
-	return reply, link.received() - before, nil
+	return f.conn.exchange(ctx, request, response)
 }
 
 func fetchError(want Want, code sarama.KError) error {

@@ -10,11 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/IBM/sarama"
+	"github.com/klauspost/compress/s2"
 	"github.com/rcrowley/go-metrics"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 	"github.com/penstock-connect/penstock/internal/standin"
 )
 
@@ -69,13 +71,28 @@ func (r readRig) fetch(offset int64, readCommitted bool) (FetchReply, error) {
 	})
 }
 
+// faultAt returns the partition's own error, from a fetch that must succeed.
+func (r readRig) faultAt(offset int64) error {
+	r.t.Helper()
+	reply, err := r.fetch(offset, false)
+	r.must(err)
+	return reply.Parts[0].Err
+}
+
 // answer makes the next fetch return exactly these bytes as its records.
-func (r readRig) answer(records ...[]byte) {
+func (r readRig) answer(records ...[]byte) { r.answerEach(slices.Concat(records...)) }
+
+// answerEach is answer for partitions 0, 1 and so on.
+func (r readRig) answerEach(logs ...[]byte) {
 	r.ControlKey(int16(kmsg.Fetch), func(request kmsg.Request) (kmsg.Response, error, bool) {
-		partition := kmsg.NewFetchResponseTopicPartition()
-		partition.HighWatermark, partition.RecordBatches = 1000, slices.Concat(records...)
+		topic := kmsg.FetchResponseTopic{Topic: "log"}
+		for i, log := range logs {
+			partition := kmsg.NewFetchResponseTopicPartition()
+			partition.Partition, partition.HighWatermark, partition.RecordBatches = int32(i), 1000, log
+			topic.Partitions = append(topic.Partitions, partition)
+		}
 		response := request.ResponseKind().(*kmsg.FetchResponse)
-		response.Topics = []kmsg.FetchResponseTopic{{Topic: "log", Partitions: []kmsg.FetchResponseTopicPartition{partition}}}
+		response.Topics = []kmsg.FetchResponseTopic{topic}
 		return response, nil, true
 	})
 }
@@ -89,7 +106,10 @@ func compactedBatch(first, last int64, kept ...int64) []byte {
 		batch.Records = record.AppendTo(batch.Records)
 	}
 	batch.Length = int32(49 + len(batch.Records))
-	encoded := batch.AppendTo(nil)
+	return withChecksum(batch.AppendTo(nil))
+}
+
+func withChecksum(encoded []byte) []byte {
 	binary.BigEndian.PutUint32(encoded[17:], crc32.Checksum(encoded[21:], crc32.MakeTable(crc32.Castagnoli)))
 	return encoded
 }
@@ -162,19 +182,19 @@ func TestFetchRefusesDamagedAndHugeBatches(t *testing.T) {
 	damaged := compactedBatch(0, 0, 0)
 	damaged[len(damaged)-2] ^= 1
 	r.answer(damaged)
-	if _, err := r.fetch(0, false); !errors.Is(err, ErrUnreadable) {
+	if err := r.faultAt(0); !errors.Is(err, ErrUnreadable) {
 		t.Errorf("a wrong checksum gave %v", err)
 	}
 
 	producer := r.producer(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(80<<20))
-	r.put(producer, 0, string(bytes.Repeat([]byte{1}, maxBatchBytes+1)))
-	r.put(producer, 0, string(bytes.Repeat([]byte{1}, maxBatchBytes-100)))
-	if _, err := r.fetch(0, false); !errors.Is(err, ErrUnreadable) {
+	r.put(producer, 0, string(bytes.Repeat([]byte{1}, recordbatch.MaxDecompressedSize+1)))
+	r.put(producer, 0, string(bytes.Repeat([]byte{1}, recordbatch.MaxDecompressedSize-100)))
+	if err := r.faultAt(0); !errors.Is(err, ErrUnreadable) {
 		t.Errorf("a batch over the limit gave %v", err)
 	}
 	reply, err := r.fetch(1, false)
 	r.must(err)
-	if reply.Parts[0].Records.Len() != 1 || reply.Memory < maxBatchBytes-100 || reply.Wire == 0 || reply.Wire > 1<<20 {
+	if reply.Parts[0].Records.Len() != 1 || reply.Memory < recordbatch.MaxDecompressedSize-100 || reply.Wire == 0 || reply.Wire > 1<<20 {
 		t.Errorf("a batch under the limit gave %d records, memory %d, wire %d", reply.Parts[0].Records.Len(), reply.Memory, reply.Wire)
 	}
 }
@@ -193,14 +213,20 @@ func TestFetchLeavesNoMeter(t *testing.T) {
 }
 
 func TestOldMessageFormats(t *testing.T) {
+	message := func(m kmsg.MessageV1) []byte {
+		m.Magic = 1
+		encoded := m.AppendTo(nil)
+		binary.BigEndian.PutUint32(encoded[8:], uint32(len(encoded)-12))
+		binary.BigEndian.PutUint32(encoded[12:], crc32.ChecksumIEEE(encoded[16:]))
+		return encoded
+	}
 	stamp := time.UnixMilli(1500)
-	inner := &sarama.MessageSet{Messages: []*sarama.MessageBlock{
-		{Offset: 0, Msg: &sarama.Message{Timestamp: stamp}}, {Offset: 2, Msg: &sarama.Message{Timestamp: stamp}},
-	}}
-	part := Fetched{Next: 5}
-	part.read(&sarama.FetchResponseBlock{RecordsSet: []*sarama.Records{{MsgSet: &sarama.MessageSet{Messages: []*sarama.MessageBlock{
-		{Offset: 5, Msg: &sarama.Message{}}, {Offset: 9, Msg: &sarama.Message{Set: inner}},
-	}}}}}, false)
+	inner := slices.Concat(message(kmsg.MessageV1{Offset: 0, Timestamp: 1500}), message(kmsg.MessageV1{Offset: 2, Timestamp: 1500}))
+	r := newReadRig(t, 1, 1)
+	r.answer(message(kmsg.MessageV1{Offset: 5, Timestamp: -1}), message(kmsg.MessageV1{Offset: 9, Attributes: 2, Value: s2.EncodeSnappy(nil, inner)}))
+	reply, err := r.fetch(5, false)
+	r.must(err)
+	part := reply.Parts[0]
 	untimed := part.Records.First().Time()
 	part.Records.DropFirst()
 	if timed := part.Records.First().Time(); !untimed.IsZero() || !timed.Equal(stamp) {
@@ -208,5 +234,65 @@ func TestOldMessageFormats(t *testing.T) {
 	}
 	if got := offsetsOf(part.Records); !slices.Equal(got, []int64{7, 9}) || part.Next != 10 {
 		t.Errorf("got %v, next %d", got, part.Next)
+	}
+}
+
+func TestABatchThatDoesNotDecompressFailsItsPartitionAlone(t *testing.T) {
+	r := newReadRig(t, 1, 2)
+	fetcher := r.client.NewFetcher(0)
+	defer fetcher.Close()
+	for codec := range byte(4) {
+		good, bad := compactedBatch(0, 1, 0, 1), compactedBatch(2, 2, 2)
+		bad[22] = codec + 1
+		withChecksum(bad)
+		fetch := func(offset int64, log ...[]byte) (own, neighbour Fetched) {
+			r.answerEach(slices.Concat(log...), good)
+			reply, err := fetcher.Fetch(t.Context(), FetchRequest{Wants: []Want{
+				{TopicPartition{"log", 0}, offset, 1 << 20, -1}, {TopicPartition{"log", 1}, 0, 1 << 20, -1},
+			}})
+			r.must(err)
+			return reply.Parts[0], reply.Parts[1]
+		}
+		if own, _ := fetch(0, good, bad, compactedBatch(3, 3, 3)); own.Err != nil || own.Next != 2 || !slices.Equal(offsetsOf(own.Records), []int64{0, 1}) {
+			t.Errorf("before the bad batch: %+v", own)
+		}
+		own, neighbour := fetch(2, bad, compactedBatch(3, 3, 3))
+		mentions(t, own.Err, "log-0 at offset 2", "does not decompress")
+		if !errors.Is(own.Err, ErrUnreadable) || connect.IsRetriable(own.Err) || own.Records.Len() > 0 || neighbour.Records.Len() != 2 {
+			t.Errorf("at the bad batch: %+v, and beside it: %+v", own, neighbour)
+		}
+	}
+}
+
+func TestEachPartitionInTurnIsFetchedFirst(t *testing.T) {
+	r := newReadRig(t, 1, 3)
+	request := FetchRequest{MaxBytes: 1} // room for one batch only
+	for partition := range int32(3) {
+		r.put(r.producer(), partition, "value")
+		request.Wants = append(request.Wants, Want{TopicPartition{"log", partition}, 0, 1 << 20, -1})
+	}
+	fetcher := r.client.NewFetcher(0)
+	defer fetcher.Close()
+	for turn := range 3 {
+		reply, err := fetcher.Fetch(t.Context(), request)
+		r.must(err)
+		if reply.Parts[turn].Records.Len() != 1 {
+			t.Errorf("fetch %d brought nothing of partition %[1]d", turn)
+		}
+	}
+}
+
+func TestDetachedRecordsShareNothingWithTheirReply(t *testing.T) {
+	shared := []byte("kvh")
+	records := Records{[]recordbatch.Record{{Key: shared[:1], Value: shared[1:2], Headers: []recordbatch.Header{{Name: "n", Value: shared[2:]}}}, {Value: []byte{}}}}
+	alias := records
+	alias.Detach()
+	clear(shared)
+	first := records.First()
+	if name, value := first.Header(0); string(first.Key())+string(first.Value())+name+string(value) != "kvnh" {
+		t.Errorf("the first record is %+v", first.record)
+	}
+	if records.DropFirst(); records.First().Key() != nil || records.First().Value() == nil || records.First().Headers() != 0 {
+		t.Errorf("the second record is %+v", records.First().record)
 	}
 }

@@ -5,17 +5,14 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/bits"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 )
 
 // Header is a record header. A nil Value is null.
-type Header struct {
-	Name  string
-	Value []byte
-}
+type Header = recordbatch.Header
 
 // Message is a record to write, and then what became of it.
 type Message struct {
@@ -59,30 +56,10 @@ func heldBack(cause error) error {
 	return cause
 }
 
-// batchOverhead is the size of a batch with no records.
-const batchOverhead = 61
-
-// recordOverhead is the most that a record's length, attributes, time and offset take.
-const recordOverhead = 21
-
-// lastMillis is the latest timestamp that sarama can encode, in the year 2262.
+// lastMillis is the latest timestamp that is written, in the year 2262. Clients
+// that hold times in nanoseconds cannot read a later one, which is most likely
+// in the wrong unit.
 const lastMillis = math.MaxInt64 / int64(time.Millisecond)
-
-// encodedSize is an upper bound on what m adds to a batch. It is the estimate
-// that Java's producer checks against max.request.size, so the same records pass.
-func (m *Message) encodedSize() int {
-	size := recordOverhead + sizeWithLength(len(m.Key)) + sizeWithLength(len(m.Value)) + varintSize(len(m.Headers))
-	for i := range m.Headers {
-		size += sizeWithLength(len(m.Headers[i].Name)) + sizeWithLength(len(m.Headers[i].Value))
-	}
-	return size
-}
-
-func sizeWithLength(n int) int { return varintSize(n) + n }
-
-func varintSize(n int) int { return signedSize(int64(n)) }
-
-func signedSize(n int64) int { return (bits.Len64(uint64(n<<1^n>>63)|1) + 6) / 7 }
 
 // murmur2 is the hash by which Kafka's Java clients place keys.
 func murmur2(key []byte) uint32 {

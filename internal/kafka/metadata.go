@@ -98,17 +98,6 @@ func (c *Client) describe(ctx context.Context, topics []string) (*sarama.Metadat
 	return c.currentMetadata(ctx, topics, withOneIfDue)
 }
 
-// metadata is describe, after a request that lets the broker create the topics.
-func (c *Client) metadata(ctx context.Context, topics []string, create bool) (*sarama.MetadataResponse, error) {
-	reply, err := c.describe(ctx, topics)
-	if err != nil || !create || !slices.ContainsFunc(reply.Topics, func(t *sarama.TopicMetadata) bool { return t.Err == sarama.ErrUnknownTopicOrPartition }) {
-		return reply, err
-	}
-	return askAny(ctx, c, func(cn *conn) (*sarama.MetadataResponse, error) {
-		return cn.GetMetadata(&sarama.MetadataRequest{Version: 10, Topics: topics, AllowAutoTopicCreation: true})
-	})
-}
-
 func topicIn(reply *sarama.MetadataResponse, name string) (Topic, error) {
 	for _, described := range reply.Topics {
 		if described.Name == name {

@@ -11,12 +11,6 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 )
 
-// producer is an identity under which batches are numbered.
-type producer struct {
-	id    int64
-	epoch int16
-}
-
 // FenceProducer takes a transactional id from whoever holds it, and returns
 // once that producer's open transaction is aborted.
 func (c *Client) FenceProducer(ctx context.Context, transactionalID string) error {
@@ -26,7 +20,7 @@ func (c *Client) FenceProducer(ctx context.Context, transactionalID string) erro
 }
 
 // claim starts a new epoch of the coordinator's transactional id.
-func (co *coordinator) claim(ctx context.Context, timeout time.Duration) (p producer, err error) {
+func (co *coordinator) claim(ctx context.Context, timeout time.Duration) (p producerID, err error) {
 	err = co.ask(ctx, func(cn *conn) (err error) { p, err = initProducer(cn, &co.key, timeout); return err })
 	switch {
 	case codeOf(err) == sarama.ErrInvalidTransactionTimeout:
@@ -40,12 +34,12 @@ func (co *coordinator) claim(ctx context.Context, timeout time.Duration) (p prod
 	return p, nil
 }
 
-func initProducer(cn *conn, transactionalID *string, timeout time.Duration) (producer, error) {
+func initProducer(cn *conn, transactionalID *string, timeout time.Duration) (producerID, error) {
 	reply, err := cn.InitProducerID(&sarama.InitProducerIDRequest{
 		Version: 4, TransactionalID: transactionalID, TransactionTimeout: timeout, ProducerID: -1, ProducerEpoch: -1,
 	})
 	if err != nil {
-		return producer{}, err
+		return producerID{}, err
 	}
-	return producer{reply.ProducerID, reply.ProducerEpoch}, fromCode(reply.Err, nil)
+	return producerID{reply.ProducerID, reply.ProducerEpoch}, fromCode(reply.Err, nil)
 }

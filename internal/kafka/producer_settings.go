@@ -7,9 +7,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 )
 
 // ProducerSettings shapes a [Writer].
@@ -23,7 +22,7 @@ type ProducerSettings struct {
 	TransactionTimeout time.Duration
 
 	batchSize            int
-	linger               time.Duration
+	linger, topicMaxIdle time.Duration
 	compression          string
 	gzipLevel, zstdLevel int
 	ignoreKeys           bool
@@ -45,7 +44,6 @@ func (p *ProducerSettings) Declare(c *connect.Config) {
 	noEffect(c, "Java classes cannot be loaded", "interceptor.classes")
 	noEffect(c, "the worker names its own transactions", "transactional.id")
 	noEffect(c, "lz4 always uses its fast mode", "compression.lz4.level")
-	noEffect(c, "only metadata.max.age.ms renews metadata", "metadata.max.idle.ms")
 	noEffect(c, "records without a key take turns among the partitions that have a leader",
 		"partitioner.adaptive.partitioning.enable", "partitioner.availability.timeout.ms")
 	var partitioner string
@@ -73,6 +71,8 @@ func (p *ProducerSettings) declareOwn(c *connect.Config) {
 	c.Int(&p.zstdLevel, "compression.zstd.level", "Up to 22; the nearest of four speeds is used.").Default("3").AtLeast(-131072).AtMost(22)
 	c.Millis(&p.TransactionTimeout, "transaction.timeout.ms", "Longest a transaction may stay open before Kafka aborts it.").
 		Default("60000").AtLeast(1).AtMost(math.MaxInt32)
+	c.Millis(&p.topicMaxIdle, "metadata.max.idle.ms", "How long a task that writes to many topics remembers one that it no longer writes to.").
+		Default("300000").AtLeast(0)
 	c.Bool(&p.ignoreKeys, "partitioner.ignore.keys", "Spread records as if they had no key.").Default("false")
 }
 
@@ -102,17 +102,17 @@ func (p *ProducerSettings) filled() ProducerSettings {
 	return f
 }
 
-func (p *ProducerSettings) codec() (codec sarama.CompressionCodec, level int) {
+func (p *ProducerSettings) batchCompression() recordbatch.Compression {
 	switch p.compression {
 	case "gzip":
-		return sarama.CompressionGZIP, cmp.Or(p.gzipLevel, -1)
+		return recordbatch.Compression{Codec: recordbatch.Gzip, Level: cmp.Or(p.gzipLevel, -1)}
 	case "snappy":
-		return sarama.CompressionSnappy, sarama.CompressionLevelDefault
+		return recordbatch.Compression{Codec: recordbatch.Snappy}
 	case "lz4":
-		return sarama.CompressionLZ4, sarama.CompressionLevelDefault
+		return recordbatch.Compression{Codec: recordbatch.LZ4}
 	case "zstd":
-		return sarama.CompressionZSTD, cmp.Or(p.zstdLevel, 3)
+		return recordbatch.Compression{Codec: recordbatch.Zstd, Level: cmp.Or(p.zstdLevel, 3)}
 	default:
-		return sarama.CompressionNone, sarama.CompressionLevelDefault
+		return recordbatch.Compression{}
 	}
 }

@@ -11,8 +11,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/IBM/sarama"
-
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka/login"
 	"github.com/penstock-connect/penstock/internal/tlsconfig"
@@ -131,85 +129,4 @@ func tlsRefusal(address string, err error) error {
 	default:
 		return nil
 	}
-}
-
-// configure has sarama log in, and log in again before the session expires.
-// Token requests end with life.
-func (sec *security) configure(life context.Context, config *sarama.Config) {
-	if sec.login == nil {
-		return
-	}
-	sasl := &config.Net.SASL
-	sasl.Enable, sasl.Mechanism = true, sarama.SASLMechanism(sec.login.Mechanism)
-	sasl.User, sasl.Password = sec.login.User, sec.login.Password
-	sasl.SCRAMClientGeneratorFunc = func() sarama.SCRAMClient { return scramExchange{sec.login.SCRAM()} }
-	sasl.TokenProvider = tokenProvider{life, sec.login.Tokens}
-}
-
-// loginError is a classified failure on our side of a login.
-type loginError struct{ error }
-
-func (e loginError) Unwrap() error { return e.error }
-
-// refusedLoginError is a broker's refusal of a login. It is final only on a new
-// connection: an old one is also refused when fresh credentials have another principal.
-type refusedLoginError struct{ error }
-
-// busyError is a refusal that is not about the credentials.
-type busyError struct{ error }
-
-type scramExchange struct{ *login.Conversation }
-
-func (s scramExchange) Step(challenge string) (string, error) {
-	response, err := s.Conversation.Step(challenge)
-	if err != nil {
-		return "", loginError{err}
-	}
-	return response, nil
-}
-
-type tokenProvider struct {
-	life   context.Context
-	tokens *login.Tokens
-}
-
-func (p tokenProvider) Token() (*sarama.AccessToken, error) {
-	value, err := p.tokens.Get(p.life)
-	if err != nil {
-		return nil, loginError{err}
-	}
-	return &sarama.AccessToken{Token: value, Extensions: p.tokens.Extensions}, nil
-}
-
-// failure explains an error that comes from TLS or a login. For others it returns nil.
-func (sec *security) failure(address string, err error) error {
-	if own, ok := errors.AsType[loginError](err); ok {
-		return fmt.Errorf("log in to broker %s: %w", address, own)
-	}
-	if sec.login == nil {
-		return tlsRefusal(address, err)
-	}
-	switch { // sarama's wrapping answers to errors.Is only
-	case errors.Is(err, sarama.ErrSASLAuthenticationFailed):
-		words := brokersWords(err)
-		if login.IsBusy(words) {
-			return connect.Retriable(busyError{fmt.Errorf("broker %s cannot take a login now: %s", address, words)})
-		}
-		if sec.login.Tokens != nil {
-			sec.login.Tokens.Forget()
-		}
-		return connect.Retriable(refusedLoginError{fmt.Errorf("broker %s refused the %s login; check sasl.jaas.config: %s", address, sec.login.Mechanism, words)})
-	case errors.Is(err, sarama.ErrUnsupportedSASLMechanism):
-		return fmt.Errorf("broker %s does not offer %s: set sasl.mechanism to one that it does", address, sec.login.Mechanism)
-	case errors.Is(err, sarama.ErrIllegalSASLState):
-		return fmt.Errorf("broker %s expects no SASL login on this port: check security.protocol and the port in bootstrap.servers", address)
-	default:
-		return tlsRefusal(address, err)
-	}
-}
-
-// brokersWords returns the broker's own message from sarama's layout of it.
-func brokersWords(err error) string {
-	text := strings.TrimPrefix(err.Error(), sarama.ErrSASLAuthenticationFailed.Error()+": ")
-	return strings.Join(strings.Fields(text), " ")
 }

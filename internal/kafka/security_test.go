@@ -51,7 +51,7 @@ func TestSecureConnectionsAndMismatches(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer client.Close()
-			w := client.NewWriter(new(ProducerSettings), WriterOptions{})
+			w := client.NewWriter(new(ProducerSettings), WriterOptions{CreateTopic: client.AutoCreateTopic})
 			defer w.Close()
 			if err = w.Send(r.ctx, Message{Topic: "t"}); c.want != "" {
 				mentions(t, err, c.want)

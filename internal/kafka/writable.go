@@ -13,10 +13,9 @@ import (
 )
 
 // Writable returns nil if each partition's leader answers and has enough
-// in-sync replicas, else the cause. Like a write, it lets the broker create a
-// missing topic.
+// in-sync replicas, else the cause. It never creates the topic.
 func (c *Client) Writable(ctx context.Context, name string) error {
-	reply, err := c.metadata(ctx, []string{name}, true)
+	reply, err := c.describe(ctx, []string{name})
 	if err != nil {
 		return err
 	}
@@ -48,7 +47,9 @@ func (c *Client) Writable(ctx context.Context, name string) error {
 // settings, as auto.create.topics.enable lets it. It returns nil if the topic
 // exists or is being created. No other call lets a broker do that.
 func (c *Client) AutoCreateTopic(ctx context.Context, name string) error {
-	reply, err := c.metadata(ctx, []string{name}, true)
+	reply, err := askAny(ctx, c, func(cn *conn) (*sarama.MetadataResponse, error) {
+		return cn.GetMetadata(&sarama.MetadataRequest{Version: 10, Topics: []string{name}, AllowAutoTopicCreation: true})
+	})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/fault"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -23,24 +25,26 @@ type WriterOptions struct {
 	// set max.request.size. A record above that key's default is sent alone.
 	LargeRecords bool
 	// Trouble is told the cause while the writer retries, and nil once writes
-	// go through again. It must not block.
+	// go through again. It must not block, or call the Writer.
 	Trouble func(error)
 	// CreateTopic is called when a topic with messages waiting does not exist,
 	// at first use or because it was deleted. It is called again, after a
 	// backoff, for as long as the topic is missing. An error that is not
 	// retriable fails the topic's messages. If it is nil, messages wait for
-	// someone else to create the topic.
+	// someone else to create the topic: the Writer never asks a broker to.
+	// Calls for different topics may run at once, and Close ends their ctx.
 	CreateTopic func(ctx context.Context, topic string) error
 }
 
-// Writer writes messages in order, idempotently and with acks=all, and retries
-// passing faults until each message's Deadline. It is safe for concurrent use.
+// Writer writes messages in order, idempotently and with acks=all. It retries
+// after a retriable error until each message's Deadline. It is safe for concurrent use.
 //
-// Write puts messages in their partition's queue. A lane, one per broker, sends
-// the head of each ready queue in one request and waits for the answer while
-// the queues grow. A partition that lacks a leader, a producer id or a place in
-// the transaction, or must back off, is parked until the preparer has seen to
-// it. Lanes and the preparer are goroutines that end when there is no work.
+// Write puts messages in their partition's queue. A sender, one for each broker,
+// sends the head of each ready queue in one request, and waits for the answer
+// while the queues grow. [sendState] decides what follows each answer. A
+// partition that lacks a leader, a producer id or a place in the transaction,
+// or that must back off, is parked until the preparer has seen to it. Senders
+// and the preparer are goroutines that end when there is no work.
 type Writer struct {
 	client   *Client
 	settings ProducerSettings
@@ -51,21 +55,24 @@ type Writer struct {
 
 	maxRecordSize int
 
-	mu          sync.Mutex
-	topics      map[string]*outTopic
-	lanes       map[int32]*lane
-	outstanding int      // calls of Write
-	hurried     bool     // since the last of them
-	finished    []func() // to call once mu is released
-	stopped     error    // why no message is taken any more
-	producer    *producer
-	txn         transaction
-	preparer    preparer
-	watch       watch
+	// mu guards the rest, and all topics, partitions and senders. It is never
+	// held during a network call, and is released with unlock.
+	mu            sync.Mutex
+	topics        map[string]*topicWriter
+	topicsCounted time.Time // when it last looked for unused ones
+	senders       map[int32]*brokerSender
+	outstanding   int         // calls of Write
+	flushing      bool        // Hurry was called since the last of them
+	finished      []func()    // to call once mu is released
+	stopped       error       // why no message is taken any more
+	producer      *producerID // for partitions that have none
+	txn           transaction
+	preparer      preparer
+	watch         watch
 }
 
-// write is one call of Write.
-type write struct {
+// writeCall is one call of Write.
+type writeCall struct {
 	unsettled int
 	done      func()
 	abandoned error // set when its Send is cancelled
@@ -74,13 +81,16 @@ type write struct {
 // NewWriter returns a writer that connects on first use. It reaches brokers as
 // c does; of p's connection settings it uses the client id and the timings.
 func (c *Client) NewWriter(p *ProducerSettings, o WriterOptions) *Writer {
-	w := &Writer{client: c, settings: p.filled(), options: o, topics: map[string]*outTopic{}, lanes: map[int32]*lane{}}
+	w := &Writer{client: c, settings: p.filled(), options: o, topics: map[string]*topicWriter{}, senders: map[int32]*brokerSender{}}
 	if w.maxRecordSize = w.settings.MaxRequestSize; o.LargeRecords && !p.maxRequestSizeSet {
 		w.maxRecordSize = largestRequest
 	}
 	w.life, w.end = context.WithCancel(context.Background())
-	w.preparer.wake = make(chan struct{}, 1)
-	w.preparer.topics = map[*outTopic]struct{}{}
+	w.preparer.wakeup = signal.NewWakeup()
+	w.preparer.topics = map[*topicWriter]struct{}{}
+	if o.Trouble != nil {
+		w.watch.faults.Report = func(f fault.Fault) { o.Trouble(f.Cause) }
+	}
 	if o.TransactionalID != "" {
 		w.txn = transaction{coordinator: c.coordinator(sarama.CoordinatorTransaction, o.TransactionalID), number: 1}
 	}
@@ -96,7 +106,7 @@ func (c *Client) NewWriter(p *ProducerSettings, o WriterOptions) *Writer {
 // ones are. Rejections under SkipRejected do not count. To recover, make a new
 // Writer.
 func (w *Writer) Write(msgs []Message, done func()) {
-	w.enqueue(msgs, &write{done: done})
+	w.enqueue(msgs, &writeCall{done: done})
 }
 
 // Hurry stops all lingering until the next Write, for a caller that has no more to give for now.
@@ -106,9 +116,9 @@ func (w *Writer) Hurry() {
 	}
 	w.mu.Lock()
 	defer w.unlock()
-	w.hurried = true
-	for _, l := range w.lanes {
-		signal.Ring(l.wake)
+	w.flushing = true
+	for _, s := range w.senders {
+		s.wakeup.Notify()
 	}
 }
 
@@ -131,7 +141,7 @@ func (w *Writer) Send(ctx context.Context, msgs ...Message) error {
 		return err
 	}
 	done := make(chan struct{})
-	call := &write{done: func() { close(done) }}
+	call := &writeCall{done: func() { close(done) }}
 	w.enqueue(msgs, call)
 	select {
 	case <-done:
@@ -155,6 +165,7 @@ func (w *Writer) Send(ctx context.Context, msgs ...Message) error {
 // Close settles all that is outstanding as Unsent or Unknown, and returns once
 // every done has been called. It does not wait for the network.
 func (w *Writer) Close() {
+	w.watch.faults.Close()
 	w.mu.Lock()
 	w.stop(errWriterClosed)
 	w.end()
@@ -165,7 +176,7 @@ func (w *Writer) Close() {
 	w.running.Wait()
 }
 
-func (w *Writer) enqueue(msgs []Message, call *write) {
+func (w *Writer) enqueue(msgs []Message, call *writeCall) {
 	now := time.Now()
 	w.mu.Lock()
 	defer w.unlock()
@@ -177,17 +188,17 @@ func (w *Writer) enqueue(msgs []Message, call *write) {
 		return
 	}
 	call.unsettled = len(msgs)
-	w.outstanding, w.hurried = w.outstanding+1, false
+	w.outstanding, w.flushing = w.outstanding+1, false
 	w.running.Add(1)
 
-	var t *outTopic
+	var t *topicWriter
 	nowMillis := now.UnixMilli()
 	for i := range msgs {
 		m := &msgs[i]
 		if t == nil || t.name != m.Topic {
 			t = w.topic(m.Topic, now)
 		}
-		e := entry{msg: m, call: call, size: m.encodedSize(), millis: nowMillis}
+		e := entry{msg: m, call: call, size: recordbatch.MaxRecordSize(m.Key, m.Value, m.Headers), millis: nowMillis}
 		if !m.Time.IsZero() {
 			e.millis = m.Time.UnixMilli()
 		}
@@ -224,7 +235,7 @@ func (w *Writer) unlock() {
 }
 
 // stop fails every message, now and later. Those in a request are settled by
-// their lane, as soon as it lets go of their bytes.
+// their sender, as soon as it lets go of their bytes.
 func (w *Writer) stop(cause error) {
 	if w.stopped != nil {
 		return
@@ -243,15 +254,12 @@ func earlier(a, b time.Time) time.Time {
 	return b
 }
 
-// sleep waits for a signal, for d to pass or for the writer to close, with mu
-// released.
-func (w *Writer) sleep(wake chan struct{}, timer *time.Timer, d time.Duration) {
-	w.unlock()
+// sleep waits for a wakeup, for d to pass or for the Writer to close.
+func (w *Writer) sleep(wakeup signal.Wakeup, timer *time.Timer, d time.Duration) {
 	timer.Reset(d)
 	select {
-	case <-wake:
+	case <-wakeup:
 	case <-timer.C:
 	case <-w.life.Done():
 	}
-	w.mu.Lock()
 }

@@ -171,7 +171,7 @@ func TestSilenceIsTrouble(t *testing.T) {
 	wait := r.start(w, numbered(0, 1))
 	<-arrived
 	w.mu.Lock()
-	w.lanes[0].busySince = time.Now().Add(-silenceAfter)
+	w.senders[0].busySince = time.Now().Add(-reportSilenceAfter)
 	w.mu.Unlock()
 	r.awaitTrouble("no answer from broker 0")
 	release()

@@ -1,7 +1,6 @@
 package kafka
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,35 +11,36 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
-// preparer gets what parked partitions and held messages lack: metadata, a
+// preparer gets what parked partitions and unplaced messages lack: metadata, a
 // producer id, a place in the transaction, or just the end of a backoff.
 type preparer struct {
 	running bool
-	wake    chan struct{}
-	topics  map[*outTopic]struct{} // those that need it
+	wakeup  signal.Wakeup
+	topics  map[*topicWriter]struct{} // those that need it
 }
 
-func (w *Writer) park(p *outPartition) {
-	p.state = parked
-	p.topic.parked = append(p.topic.parked, p)
-	if p.due.After(p.topic.due) {
-		p.topic.due = p.due
+// park leaves a partition to the preparer.
+func (w *Writer) park(p *partitionWriter) {
+	t := p.topic
+	p.phase, t.parked = parked, append(t.parked, p)
+	if p.retry.due.After(t.retry.due) {
+		t.retry.due = p.retry.due
 	}
-	p.topic.stale = p.topic.stale || p.leader < 0
-	w.prepareSoon(p.topic)
+	t.stale = t.stale || p.leader < 0
+	w.prepareSoon(t)
 }
 
-func (w *Writer) refreshSoon(t *outTopic) {
+func (w *Writer) refreshSoon(t *topicWriter) {
 	t.stale = true
 	w.prepareSoon(t)
 }
 
-func (w *Writer) prepareSoon(t *outTopic) {
+func (w *Writer) prepareSoon(t *topicWriter) {
 	if w.stopped != nil {
 		return
 	}
 	w.preparer.topics[t] = struct{}{}
-	signal.Ring(w.preparer.wake)
+	w.preparer.wakeup.Notify()
 	if !w.preparer.running {
 		w.preparer.running = true
 		w.running.Go(w.runPreparer)
@@ -50,145 +50,93 @@ func (w *Writer) prepareSoon(t *outTopic) {
 func (w *Writer) runPreparer() {
 	timer := time.NewTimer(time.Hour)
 	defer timer.Stop()
+	for {
+		topics, wait, more := w.dueTopics()
+		if !more {
+			return
+		}
+		if len(topics) == 0 {
+			w.sleep(w.preparer.wakeup, timer, wait)
+			continue
+		}
+		faults := w.refreshMetadata(topics)
+		described := slices.DeleteFunc(slices.Clone(topics), func(t *topicWriter) bool { return faults[t] != nil })
+		var err error
+		if w.transactional() {
+			err = w.addToTransaction(described)
+		} else {
+			err = w.acquireProducerID(described)
+		}
+		w.finishRound(topics, faults, err)
+	}
+}
+
+// dueTopics returns the topics whose backoff is over, or else how long to wait.
+func (w *Writer) dueTopics() (due []*topicWriter, wait time.Duration, more bool) {
 	w.mu.Lock()
 	defer w.unlock()
-	for len(w.preparer.topics) > 0 && w.stopped == nil {
-		var due []*outTopic
-		now, wait := time.Now(), time.Hour
-		for t := range w.preparer.topics {
-			if t.due.After(now) {
-				wait = min(wait, t.due.Sub(now))
-			} else {
-				due = append(due, t)
-			}
+	now, wait := time.Now(), time.Hour
+	for t := range w.preparer.topics {
+		if t.retry.due.After(now) {
+			wait = min(wait, t.retry.due.Sub(now))
+		} else {
+			due = append(due, t)
 		}
-		if len(due) == 0 {
-			w.sleep(w.preparer.wake, timer, wait)
-			continue
-		}
-		w.prepare(due)
 	}
-	w.preparer.running = false
+	w.preparer.running = len(w.preparer.topics) > 0 && w.stopped == nil
+	return due, wait, w.preparer.running
 }
 
-// prepare does one round for topics. It releases mu for each network call.
-func (w *Writer) prepare(topics []*outTopic) {
-	faults := w.refresh(topics)
-	var partitions []*outPartition
+// parkedIn returns the parked partitions of topics that have messages.
+func parkedIn(topics []*topicWriter) (partitions []*partitionWriter) {
 	for _, t := range topics {
-		if faults[t] == nil {
-			partitions = append(partitions, t.parked...)
-		}
+		partitions = append(partitions, t.parked...)
 	}
-	partitions = slices.DeleteFunc(partitions, func(p *outPartition) bool { return p.len() == 0 })
-	err := w.enrol(partitions)
-	now := time.Now()
-	for _, t := range topics {
-		fault := faults[t]
-		if len(t.parked) > 0 {
-			fault = graver(fault, err)
-		}
-		w.finishRound(t, fault, now)
-	}
+	return slices.DeleteFunc(partitions, func(p *partitionWriter) bool { return p.queue.len() == 0 })
 }
 
-// refresh renews the metadata of those topics that are stale.
-func (w *Writer) refresh(topics []*outTopic) map[*outTopic]error {
-	var stale []*outTopic
-	var names []string
-	for _, t := range topics {
-		if t.stale {
-			t.stale = false
-			stale, names = append(stale, t), append(names, t.name)
-			if t.failures%3 == 2 || slices.ContainsFunc(t.parked, func(p *outPartition) bool { return p.failures%3 == 2 }) {
-				w.client.prefer("")
-			}
-		}
-	}
-	if len(stale) == 0 {
-		return nil
-	}
-	w.unlock()
-	reply, err := w.client.metadata(w.life, names, w.options.CreateTopic == nil)
-	refused := map[string]error{}
-	if err == nil && w.options.CreateTopic != nil {
-		created := false
-		for _, name := range names {
-			if _, err := topicIn(reply, name); errors.Is(err, ErrUnknownTopic) {
-				refused[name], created = w.options.CreateTopic(w.life, name), true
-			}
-		}
-		if created {
-			reply, err = w.client.metadata(w.life, names, false)
-		}
-	}
+// acquireProducerID gets the Writer a producer id, if a partition of topics needs one.
+func (w *Writer) acquireProducerID(topics []*topicWriter) error {
 	w.mu.Lock()
-
-	faults := map[*outTopic]error{}
-	for _, t := range stale {
-		if faults[t] = graver(refused[t.name], err); faults[t] != nil {
-			continue
-		}
-		described, err := topicIn(reply, t.name)
-		if faults[t] = explainTopicFault(err); err == nil {
-			w.learn(t, described, time.Now())
-		}
-	}
-	return faults
-}
-
-// learn applies fresh metadata.
-func (w *Writer) learn(t *outTopic, described Topic, now time.Time) {
-	remade := described.ID != t.id
-	t.id, t.refreshed = described.ID, now
-	if remade || len(described.Partitions) > t.count { // otherwise, fewer means that the answer is old
-		t.count, t.sticky = len(described.Partitions), nil
-	}
-	for i, d := range described.Partitions {
-		if i == len(t.partitions) {
-			t.partitions = append(t.partitions, &outPartition{topic: t, id: d.ID, leaderEpoch: -1})
-		}
-		p := t.partitions[i]
-		if d.LeaderEpoch < p.leaderEpoch && !remade && t.id != "" && p.cause == nil {
-			continue
-		}
-		p.leader, p.leaderEpoch = d.Leader, d.LeaderEpoch
-		if l := p.lane; l != nil && p.leader >= 0 && p.leader != l.broker && l.slow(now) {
-			l.interrupt() // do not wait out a stalled broker that has been replaced
-		}
-	}
-	for _, p := range t.partitions[t.count:] {
-		if p.len() > 0 {
-			w.fail(p, 0, connect.Retriable(fmt.Errorf("topic %q was made anew with only %d partitions", t.name, t.count)))
-		}
-	}
-	w.placeWaiting(t, now)
-}
-
-// enrol gets partitions a producer id, or a place in the transaction.
-func (w *Writer) enrol(partitions []*outPartition) error {
-	if w.transactional() {
-		return w.addToTransaction(partitions)
-	}
-	if w.producer != nil || !slices.ContainsFunc(partitions, func(p *outPartition) bool { return p.producer == nil }) {
+	needed := w.producer == nil && slices.ContainsFunc(parkedIn(topics), func(p *partitionWriter) bool { return p.send.producer == nil })
+	w.unlock()
+	if !needed {
 		return nil
 	}
-	w.unlock()
-	var fresh producer
+	var fresh producerID
 	err := briefly(w.life, func() (err error) {
-		fresh, err = askAny(w.life, w.client, func(cn *conn) (producer, error) { return initProducer(cn, nil, time.Minute) })
+		fresh, err = askAny(w.life, w.client, func(cn *conn) (producerID, error) { return initProducer(cn, nil, time.Minute) })
 		return err
 	})
-	w.mu.Lock()
 	if err != nil {
 		return fmt.Errorf("get a producer id: %w", err)
 	}
+	w.mu.Lock()
+	defer w.unlock()
 	w.producer = &fresh
 	return nil
 }
 
-// finishRound releases t's parked partitions, or has them wait for another round.
-func (w *Writer) finishRound(t *outTopic, fault error, now time.Time) {
+// finishRound ends a round of the preparer. faults are about each topic's
+// metadata, and err concerns every parked partition.
+func (w *Writer) finishRound(topics []*topicWriter, faults map[*topicWriter]error, err error) {
+	w.mu.Lock()
+	defer w.unlock()
+	now := time.Now()
+	for _, t := range topics {
+		fault := faults[t]
+		if t.missing && fault != nil {
+			w.createTopic(t)
+		}
+		if len(t.parked) > 0 {
+			fault = graver(fault, err)
+		}
+		w.unpark(t, fault, now)
+	}
+}
+
+// unpark schedules t's parked partitions, or has them wait for another round.
+func (w *Writer) unpark(t *topicWriter, fault error, now time.Time) {
 	if fault != nil && !connect.IsRetriable(fault) {
 		w.failTopic(t, fault)
 	}
@@ -196,25 +144,49 @@ func (w *Writer) finishRound(t *outTopic, fault error, now time.Time) {
 	t.parked = nil
 	for _, p := range waiting {
 		switch {
-		case p.len() == 0:
-			p.state = resting
-		case fault != nil || p.due.After(now):
+		case p.queue.len() == 0:
+			p.phase = idle
+		case fault != nil || p.retry.due.After(now):
 			w.park(p)
 		case p.leader < 0:
 			w.retryLater(p, fromCode(sarama.ErrLeaderNotAvailable, nil), now)
 		default:
-			p.state = resting
+			p.phase = idle
 			w.schedule(p)
 		}
 	}
 	switch {
 	case fault != nil:
-		t.stale = t.stale || !stillCommitting(fault)
-		t.note(fault, &w.settings.Settings, now)
-	case len(t.waiting) == 0:
-		t.cause, t.failures = nil, 0
+		t.stale = t.stale || !isStillCommitting(fault)
+		t.retry.note(fault, &w.settings.Settings, now)
+	case len(t.unplaced) == 0:
+		t.retry.cause, t.retry.failures = nil, 0
 	}
-	if len(t.parked) == 0 && len(t.waiting) == 0 && (fault != nil || !t.stale) {
+	if len(t.parked) == 0 && len(t.unplaced) == 0 && (fault != nil || !t.stale) {
 		delete(w.preparer.topics, t)
 	}
 }
+
+// retryState is the state of a run of failures.
+type retryState struct {
+	cause    error
+	failures int
+	since    time.Time
+	due      time.Time
+}
+
+func (r *retryState) note(cause error, s *Settings, now time.Time) {
+	if r.failures == 0 {
+		r.since = now
+	}
+	r.failures++
+	delay := s.retryDelay(r.failures)
+	if isStillCommitting(cause) {
+		delay = signal.Backoff{First: time.Millisecond, Longest: delay}.Delay(r.failures)
+	}
+	r.cause, r.due = cause, now.Add(delay)
+}
+
+// isStillCommitting reports whether the coordinator is finishing the last
+// transaction. That follows most commits, and takes milliseconds.
+func isStillCommitting(err error) bool { return codeOf(err) == sarama.ErrConcurrentTransactions }

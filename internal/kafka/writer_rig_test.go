@@ -59,6 +59,9 @@ func (r *writeRig) writer(o WriterOptions, properties ...string) *Writer {
 	var p ProducerSettings
 	r.ok(connect.Parse(p.Declare, values, nil).Err())
 	o.Trouble = func(err error) { r.trouble.Store(&err) }
+	if o.CreateTopic == nil {
+		o.CreateTopic = r.client.AutoCreateTopic
+	}
 	w := r.client.NewWriter(&p, o)
 	r.Cleanup(w.Close)
 	return w

@@ -3,7 +3,6 @@ package kafka
 import (
 	"bytes"
 	"errors"
-	"math"
 	"math/rand/v2"
 	"reflect"
 	"runtime"
@@ -28,16 +27,16 @@ func TestWriterKeepsEveryByte(t *testing.T) {
 			r := newWriteRig(t, standin.KafkaOptions{})
 			msgs := []Message{
 				{Topic: "t", Key: []byte("k"), Value: []byte("v"), Time: time.UnixMilli(1700000000123),
-					Headers: []Header{{"", []byte{}}, {"null", nil}, {"a", []byte("1")}, {"a", []byte("2")}}},
+					Headers: []Header{{Value: []byte{}}, {Name: "null"}, {Name: "a", Value: []byte("1")}, {Name: "a", Value: []byte("2")}}},
 				{Topic: "t", Key: []byte{}, Time: time.UnixMilli(0)},
-				{Topic: "t", Value: []byte{}, Time: time.UnixMilli(1700000000000), Headers: []Header{{strings.Repeat("n", 300), []byte("x")}}},
+				{Topic: "t", Value: []byte{}, Time: time.UnixMilli(1700000000000), Headers: []Header{{Name: strings.Repeat("n", 300), Value: []byte("x")}}},
 			}
 			r.ok(r.writer(WriterOptions{}, "compression.type="+codec).Send(r.ctx, msgs...))
 			var got []Message
 			for _, g := range r.read() {
 				m := Message{Topic: "t", Key: g.Key, Value: g.Value, Time: time.UnixMilli(g.Timestamp.UnixMilli()), Result: connect.Written, Offset: g.Offset, Deadline: msgs[0].Deadline}
 				for _, h := range g.Headers {
-					m.Headers = append(m.Headers, Header{h.Key, h.Value})
+					m.Headers = append(m.Headers, Header{Name: h.Key, Value: h.Value})
 				}
 				if got = append(got, m); int(g.Attrs.CompressionType()) != i || g.ProducerID < 0 {
 					t.Errorf("codec %d, producer %d", g.Attrs.CompressionType(), g.ProducerID)
@@ -229,21 +228,11 @@ func TestWriterWaitsForAMissingTopic(t *testing.T) {
 	r.ok(r.client.Writable(r.ctx, "t"))
 }
 
-func TestSequencesWrap(t *testing.T) {
-	w, p := new(Writer), &outPartition{topic: new(outTopic), sequence: math.MaxInt32 - 1, batch: 3}
-	for range 3 {
-		p.push(entry{msg: new(Message), call: new(write)})
-	}
-	if w.confirm(p, time.Now()); p.sequence != 1 {
-		t.Errorf("the sequence is %d, want 1", p.sequence)
-	}
-}
-
 func TestWriterAllocatesPerRequestNotPerRecord(t *testing.T) {
 	r := newWriteRig(t, standin.KafkaOptions{Partitions: 4, Extra: []kfake.Opt{kfake.BlackholeProduce()}})
 	w, msgs := r.writer(WriterOptions{}), numbered(0, 20000)
 	for i := range msgs {
-		msgs[i].Partition, msgs[i].Key, msgs[i].Headers = -1, msgs[i].Value, []Header{{"h", msgs[i].Value}}
+		msgs[i].Partition, msgs[i].Key, msgs[i].Headers = -1, msgs[i].Value, []Header{{Name: "h", Value: msgs[i].Value}}
 	}
 	// The count includes the stand-in's own.
 	if each := testing.AllocsPerRun(5, func() { r.start(w, msgs)() }) / float64(len(msgs)); each > 0.05 {
@@ -280,7 +269,7 @@ func BenchmarkWriter(b *testing.B) {
 				b.Fatal(err)
 			}
 			defer client.Close()
-			w := client.NewWriter(new(ProducerSettings), WriterOptions{})
+			w := client.NewWriter(new(ProducerSettings), WriterOptions{CreateTopic: client.AutoCreateTopic})
 			defer w.Close()
 			msgs := make([]Message, 8192)
 			for i := range msgs {
@@ -288,6 +277,9 @@ func BenchmarkWriter(b *testing.B) {
 			}
 			b.ReportAllocs()
 			for b.Loop() {
+				for i := range msgs {
+					msgs[i].Partition = -1
+				}
 				if err := w.Send(b.Context(), msgs...); err != nil {
 					b.Fatal(err)
 				}

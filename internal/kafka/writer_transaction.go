@@ -30,14 +30,14 @@ type transaction struct {
 func (w *Writer) transactional() bool { return w.options.TransactionalID != "" }
 
 // InitTransactions fences earlier producers with the same transactional id and
-// aborts what they left open. It retries passing faults until ctx ends. The
+// aborts what they left open. It retries until ctx ends. The
 // first Write after it, or after Commit or Abort, begins a transaction.
 func (w *Writer) InitTransactions(ctx context.Context) error {
 	if !w.transactional() {
 		return errors.New("the writer has no transactional id")
 	}
-	var claimed producer
-	err := w.persist(ctx, func(ctx context.Context) (err error) {
+	var claimed producerID
+	err := w.retryCoordinator(ctx, func(ctx context.Context) (err error) {
 		claimed, err = w.txn.coordinator.claim(ctx, w.settings.TransactionTimeout)
 		return err
 	})
@@ -54,7 +54,7 @@ func (w *Writer) InitTransactions(ctx context.Context) error {
 }
 
 // Commit commits the transaction, which must have nothing outstanding and no
-// failed message. It retries passing faults until ctx ends. After an error the
+// failed message. It retries until ctx ends. After an error the
 // outcome is unknown, and the Writer takes no more messages.
 func (w *Writer) Commit(ctx context.Context) error { return w.endTransaction(ctx, true) }
 
@@ -62,21 +62,11 @@ func (w *Writer) Commit(ctx context.Context) error { return w.endTransaction(ctx
 func (w *Writer) Abort(ctx context.Context) error { return w.endTransaction(ctx, false) }
 
 func (w *Writer) endTransaction(ctx context.Context, commit bool) error {
-	w.mu.Lock()
-	defer w.unlock()
-	switch {
-	case commit && w.stopped != nil:
-		return w.stopped
-	case w.outstanding > 0:
-		return errors.New("a transaction cannot end while messages are outstanding")
-	case w.txn.began.IsZero():
-		return nil
+	request, err := w.endRequest(commit)
+	if request == nil {
+		return err
 	}
-	request := &sarama.EndTxnRequest{
-		Version: 3, TransactionalID: w.options.TransactionalID, ProducerID: w.producer.id, ProducerEpoch: w.producer.epoch, TransactionResult: commit,
-	}
-	w.unlock()
-	err := w.persist(ctx, func(ctx context.Context) error {
+	err = w.retryCoordinator(ctx, func(ctx context.Context) error {
 		return w.txn.coordinator.ask(ctx, func(cn *conn) error {
 			reply, err := cn.EndTxn(request)
 			if err != nil {
@@ -85,7 +75,9 @@ func (w *Writer) endTransaction(ctx context.Context, commit bool) error {
 			return fromCode(reply.Err, nil)
 		})
 	})
+
 	w.mu.Lock()
+	defer w.unlock()
 	neverBegan := !commit && !w.txn.open && codeOf(err) == sarama.ErrInvalidTxnState
 	if err != nil && !neverBegan {
 		err = w.explainFencing(fmt.Errorf("end the transaction of %q: %w", w.options.TransactionalID, err), time.Now())
@@ -94,15 +86,65 @@ func (w *Writer) endTransaction(ctx context.Context, commit bool) error {
 	}
 	w.txn.number++
 	w.txn.began, w.txn.open = time.Time{}, false
+	w.stopIfTooManyTopics(time.Now())
 	return nil
 }
 
-// addToTransaction tells the coordinator of partitions before they are written.
-func (w *Writer) addToTransaction(partitions []*outPartition) error {
-	number := w.txn.number
-	partitions = slices.DeleteFunc(partitions, func(p *outPartition) bool { return p.joined == number })
-	if len(partitions) == 0 {
+// endRequest returns nil if the transaction cannot end, or has not begun.
+func (w *Writer) endRequest(commit bool) (*sarama.EndTxnRequest, error) {
+	w.mu.Lock()
+	defer w.unlock()
+	switch {
+	case commit && w.stopped != nil:
+		return nil, w.stopped
+	case w.outstanding > 0:
+		return nil, errors.New("a transaction cannot end while messages are outstanding")
+	case w.txn.began.IsZero():
+		return nil, nil
+	}
+	return &sarama.EndTxnRequest{
+		Version: 3, TransactionalID: w.options.TransactionalID, ProducerID: w.producer.id, ProducerEpoch: w.producer.epoch, TransactionResult: commit,
+	}, nil
+}
+
+// addToTransaction tells the coordinator of the parked partitions of topics,
+// before they are written.
+func (w *Writer) addToTransaction(topics []*topicWriter) error {
+	request, partitions, number := w.addRequest(topics)
+	if request == nil {
 		return nil
+	}
+	err := w.txn.coordinator.ask(w.life, func(cn *conn) error {
+		reply, err := cn.AddPartitionsToTxn(request)
+		if err != nil {
+			return err
+		}
+		return faultAmong(reply.Errors)
+	})
+
+	w.mu.Lock()
+	defer w.unlock()
+	if err != nil {
+		err = w.explainFencing(fmt.Errorf("add to the transaction of %q: %w", w.options.TransactionalID, err), time.Now())
+		if needsNewWriter(err) {
+			w.stop(err)
+		}
+		return err
+	}
+	w.txn.open = w.txn.open || number == w.txn.number
+	for _, p := range partitions {
+		p.transaction = number
+	}
+	return nil
+}
+
+// addRequest returns nil if the partitions are all in the transaction.
+func (w *Writer) addRequest(topics []*topicWriter) (_ *sarama.AddPartitionsToTxnRequest, partitions []*partitionWriter, number int) {
+	w.mu.Lock()
+	defer w.unlock()
+	partitions = slices.DeleteFunc(parkedIn(topics), func(p *partitionWriter) bool { return p.transaction == w.txn.number })
+	if len(partitions) == 0 {
+		return nil, nil, 0
 	}
 	request := &sarama.AddPartitionsToTxnRequest{
 		Version: 3, TransactionalID: w.options.TransactionalID, ProducerID: w.producer.id, ProducerEpoch: w.producer.epoch,
@@ -112,27 +154,7 @@ func (w *Writer) addToTransaction(partitions []*outPartition) error {
 		request.TopicPartitions[p.topic.name] = append(request.TopicPartitions[p.topic.name], p.id)
 	}
 	w.txn.began = earlier(w.txn.began, time.Now())
-	w.unlock()
-	err := w.txn.coordinator.ask(w.life, func(cn *conn) error {
-		reply, err := cn.AddPartitionsToTxn(request)
-		if err != nil {
-			return err
-		}
-		return faultAmong(reply.Errors)
-	})
-	w.mu.Lock()
-	if err != nil {
-		err = w.explainFencing(fmt.Errorf("add to the transaction of %q: %w", w.options.TransactionalID, err), time.Now())
-		if spoilsProducer(err) {
-			w.stop(err)
-		}
-		return err
-	}
-	w.txn.open = w.txn.open || number == w.txn.number
-	for _, p := range partitions {
-		p.joined = number
-	}
-	return nil
+	return request, partitions, w.txn.number
 }
 
 // faultAmong returns the error that kept the coordinator from adding partitions.
@@ -150,14 +172,14 @@ func faultAmong(results map[string][]*sarama.PartitionError) error {
 	return graver(fault, bystander)
 }
 
-// spoilsProducer reports whether only a new Writer can get past err.
-func spoilsProducer(err error) bool {
-	return !connect.IsRetriable(err) || lostTrack(codeOf(err)) || codeOf(err) == sarama.ErrTransactionAbortable
+// needsNewWriter reports whether only a new Writer can get past err.
+func needsNewWriter(err error) bool {
+	return !connect.IsRetriable(err) || isUnknownProducer(codeOf(err)) || codeOf(err) == sarama.ErrTransactionAbortable
 }
 
-// spoilTransaction stops a transactional Writer after any failure. A batch that
+// failTransaction stops a transactional Writer after any failure. A batch that
 // was given up may still arrive, and must not become part of a later transaction.
-func (w *Writer) spoilTransaction(cause error) {
+func (w *Writer) failTransaction(cause error) {
 	if w.transactional() {
 		w.stop(cause)
 	}
@@ -170,40 +192,31 @@ func (w *Writer) explainFencing(err error, now time.Time) error {
 	return err
 }
 
-// persist repeats a call to the coordinator while its faults are passing ones,
-// and reports them as trouble.
-func (w *Writer) persist(ctx context.Context, attempt func(context.Context) error) error {
+// retryCoordinator repeats a call to the coordinator while its errors are
+// retriable, and reports them as trouble.
+func (w *Writer) retryCoordinator(ctx context.Context, attempt func(context.Context) error) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(w.life, cancel)()
-	over := false
-	report := func(trouble error, last bool) {
-		w.mu.Lock()
-		defer w.unlock()
-		if !over {
-			w.setTrouble(trouble)
-		}
-		over = over || last
-	}
-	silence := time.AfterFunc(silenceAfter, func() {
-		report(connect.Retriable(fmt.Errorf("no answer from the coordinator of transactional id %q", w.options.TransactionalID)), false)
+	stopWatch := w.watch.faults.Watch(stuckCoordinator, reportSilenceAfter, func() error {
+		return connect.Retriable(fmt.Errorf("no answer from the coordinator of transactional id %q", w.options.TransactionalID))
 	})
-	defer silence.Stop()
-	for r := (retry{}); ; {
+	defer stopWatch()
+	for r := (retryState{}); ; {
 		err := attempt(ctx)
 		switch {
 		case err == nil:
-			report(nil, true)
+			stopWatch()
+			w.watch.faults.Set(stuckCoordinator, nil)
 			return nil
 		case ctx.Err() != nil && r.cause != nil:
 			return gaveUp(ctx, r.cause)
-		case spoilsProducer(err):
+		case needsNewWriter(err):
 			return err
 		}
 		now := time.Now()
 		if r.note(err, &w.settings.Settings, now); r.lasting(now) {
-			silence.Stop()
-			report(err, false)
+			w.watch.faults.Set(stuckCoordinator, err)
 		}
 		if !signal.Sleep(ctx, r.due.Sub(now)) {
 			return gaveUp(ctx, err)

@@ -3,21 +3,21 @@ package kafka
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/fault"
 )
 
 const (
 	// watchInterval is how often a busy writer looks for trouble.
 	watchInterval = 500 * time.Millisecond
-	// troubleAfter keeps a fault that the first retries cure out of the status.
-	troubleAfter = time.Second
+	// reportErrorAfter keeps a fault that the first retries cure out of the status.
+	reportErrorAfter = time.Second
 	// slowAfter is when a request makes the writer ask whether the leader has moved.
 	slowAfter = 2 * time.Second
-	// silenceAfter is when having no answer at all counts as trouble.
-	silenceAfter = 10 * time.Second
+	// reportSilenceAfter is when having no answer at all counts as trouble.
+	reportSilenceAfter = 10 * time.Second
 )
 
 // watch enforces deadlines and reports trouble, on a timer that runs only
@@ -27,17 +27,23 @@ type watch struct {
 	alarm  time.Time // when the timer fires; zero if it is not set
 	expiry time.Time // no outstanding message has an earlier Deadline
 
-	trouble error
-	wrote   bool // something was confirmed since trouble was last found
-
-	telling sync.Mutex // keeps reports in order; taken before Writer.mu
-	told    error
+	faults   fault.Tracker[faultSource]
+	troubled bool // messages are stuck
+	wrote    bool // something was confirmed since that was last found
 }
+
+// faultSource is what a Writer can be waiting for.
+type faultSource uint8
+
+const (
+	stuckMessages faultSource = iota
+	stuckCoordinator
+)
 
 func (w *watch) due(now time.Time) bool { return !w.expiry.IsZero() && !now.Before(w.expiry) }
 
-func (l *lane) slow(now time.Time) bool {
-	return !l.busySince.IsZero() && now.Sub(l.busySince) >= slowAfter
+func (s *brokerSender) slow(now time.Time) bool {
+	return !s.busySince.IsZero() && now.Sub(s.busySince) >= slowAfter
 }
 
 func (w *Writer) setAlarm(now time.Time) {
@@ -58,7 +64,7 @@ func (w *Writer) onAlarm() {
 	defer w.unlock()
 	now := time.Now()
 	w.watch.alarm = time.Time{}
-	w.review(now)
+	w.checkProgress(now)
 	if w.watch.due(now) {
 		w.expire(now)
 	}
@@ -83,12 +89,12 @@ func (w *Writer) expire(now time.Time) {
 		return timedOut(cause)
 	}
 	for _, t := range w.topics {
-		if i := slices.IndexFunc(t.waiting, over); i >= 0 {
-			w.failWaiting(t, i, reason(t.waiting[i], t.holdup()))
+		if i := slices.IndexFunc(t.unplaced, over); i >= 0 {
+			w.failUnplaced(t, i, reason(t.unplaced[i], t.blocker()))
 		}
 		for _, p := range t.partitions {
-			if i := slices.IndexFunc(p.entries(), over); i >= 0 {
-				w.fail(p, i, reason(p.entries()[i], p.holdup()))
+			if i := slices.IndexFunc(p.queue.entries(), over); i >= 0 {
+				w.fail(p, i, reason(p.queue.entries()[i], p.blocker()))
 			}
 		}
 	}
@@ -98,94 +104,67 @@ func timedOut(cause error) error {
 	return connect.Retriable(fmt.Errorf("%w: %w", ErrTimedOut, cause))
 }
 
-// holdup says what the topic's held messages are waiting for.
-func (t *outTopic) holdup() error {
-	if t.cause != nil {
-		return t.cause
+// blocker says what the topic's unplaced messages are waiting for.
+func (t *topicWriter) blocker() error {
+	if t.retry.cause != nil {
+		return t.retry.cause
 	}
 	return connect.Retriable(fmt.Errorf("no answer from Kafka about topic %q", t.name))
 }
 
-// holdup says what the partition's messages are waiting for.
-func (p *outPartition) holdup() error {
+// blocker says what the partition's messages are waiting for.
+func (p *partitionWriter) blocker() error {
 	switch {
-	case p.state == parked && p.topic.cause != nil:
-		return p.topic.cause
-	case p.cause != nil:
-		return p.cause
-	case p.state == parked:
-		return p.topic.holdup()
+	case p.phase == parked && p.topic.retry.cause != nil:
+		return p.topic.retry.cause
+	case p.retry.cause != nil:
+		return p.retry.cause
+	case p.phase == parked:
+		return p.topic.blocker()
 	default:
 		return connect.Retriable(fmt.Errorf("write to %v: no answer from broker %d", p, p.leader))
 	}
 }
 
-func (r *retry) lasting(now time.Time) bool {
-	return r.cause != nil && now.Sub(r.since) >= troubleAfter
+func (r *retryState) lasting(now time.Time) bool {
+	return r.cause != nil && now.Sub(r.since) >= reportErrorAfter
 }
 
-// review looks for what has been stuck longest, and reports a change.
-func (w *Writer) review(now time.Time) {
+// checkProgress looks for what has been stuck longest, and reports a change.
+func (w *Writer) checkProgress(now time.Time) {
 	if w.stopped != nil {
 		return
 	}
 	var trouble error
 	var oldest time.Time
-	consider := func(since time.Time, lasting bool, holdup func() error) {
-		if (lasting || now.Sub(since)-w.settings.linger >= silenceAfter) && (trouble == nil || since.Before(oldest)) {
-			trouble, oldest = holdup(), since
+	consider := func(since time.Time, lasting bool, blocker func() error) {
+		if (lasting || now.Sub(since)-w.settings.linger >= reportSilenceAfter) && (trouble == nil || since.Before(oldest)) {
+			trouble, oldest = blocker(), since
 		}
 	}
 	for _, t := range w.topics {
-		if len(t.waiting) > 0 {
-			consider(t.waitingSince, t.lasting(now), t.holdup)
+		if len(t.unplaced) > 0 {
+			consider(t.unplacedSince, t.retry.lasting(now), t.blocker)
 		}
 		for _, p := range t.partitions {
-			if p.len() == 0 {
+			if p.queue.len() == 0 {
 				continue
 			}
-			// A partition that waits its turn in a lane that moves is not stuck.
+			// A partition that waits its turn at a sender that is working is not stuck.
 			since := p.waitingSince
-			if p.lane != nil && p.cause == nil {
-				if since = p.lane.busySince; since.IsZero() {
+			if p.sender != nil && p.retry.cause == nil {
+				if since = p.sender.busySince; since.IsZero() {
 					continue
 				}
 			}
-			consider(since, p.lasting(now) || p.state == parked && t.lasting(now), p.holdup)
-			if p.lane != nil && p.lane.slow(now) && now.Sub(t.refreshed) >= time.Second {
+			consider(since, p.retry.lasting(now) || p.phase == parked && t.retry.lasting(now), p.blocker)
+			if p.sender != nil && p.sender.slow(now) && now.Sub(t.refreshed) >= time.Second {
 				w.refreshSoon(t)
 			}
 		}
 	}
 	if trouble != nil || w.watch.wrote {
-		w.setTrouble(trouble)
+		w.watch.troubled, w.watch.wrote = trouble != nil, false
+		w.watch.faults.Set(stuckMessages, trouble)
 	}
-}
-
-func (w *Writer) setTrouble(trouble error) {
-	w.watch.wrote = false
-	if w.options.Trouble != nil && !sameText(trouble, w.watch.trouble) {
-		w.watch.trouble = trouble
-		w.finished = append(w.finished, w.tell)
-	}
-}
-
-// tell passes the latest trouble on.
-func (w *Writer) tell() {
-	w.watch.telling.Lock()
-	defer w.watch.telling.Unlock()
-	w.mu.Lock()
-	trouble := w.watch.trouble
-	w.mu.Unlock()
-	if w.life.Err() == nil && !sameText(trouble, w.watch.told) {
-		w.watch.told = trouble
-		w.options.Trouble(trouble)
-	}
-}
-
-func sameText(a, b error) bool {
-	if a == nil || b == nil {
-		return a == nil && b == nil
-	}
-	return a.Error() == b.Error()
 }

@@ -68,7 +68,7 @@ func open(t *testing.T, settings props) (context.Context, *kafka.Client, *kafka.
 	client, err := kafka.NewClient(parsed, nil)
 	rig.Check(t, err)
 	t.Cleanup(client.Close)
-	writer := client.NewWriter(&kafka.ProducerSettings{Settings: *parsed}, kafka.WriterOptions{})
+	writer := client.NewWriter(&kafka.ProducerSettings{Settings: *parsed}, kafka.WriterOptions{CreateTopic: client.AutoCreateTopic})
 	t.Cleanup(writer.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	t.Cleanup(cancel)

@@ -46,6 +46,15 @@ type fixture struct {
 }
 
 func newFixture(t *testing.T, partitions int32, config map[string]string) *fixture {
+	f := newFixtureOn(t, cluster)
+	if partitions > 0 {
+		_, err := f.client.CreateTopic(f.ctx, kafka.TopicSpec{Name: f.topic, Partitions: partitions, Replication: 3, Config: config})
+		rig.Check(t, err)
+	}
+	return f
+}
+
+func newFixtureOn(t *testing.T, cluster *rig.Kafka) *fixture {
 	f := &fixture{T: t, topic: rig.Name("t")}
 	var cancel context.CancelFunc
 	f.ctx, cancel = context.WithTimeout(t.Context(), rig.Patience)
@@ -55,10 +64,6 @@ func newFixture(t *testing.T, partitions int32, config map[string]string) *fixtu
 	f.client, err = kafka.NewClient(settings, nil)
 	rig.Check(t, err)
 	t.Cleanup(f.client.Close)
-	if partitions > 0 {
-		_, err = f.client.CreateTopic(f.ctx, kafka.TopicSpec{Name: f.topic, Partitions: partitions, Replication: 3, Config: config})
-		rig.Check(t, err)
-	}
 	return f
 }
 
@@ -125,7 +130,7 @@ func TestEveryCodecAndATopicMadeByTheBroker(t *testing.T) {
 		for j := range msgs {
 			msgs[j].Time, msgs[j].Headers = at.Add(-time.Duration(j)*time.Millisecond), []kafka.Header{{Name: codec, Value: msgs[j].Value}}
 		}
-		rig.Check(t, f.writer(kafka.WriterOptions{}, map[string]string{"compression.type": codec}).Send(f.ctx, msgs...))
+		rig.Check(t, f.writer(kafka.WriterOptions{CreateTopic: f.client.AutoCreateTopic}, map[string]string{"compression.type": codec}).Send(f.ctx, msgs...))
 	}
 	records, err := cluster.WaitRecords(f.topic, 25000, rig.ReadCommitted)
 	rig.Check(t, err)
@@ -172,6 +177,38 @@ func TestWritesGoOnInATopicMadeAnew(t *testing.T) {
 	msgs := f.numbered(10, 20)
 	rig.Check(t, w.Send(f.ctx, msgs...))
 	f.holds(msgs)
+}
+
+func TestADeletedTopicIsCreatedByTheWritersOwnerAndOffsetsAreTold(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, 0, nil)
+	w := f.writer(kafka.WriterOptions{CreateTopic: func(ctx context.Context, topic string) error {
+		_, err := f.client.CreateTopic(ctx, kafka.TopicSpec{Name: topic, Partitions: 2, Replication: 3, Config: map[string]string{"cleanup.policy": "compact"}})
+		return err
+	}}, map[string]string{"batch.size": "500"})
+	rig.Check(t, w.Send(f.ctx, f.numbered(0, 100)...))
+	_, err := cluster.Admin.DeleteTopic(f.ctx, f.topic)
+	rig.Check(t, err)
+	rig.Eventually(t, rig.Patience, func() error { // or its old leaders may still take the records
+		topics, err := f.client.ConfirmTopics(f.ctx, []string{f.topic})
+		if len(topics) > 0 {
+			return errors.New("the topic is still there")
+		}
+		return err
+	})
+	msgs := f.numbered(100, 200)
+	rig.Check(t, w.Send(f.ctx, msgs...))
+	f.holds(msgs)
+	if config, _, err := f.client.TopicConfig(f.ctx, f.topic); err != nil || config["cleanup.policy"] != "compact" {
+		t.Errorf("the new topic's cleanup.policy is %q: %v", config["cleanup.policy"], err)
+	}
+	records, err := cluster.Read(f.topic, rig.ReadCommitted)
+	rig.Check(t, err)
+	for _, r := range records {
+		if i, _ := strconv.Atoi(string(r.Value)); msgs[i-100].Partition != r.Partition || msgs[i-100].Offset != r.Offset {
+			t.Fatalf("%+v is at %d of partition %d", msgs[i-100], r.Offset, r.Partition)
+		}
+	}
 }
 
 func TestCommitAbortAndFencing(t *testing.T) {
