@@ -36,13 +36,15 @@ func TestWritesNeverLetABrokerCreateATopic(t *testing.T) {
 func TestADeletedTopicIsCreatedAgainByTheWritersOwner(t *testing.T) {
 	for _, versions := range []*kversion.Versions{kversion.Stable(), kversion.V2_4_0(), kversion.V2_1_0()} {
 		r := newWriteRig(t, brokersOf(versions))
-		var partitions atomic.Int32
+		var partitions, calls atomic.Int32
 		partitions.Store(5)
 		w := r.writer(WriterOptions{CreateTopic: func(ctx context.Context, topic string) error {
+			defer calls.Add(1)
 			_, err := r.client.CreateTopic(ctx, TopicSpec{Name: topic, Partitions: partitions.Load(), Replication: 1})
 			return err
 		}})
 		r.ok(w.Send(r.ctx, numbered(0, 3)...))
+		r.until("the creation to end", func() bool { return calls.Load() > 0 }) // or it would wait for the deleted topic
 		r.ok(r.kafka.DeleteTopic("t"))
 		partitions.Store(2)
 		msgs := numbered(3, 6)

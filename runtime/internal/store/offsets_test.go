@@ -22,6 +22,7 @@ func TestAStoppedTaskDoesNotFailAnothersOffsets(t *testing.T) {
 	broker, err := standin.StartKafka(standin.KafkaOptions{})
 	check(err)
 	defer broker.Close()
+	check(broker.CreateTopic("offsets", 1, nil))
 	var producer kafka.ProducerSettings
 	check(connect.Parse(producer.Declare, map[string]string{"bootstrap.servers": broker.Addr()}, nil).Err())
 	client, err := kafka.NewClient(&producer.Settings, nil)
