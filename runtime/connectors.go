@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -62,7 +61,7 @@ func (w *Worker) Create(ctx context.Context, name string, config map[string]stri
 		return ConnectorInfo{}, failure(http.StatusBadRequest, "initial_state is %.100q: use RUNNING, PAUSED or STOPPED", initialState)
 	}
 	name = strings.TrimSpace(name)
-	valid, err := w.accept(name, config)
+	valid, err := w.accept(ctx, name, config)
 	if err != nil {
 		return ConnectorInfo{}, err
 	}
@@ -76,7 +75,7 @@ func (w *Worker) Create(ctx context.Context, name string, config map[string]stri
 
 // PutConfig creates a connector, or replaces its config.
 func (w *Worker) PutConfig(ctx context.Context, name string, config map[string]string) (info ConnectorInfo, created bool, err error) {
-	valid, err := w.accept(name, config)
+	valid, err := w.accept(ctx, name, config)
 	if err != nil {
 		return ConnectorInfo{}, false, err
 	}
@@ -99,33 +98,8 @@ func (w *Worker) PatchConfig(ctx context.Context, name string, patch map[string]
 				config[key] = *value
 			}
 		}
-		return w.accept(name, config)
+		return w.accept(ctx, name, config)
 	})
-}
-
-// accepted is a valid config, with its name added.
-type accepted struct {
-	config   map[string]string
-	warnings []connect.Warning
-}
-
-// accept validates a config.
-func (w *Worker) accept(name string, given map[string]string) (accepted, error) {
-	if inConfig, ok := given["name"]; ok && inConfig != name {
-		return accepted{}, failure(http.StatusBadRequest,
-			"Connector name configuration (%.200s) doesn't match connector name in the request (%.200s): make them equal", inConfig, name)
-	}
-	config := map[string]string{"name": name}
-	maps.Copy(config, given)
-	_, report := w.loader.Load(config)
-	if err := report.Err(); err != nil {
-		if _, unknown := w.loader.Plugins.Connector(config["connector.class"]); unknown != nil && config["connector.class"] != "" {
-			return accepted{}, failure(http.StatusBadRequest, "%v", unknown)
-		}
-		return accepted{}, failure(http.StatusBadRequest, "Connector configuration is invalid and contains the following %d error(s):\n%v\n"+
-			"PUT /connector-plugins/{class}/config/validate lists them by key", strings.Count(err.Error(), "\n")+1, err)
-	}
-	return accepted{config, report.KeyedWarnings}, nil
 }
 
 // store writes the config that decide makes of the stored one, which is nil for

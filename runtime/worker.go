@@ -30,6 +30,8 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/metrics"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
+	"github.com/penstock-connect/penstock/runtime/internal/task/source"
 )
 
 // apiVersion is the Kafka Connect release whose REST API is served. Clients
@@ -211,7 +213,8 @@ func (w *Worker) newCluster(client *kafka.Client, clients *kafka.Pool) (*cluster
 			return c.configs.NewLeaderWriter(ctx, s.group.GroupID)
 		},
 		OffsetsTopic: s.offsetTopic, InternalTopics: s.internalTopics(),
-		Peers: w.opts.PeerClient, Logger: w.Logger,
+		NewTask: func(o task.Options, s source.Options) task.Task { return source.New(o, s) },
+		Peers:   w.opts.PeerClient, Logger: w.Logger,
 	})
 	return c, nil
 }

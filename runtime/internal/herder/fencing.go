@@ -39,7 +39,7 @@ func (h *Herder) fence(ctx context.Context, turn *Turn, name string) error {
 }
 
 func (h *Herder) fenceProducers(ctx context.Context, name string, c state.Connector) error {
-	loaded, report := h.opts.Loader.Load(c.Config)
+	loaded, report := h.loadForOffsets(c.Config)
 	if loaded == nil {
 		return report.Err()
 	}

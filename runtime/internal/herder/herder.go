@@ -13,11 +13,14 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/reconcile"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
+	"github.com/penstock-connect/penstock/runtime/internal/task/source"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -50,6 +53,8 @@ type Options struct {
 	InternalTopics []string
 	// Servers is the worker's bootstrap.servers.
 	Servers []string
+	// NewTask makes a task that has not started.
+	NewTask func(task.Options, source.Options) task.Task
 	Peers   *http.Client
 	Logger  func(name string) *slog.Logger
 }
@@ -91,6 +96,10 @@ func New(opts Options) *Herder {
 		Settings: opts.Group, URL: opts.URL, Coordinator: opts.Coordinator, Topics: opts.InternalTopics,
 		Configs: opts.Configs, ConfigChanged: opts.ConfigChanged,
 		Log: opts.Logger("penstock.group"), AwaitStopped: h.awaitStopped,
+		Classes: opts.Loader.Plugins.Classes(),
+		CanRun: func(config map[string]string, classes []string) bool {
+			return len(catalog.Missing(config, classes)) == 0
+		},
 	})
 	return h
 }

@@ -8,24 +8,34 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
-// Offsets is an open view of one connector's offsets.
-type Offsets struct {
-	*store.ConnectorOffsets
+// offsetsView is an open view of one connector's offsets.
+type offsetsView struct {
+	stored  *store.ConnectorOffsets
 	release func() // nil unless the connector has its own topic
 }
 
 // Close releases the connector's own topic, if it has one.
-func (o *Offsets) Close() {
-	o.ConnectorOffsets.Close()
+func (o *offsetsView) Close() {
+	o.stored.Close()
 	if o.release != nil {
 		o.release()
 	}
+}
+
+// loadForOffsets loads a config to manage its offsets and producers. The leader
+// does that even for a connector whose classes only other workers have.
+func (h *Herder) loadForOffsets(config map[string]string) (*spec.Connector, connect.Report) {
+	if len(catalog.Missing(config, h.opts.Loader.Plugins.Classes())) > 0 {
+		return h.opts.Loader.LoadCommon(config)
+	}
+	return h.opts.Loader.Load(config)
 }
 
 // ownOffsetsTopic names the connector's own offset topic, or returns "". A
@@ -70,11 +80,11 @@ func (h *Herder) internalTopics(loaded *spec.Connector) []string {
 	return append(slices.Clone(h.opts.InternalTopics), loaded.Source.OffsetsTopic)
 }
 
-func (h *Herder) workersOffsets(connector string) *Offsets {
-	return &Offsets{ConnectorOffsets: h.opts.Offsets.For(connector, nil)}
+func (h *Herder) workersOffsets(connector string) *offsetsView {
+	return &offsetsView{stored: h.opts.Offsets.For(connector, nil)}
 }
 
-func (h *Herder) openOffsets(ctx context.Context, loaded *spec.Connector) (*Offsets, error) {
+func (h *Herder) openOffsets(ctx context.Context, loaded *spec.Connector) (*offsetsView, error) {
 	name, err := h.ownOffsetsTopic(ctx, loaded)
 	if err != nil {
 		return nil, err
@@ -96,7 +106,7 @@ func (h *Herder) openOffsets(ctx context.Context, loaded *spec.Connector) (*Offs
 	following, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var follower sync.WaitGroup
 	follower.Go(func() { own.Run(following) })
-	return &Offsets{h.opts.Offsets.For(loaded.Name, own), func() { stop(); follower.Wait(); release() }}, nil
+	return &offsetsView{h.opts.Offsets.For(loaded.Name, own), func() { stop(); follower.Wait(); release() }}, nil
 }
 
 type offsetReaderFunc func(context.Context, ...connect.Fields) ([]connect.Fields, error)
@@ -113,7 +123,7 @@ func (h *Herder) offsetsOnDemand(loaded *spec.Connector) connect.OffsetReader {
 			return nil, err
 		}
 		defer offsets.Close()
-		return offsets.Read(ctx, partitions...)
+		return offsets.stored.Read(ctx, partitions...)
 	})
 }
 
@@ -122,7 +132,7 @@ func (h *Herder) offsetsOnDemand(loaded *spec.Connector) connect.OffsetReader {
 func (h *Herder) ListOffsets(ctx context.Context, name string, config map[string]string) ([]connect.OffsetChange, error) {
 	// A connector that cannot be loaded still has offsets to show.
 	offsets := h.workersOffsets(name)
-	if loaded, _ := h.opts.Loader.Load(config); loaded != nil {
+	if loaded, _ := h.loadForOffsets(config); loaded != nil {
 		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 		defer cancel()
 		var err error
@@ -137,11 +147,11 @@ func (h *Herder) ListOffsets(ctx context.Context, name string, config map[string
 	}
 	ctx, cancel := context.WithTimeout(ctx, wait)
 	defer cancel()
-	if err := offsets.CatchUp(ctx); err != nil && !inMemory {
+	if err := offsets.stored.CatchUp(ctx); err != nil && !inMemory {
 		return nil, err
 	}
-	partitions := offsets.Partitions()
-	stored, err := offsets.Cached(partitions...)
+	partitions := offsets.stored.Partitions()
+	stored, err := offsets.stored.Cached(partitions...)
 	var list []connect.OffsetChange
 	for i, offset := range stored {
 		if offset != nil {
@@ -171,18 +181,18 @@ func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connec
 			return err
 		}
 		defer offsets.Close()
-		if err := offsets.CatchUp(ctx); err != nil {
+		if err := offsets.stored.CatchUp(ctx); err != nil {
 			return err
 		}
 		if reset {
-			for _, partition := range offsets.Partitions() {
+			for _, partition := range offsets.stored.Partitions() {
 				changes = append(changes, connect.OffsetChange{Partition: partition})
 			}
 		}
 		if altered, err = h.vetOffsets(ctx, loaded, offsets, changes); err != nil {
 			return err
 		}
-		if err := offsets.Store(ctx, changes); err != nil {
+		if err := offsets.stored.Store(ctx, changes); err != nil {
 			return fmt.Errorf("%w: %w", ErrOutcomeUnknown, err)
 		}
 		return nil
@@ -191,12 +201,12 @@ func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connec
 }
 
 // vetOffsets asks the connector about changes, and returns its warnings.
-func (h *Herder) vetOffsets(ctx context.Context, loaded *spec.Connector, offsets *Offsets, changes []connect.OffsetChange) (Altered, error) {
+func (h *Herder) vetOffsets(ctx context.Context, loaded *spec.Connector, offsets *offsetsView, changes []connect.OffsetChange) (Altered, error) {
 	alterer, ok := loaded.Source.Instance.(connect.OffsetAlterer)
 	if !ok {
 		return Altered{}, nil
 	}
-	env := h.env(loaded, h.opts.Logger(loaded.Plugin.Class).With("connector", loaded.Name), offsets)
+	env := h.env(loaded, h.opts.Logger(loaded.Plugin.Class).With("connector", loaded.Name), offsets.stored)
 	remarks := newJobStatus(env.Log, "", func(wire.Status) {})
 	remarks.setRedactor(loaded.Redact)
 	env.OnNotice = func(subject, text string) { remarks.setNotice(mainWork, subject, text) }
@@ -215,7 +225,7 @@ func (h *Herder) awaitNoTasks(ctx context.Context, turn *Turn, name string) (*sp
 	if c.Target != wire.Stopped || len(c.Tasks) > 0 {
 		return nil, ErrNotStopped
 	}
-	loaded, report := h.opts.Loader.Load(c.Config)
+	loaded, report := h.loadForOffsets(c.Config)
 	if loaded == nil {
 		return nil, fmt.Errorf("%w: %w", ErrOffsetsRefused, report.Err())
 	}

@@ -67,7 +67,7 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 			return err
 		}
 	}
-	var offsets *Offsets
+	var offsets *offsetsView
 	err := in.retry(ctx, mainWork, func() (err error) {
 		offsets, err = h.openOffsets(ctx, loaded)
 		return err
@@ -78,8 +78,8 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 	if err != nil {
 		return err
 	}
-	sourceOpts.Offsets = offsets
-	t := source.New(opts, sourceOpts)
+	sourceOpts.Offsets = offsets.stored
+	t := h.opts.NewTask(opts, sourceOpts)
 	in.setTask(t)
 	in.log.Info("Starting")
 	return t.Run(ctx)

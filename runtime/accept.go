@@ -1,0 +1,70 @@
+package runtime
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"net/http"
+	"strings"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
+	"github.com/penstock-connect/penstock/runtime/internal/herder"
+)
+
+// accepted is a valid config, with its name added.
+type accepted struct {
+	config   map[string]string
+	warnings []connect.Warning
+}
+
+// accept validates a config.
+func (w *Worker) accept(ctx context.Context, name string, given map[string]string) (accepted, error) {
+	if inConfig, ok := given["name"]; ok && inConfig != name {
+		return accepted{}, failure(http.StatusBadRequest,
+			"Connector name configuration (%.200s) doesn't match connector name in the request (%.200s): make them equal", inConfig, name)
+	}
+	config := map[string]string{"name": name}
+	maps.Copy(config, given)
+	if missing := catalog.Missing(config, w.loader.Plugins.Classes()); len(missing) > 0 {
+		if valid, elsewhere, err := w.acceptForOtherWorkers(ctx, config, missing); elsewhere {
+			return valid, err
+		}
+	}
+	_, report := w.loader.Load(config)
+	if err := report.Err(); err != nil {
+		if _, unknown := w.loader.Plugins.Connector(config["connector.class"]); unknown != nil && config["connector.class"] != "" {
+			return accepted{}, failure(http.StatusBadRequest, "%v", unknown)
+		}
+		return accepted{}, invalidConfig(err)
+	}
+	return accepted{config, report.KeyedWarnings}, nil
+}
+
+// acceptForOtherWorkers handles a config that names classes which this worker
+// lacks. elsewhere is false if no other worker can have them.
+func (w *Worker) acceptForOtherWorkers(ctx context.Context, config map[string]string, missing []string) (valid accepted, elsewhere bool, err error) {
+	c, err := w.started(ctx)
+	if err != nil {
+		return accepted{}, false, nil
+	}
+	// Only the leader knows what classes the others have.
+	if view := c.herder.Member.View(); !view.Leader && view.LeaderURL != "" {
+		return accepted{}, true, publicError(config["name"], &herder.ElsewhereError{URL: view.LeaderURL, Role: "leader"})
+	}
+	workers := c.herder.Member.WorkersWith(config)
+	if len(workers) == 0 {
+		return accepted{}, false, nil
+	}
+	if _, report := w.loader.LoadCommon(config); report.Err() != nil {
+		return accepted{}, true, invalidConfig(report.Err())
+	}
+	return accepted{config, []connect.Warning{{Key: "connector.class", Message: fmt.Sprintf(
+		"the leader lacks %s, so it checked only the settings that all connectors share; the worker at %s can validate the rest",
+		strings.Join(missing, ", "), workers[0])}}}, true, nil
+}
+
+func invalidConfig(err error) error {
+	return failure(http.StatusBadRequest, "Connector configuration is invalid and contains the following %d error(s):\n%v\n"+
+		"PUT /connector-plugins/{class}/config/validate lists them by key", strings.Count(err.Error(), "\n")+1, err)
+}
