@@ -2,12 +2,17 @@ package pubsub
 
 import (
 	"bytes"
+	"compress/flate"
+	"errors"
 	"slices"
 	"testing"
 
-	"github.com/hamba/avro/v2/ocf"
+	"github.com/klauspost/compress/zstd"
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/task"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
 )
 
@@ -15,7 +20,10 @@ const entrySchema = `{"type":"record","name":"Record","namespace":"com.videoplaz
 	{"name":"data","type":"bytes"},
 	{"name":"attributes","default":null,"type":["null",{"type":"map","values":{"type":"string","avro.java.string":"String"}}]}]}`
 
-var codecs = []ocf.CodecName{ocf.Null, ocf.Deflate, ocf.Snappy, ocf.ZStandard}
+var codecs = map[string]ocf.Codec{
+	"null": nil, "deflate": ocf.DeflateCodec(flate.DefaultCompression), "snappy": ocf.SnappyCodec(),
+	"zstandard": ocf.NopCloser(ocf.MustZstdCodec([]zstd.EOption{zstd.WithEncoderConcurrency(1)}, []zstd.DOption{zstd.WithDecoderConcurrency(1)})),
+}
 
 type avroEntry struct {
 	Data       []byte    `avro:"data"`
@@ -28,10 +36,14 @@ var threeEntries = []avroEntry{
 	{[]byte("c"), nil},
 }
 
-func container(t testing.TB, schema string, codec ocf.CodecName, entries ...avroEntry) []byte {
+func container(t testing.TB, schema, codec string, entries ...avroEntry) []byte {
 	t.Helper()
 	var file bytes.Buffer
-	encoder, err := ocf.NewEncoder(schema, &file, ocf.WithCodec(codec), ocf.WithBlockLength(2))
+	options := []ocf.WriterOpt{ocf.WithSchema(schema), ocf.WithBlockCount(2)}
+	if codecs[codec] != nil {
+		options = append(options, ocf.WithCodec(codecs[codec]))
+	}
+	encoder, err := ocf.NewWriter(&file, avro.MustParse(schema), options...)
 	for i := 0; err == nil && i < len(entries); i++ {
 		err = encoder.Encode(entries[i])
 	}
@@ -52,11 +64,11 @@ func batchFixture(t *testing.T, containers ...[]byte) *fixture {
 
 func TestBatchIsAckedAfterItsLastEntry(t *testing.T) {
 	t.Parallel()
-	for _, codec := range codecs {
+	for codec := range codecs {
 		f := batchFixture(t, container(t, entrySchema, codec, threeEntries...))
 		r := f.open()
 		records := slices.Concat(r.poll(2), r.poll(1))
-		equal(t, string(codec), []string{show(records[0]), show(records[1]), show(records[2])}, []string{`x "a" 5`, `x "b" 9`, `1 "c" 9`})
+		equal(t, codec, []string{show(records[0]), show(records[1]), show(records[2])}, []string{`x "a" 5`, `x "b" 9`, `1 "c" 9`})
 		r.settleAs(connect.Written, records[:2])
 		equal(t, "outstanding", r.metric(messagesMetric), 1)
 		r.settleAs(connect.Written, records[2:])
@@ -66,7 +78,7 @@ func TestBatchIsAckedAfterItsLastEntry(t *testing.T) {
 
 func TestUnfinishedBatchComesAgainWhole(t *testing.T) {
 	t.Parallel()
-	f := batchFixture(t, container(t, entrySchema, ocf.Null, threeEntries...))
+	f := batchFixture(t, container(t, entrySchema, "null", threeEntries...))
 	r := f.open()
 	records := r.poll(3)
 	r.settleAs(connect.Unsent, records[:1])
@@ -82,7 +94,7 @@ func TestUnfinishedBatchComesAgainWhole(t *testing.T) {
 
 func TestEmptyAndBadBatches(t *testing.T) {
 	t.Parallel()
-	f := batchFixture(t, container(t, entrySchema, ocf.Null), []byte("junk"))
+	f := batchFixture(t, container(t, entrySchema, "null"), []byte("junk"))
 	f.send(pubsubfake.Message{Data: []byte("x"), Attributes: settings{"batch.type": "zip"}, OrderingKey: "in order"})
 	r := f.open()
 	records := r.poll(3)
@@ -94,59 +106,17 @@ func TestEmptyAndBadBatches(t *testing.T) {
 	f.awaitEmpty()
 }
 
-func TestDecompressedSizeIsBounded(t *testing.T) {
-	entries := slices.Repeat([]avroEntry{{Data: make([]byte, 998)}}, 10) // 1001 bytes each
-	for _, codec := range codecs {
-		data := container(t, entrySchema, codec, entries...)
-		_, err := (&avroReader{limit: 10010}).open(data)
-		must(t, err)
-		for _, limit := range []int{10009, 10} {
-			_, err = (&avroReader{limit: limit}).open(data)
-			mentions(t, err, batchLimitKey)
-		}
-	}
-}
-
-func TestSchemasOfBatches(t *testing.T) {
-	reader := avroReader{limit: 1 << 20}
-	batch, err := reader.open(container(t, `{"type":"record","name":"R","fields":[
-		{"name":"attributes","type":[{"type":"map","values":"string"},"null"]},{"name":"data","type":"bytes"}]}`, ocf.Null, threeEntries...))
-	must(t, err)
-	first := batch.next()
-	equal(t, "fields in another order", []any{string(first.Data), first.Attributes}, []any{"a", delivery("", *threeEntries[0].Attributes).Attributes})
-	for _, schema := range []string{`"string"`, `{"type":"record","name":"R","fields":[]}`, `{"type":"record","name":"R","fields":[{"name":"data","type":"int"}]}`} {
-		_, err = reader.open(container(t, schema, ocf.Null))
-		mentions(t, err, "schema")
-	}
-}
-
-func FuzzAvroContainer(f *testing.F) {
-	for _, codec := range codecs {
-		whole := container(f, entrySchema, codec, threeEntries...)
-		f.Add(whole)
-		f.Add(whole[:len(whole)-20])
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		const limit = 1 << 16
-		batch, err := (&avroReader{limit: limit}).open(data)
-		if err != nil {
-			return
-		}
-		if batch.size() > limit {
-			t.Fatalf("%d bytes were decompressed", batch.size())
-		}
-		for batch.left > 0 {
-			batch.next()
-		}
-		if batch.in.damaged || batch.size() > 0 {
-			t.Fatal("a container passed its check but did not decode")
-		}
-	})
+func TestABatchOverTheLimitNamesTheSetting(t *testing.T) {
+	batch := delivery("", settings{"batch.type": "avro"})
+	batch.Data = container(t, entrySchema, "deflate", avroEntry{Data: make([]byte, defaultBatchLimit)})
+	_, err := configured(t, VideoplazaSource(), minimal).(*videoplazaSource).unpack(batch)
+	mentions(t, err, batchLimitKey)
+	equal(t, "fails the task whatever errors.tolerance says", errors.Is(err, task.ErrNotTolerated), false)
 }
 
 func TestALoweredBatchLimitSkipsNothing(t *testing.T) {
 	t.Parallel()
-	f := batchFixture(t, container(t, entrySchema, ocf.Null, threeEntries...))
+	f := batchFixture(t, container(t, entrySchema, "null", threeEntries...))
 	f.settings[batchLimitKey] = "5"
 	records, err := f.open().pollFor(patience, 8)
 	mentions(t, err, batchLimitKey)

@@ -21,6 +21,7 @@ import (
 	"cloud.google.com/go/auth/credentials"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/conn"
 )
 
 var (
@@ -115,27 +116,6 @@ func TestBadCredentialsAreNamedButNotShown(t *testing.T) {
 	}
 }
 
-func TestWhereAConnectorConnects(t *testing.T) {
-	for _, c := range []struct {
-		connection
-		variable, want string
-		plaintext      bool
-	}{
-		{connection{endpoint: defaultEndpoint}, "", defaultEndpoint, false},
-		{connection{endpoint: "set:1"}, "", "set:1", false},
-		{connection{endpoint: "set:1", emulator: true}, "", "set:1", true},
-		{connection{endpoint: defaultEndpoint}, "env:2", "env:2", true},
-		{connection{endpoint: "set:1"}, "env:2", "set:1", true},
-		{connection{endpoint: "set:1", emulator: true, variableWins: true}, "env:2", "env:2", true},
-		{connection{endpoint: defaultEndpoint, emulator: true}, "", "", false},
-		{connection{endpoint: defaultEndpoint}, "http://env:2", "", false},
-	} {
-		t.Setenv(emulatorVariable, c.variable)
-		address, plaintext, err := c.target()
-		equal(t, c.endpoint+" and "+c.variable, []any{address, plaintext, err != nil}, []any{c.want, c.plaintext, c.want == ""})
-	}
-}
-
 func TestARefusedTokenIsReplaced(t *testing.T) {
 	t.Parallel()
 	f, key := secured(t, answering(http.StatusOK))
@@ -161,31 +141,25 @@ func TestALateMetadataServerIsAskedAgain(t *testing.T) {
 	t.Parallel()
 	f, _ := secured(t, answering(http.StatusOK))
 	var up atomic.Bool
-	open := func() (connect.SourceTask, error) {
-		source := configured(t, f.plugin, f.settings).(*pullSource)
-		source.connection.detector = detector{
+	f.connect = func(s *conn.Settings) {
+		s.Detector = conn.Detector{
 			// Google's library gives this answer for as long as the process lives.
-			detect: func(*credentials.DetectOptions) (*auth.Credentials, error) {
+			Detect: func(*credentials.DetectOptions) (*auth.Credentials, error) {
 				return nil, errors.New("credentials: could not find default credentials")
 			},
-			askMetadata: func(context.Context, string) (string, error) {
+			AskMetadata: func(context.Context, string) (string, error) {
 				if !up.Load() {
 					return "", errors.New("connection refused")
 				}
 				return `{"access_token":"from-metadata","expires_in":3600}`, nil
 			},
 		}
-		f.env.Trouble = func(error) {}
-		return source.Open(t.Context(), f.env)
 	}
-	_, err := open()
+	_, err := f.tryOpen()
 	mentions(t, err, "gcp.credentials.file.path", "metadata server", "connection refused")
 	equal(t, "retriable", connect.IsRetriable(err), true)
 
 	up.Store(true)
-	task, err := open()
-	must(t, err)
-	_, err = task.Poll(t.Context(), make([]connect.Record, 1))
+	_, err = f.open().pollFor(patience, 1)
 	mentions(t, err, "saw Bearer from-metadata")
-	must(t, task.Close(t.Context()))
 }

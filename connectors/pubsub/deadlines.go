@@ -19,8 +19,8 @@ const (
 	defaultExtension       = 300 * time.Second
 )
 
-// deadlines nest, all counted from receipt: a send is given up at delivery, a
-// message is nacked at expiry, and its lease is renewed until extension.
+// deadlines all count from receipt, and must be in this order: a send times out at
+// delivery, a message is nacked at expiry, and its lease is renewed until extension.
 type deadlines struct {
 	delivery, expiry, extension time.Duration
 }
@@ -58,8 +58,8 @@ func (t givenTimeout) String() string {
 	return fmt.Sprintf("%d ms (%s)", t.value.Milliseconds(), origin)
 }
 
-// blame returns key, after the timeout's key if the connector sets that.
-func (t givenTimeout) blame(key string) []string {
+// faultyKeys returns key, after the timeout's key if the connector sets that.
+func (t givenTimeout) faultyKeys(key string) []string {
 	if t.key == connectorTimeoutKey {
 		return []string{t.key, key}
 	}
@@ -89,7 +89,7 @@ func (d *deadlines) checkOrder(c *connect.Config) error {
 		expiryKey, extensionKey, timeout, describe(c, expiryKey, d.expiry), describe(c, extensionKey, d.extension), d.fix(timeout.value))
 	keys := []string{expiryKey}
 	if sendOutlives {
-		keys = timeout.blame(expiryKey)
+		keys = timeout.faultyKeys(expiryKey)
 	}
 	if expiryOutlives {
 		keys = append(keys, extensionKey)
@@ -117,26 +117,29 @@ func (d *deadlines) fix(timeout time.Duration) string {
 	return fix
 }
 
-// derive fits the deadlines that Google's class has no key for around those
-// that the user gave. An extension of 0 was not given.
-func (d *deadlines) derive(c *connect.Config, key string) error {
-	timeout := lookupTimeout(c)
-	d.delivery = defaultDeliveryTimeout
+// fitDeadlines derives the deadlines that Google's class has no key for from
+// those that the user gave. An extension of 0 was not given.
+func fitDeadlines(timeout givenTimeout, extension time.Duration) deadlines {
+	d := deadlines{delivery: defaultDeliveryTimeout, extension: extension}
 	switch {
-	case timeout.unreadable:
-		return nil
-	case d.extension == 0:
+	case extension == 0:
 		d.extension = max(defaultExtension, timeout.value+defaultExtension-defaultDeliveryTimeout)
 	case timeout.key == "":
-		d.delivery = min(d.delivery, d.extension/2)
+		d.delivery = min(d.delivery, extension/2)
 		timeout.value = d.delivery
-	case timeout.value >= d.extension:
-		return connect.Fault(fmt.Errorf("the delivery timeout must be below %s, but it is %v and %[1]s is %[3]d: "+
-			"raise or remove %[1]s, or set %[4]s below %[3]d", key, timeout, d.extension.Milliseconds(), connectorTimeoutKey),
-			timeout.blame(key)...)
 	}
 	d.expiry = d.extension - min(defaultExtension-defaultExpiry, (d.extension-timeout.value)/2)
-	return nil
+	return d
+}
+
+// checkExtension refuses a given timeout and extension that leave no room for an expiry between them.
+func checkExtension(key string, timeout givenTimeout, extension time.Duration) error {
+	if timeout.unreadable || timeout.key == "" || extension == 0 || timeout.value < extension {
+		return nil
+	}
+	return connect.Fault(fmt.Errorf("the delivery timeout must be below %s, but it is %v and %[1]s is %[3]d: "+
+		"raise or remove %[1]s, or set %[4]s below %[3]d", key, timeout, extension.Milliseconds(), connectorTimeoutKey),
+		timeout.faultyKeys(key)...)
 }
 
 func describe(c *connect.Config, key string, value time.Duration) string {

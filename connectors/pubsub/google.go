@@ -1,6 +1,7 @@
 package pubsub
 
 import (
+	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +11,8 @@ import (
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/dedup"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/message"
 	"github.com/penstock-connect/penstock/internal/java"
 )
 
@@ -23,11 +26,13 @@ const (
 // with that connector's settings, records and partitioning.
 func GoogleSource() connect.Plugin {
 	return newPlugin("com.google.pubsub.kafka.source.CloudPubSubSourceConnector", "com.google.pubsub.kafka.source.CloudPubSubSourceTask",
-		func(e engine) connect.Source { return &googleSource{engine: e} })
+		func(w *dedup.Windows) connect.Source { return &googleSource{windows: w} })
 }
 
 type googleSource struct {
-	engine
+	config  config
+	windows *dedup.Windows
+
 	timeAttribute            string
 	headers, keepOrderingKey bool
 	scheme                   string
@@ -36,42 +41,62 @@ type googleSource struct {
 }
 
 func (s *googleSource) Declare(c *connect.Config) {
-	s.shape = s.record
 	s.schemas, _ = simplelru.NewLRU[string, *connect.Schema](cachedSchemas, nil) // the size is valid
-	s.declareRoute(c, "cps.project", "cps.subscription", "kafka.topic")
+	s.config.declareRoute(c, "cps.project", "cps.subscription", "kafka.topic")
 	s.declareRecord(c)
-	s.connection.variableWins = true
-	s.connection.declare(c, "cps.endpoint", "cps.useEmulator")
-	s.connection.declareLogin(c, "gcp.sa.credentials", credentials.ServiceAccount)
+	s.config.connection.PreferVariable = true
+	s.config.connection.Declare(c, "cps.endpoint", "cps.useEmulator")
+	s.config.connection.DeclareLogin(c, "gcp.sa.credentials", credentials.ServiceAccount)
 
 	const streaming = "cps.streamingPull."
-	messages, bytes := s.declareFlow(c, streaming+"flowControlMessages", streaming+"flowControlBytes", streaming+"parallelStreams")
+	messages, bytes := s.config.declareFlow(c, streaming+"flowControlMessages", streaming+"flowControlBytes", streaming+"parallelStreams")
 	messages.Default("1000")
 	bytes.Default(strconv.Itoa(100 << 20))
 	const extensionKey = streaming + "maxAckExtensionMs"
-	c.Millis(&s.deadlines.extension, extensionKey,
+	var extension, lease time.Duration
+	timeout := lookupTimeout(c)
+	c.Millis(&extension, extensionKey,
 		"Milliseconds from receipt for which a message's lease is renewed. It must be above the producer's delivery timeout, "+
-			"if that is set. 0 means three minutes more than that timeout, and at least five.").Default("0").AtLeast(0)
-	var lease time.Duration
+			"if that is set. 0 means three minutes more than that timeout, and at least five.").Default("0").AtLeast(0).
+		Parse(func(string) error {
+			s.config.deadlines = fitDeadlines(timeout, extension)
+			return nil
+		})
+	c.Check(func() error { return checkExtension(extensionKey, timeout, extension) }, extensionKey)
 	c.Millis(&lease, streaming+"maxMsPerAckExtension",
 		"Milliseconds for which a lease is taken or renewed at a time, kept within 10 s to 600 s. 0 means 30 s, "+
-			"or 60 s on a subscription with exactly-once delivery.").Default("0").AtLeast(0)
-	c.Check(func() error {
-		if lease > 0 {
-			s.leaseLength, s.leaseGiven = min(max(lease, 10*time.Second), 600*time.Second), true
-		}
-		return s.deadlines.derive(c, extensionKey)
-	}, extensionKey)
-	s.declareShared(c)
+			"or 60 s on a subscription with exactly-once delivery.").Default("0").AtLeast(0).
+		Parse(func(string) error {
+			if lease > 0 {
+				s.config.lease = min(max(lease, 10*time.Second), 600*time.Second)
+			}
+			return nil
+		})
+	s.config.declareShared(c)
 	c.NoEffect(streaming+"enabled", "messages always come by streaming pull")
 	c.NoEffect("cps.maxBatchSize", "messages always come by streaming pull, bounded by "+streaming+"flowControlMessages")
-	warnIgnoredByJava(c, windowAgeKey, windowIDsKey, ackWaitKey, closeWaitKey, "cps.useEmulator")
+	warnIgnoredByJava(c, windowAgeKey, windowIDsKey, ackTimeoutKey, closeTimeoutKey, "cps.useEmulator")
+}
+
+func (s *googleSource) Defaults() connect.Defaults { return s.config.defaults() }
+
+func (s *googleSource) Plan(_ context.Context, _ connect.Env, maxTasks int) ([]map[string]string, error) {
+	return identicalTasks(maxTasks), nil
+}
+
+func (s *googleSource) AlterOffsets(_ context.Context, env connect.Env, changes []connect.OffsetChange) error {
+	alterOffsets(s.windows, env, changes)
+	return nil
+}
+
+func (s *googleSource) Open(ctx context.Context, env connect.Env) (connect.SourceTask, error) {
+	return s.config.openTask(ctx, env, taskParts{record: s.record, windows: s.windows})
 }
 
 // Shapes implements [connect.Shaper].
 func (s *googleSource) Shapes() []connect.Shape {
 	key := connect.DataShape{Schema: connect.OptionalString}
-	switch s.keyAttribute {
+	switch s.config.keyAttribute {
 	case "":
 		key.Null = connect.AlwaysNull
 	case orderingKeyName:
@@ -86,7 +111,7 @@ func (s *googleSource) Shapes() []connect.Shape {
 }
 
 func (s *googleSource) declareRecord(c *connect.Config) {
-	c.String(&s.keyAttribute, "kafka.key.attribute",
+	c.String(&s.config.keyAttribute, "kafka.key.attribute",
 		"Attribute that becomes the record's key, or orderingKey for the ordering key. A message without it has a null key.")
 	c.String(&s.timeAttribute, "kafka.timestamp.attribute",
 		"Attribute that becomes the record's timestamp, in epoch milliseconds. A message without a readable one gets its publish time.")
@@ -98,26 +123,26 @@ func (s *googleSource) declareRecord(c *connect.Config) {
 		Default("round_robin").OneOf("round_robin", "hash_key", "hash_value", "kafka_partitioner", "ordering_key").AnyCase()
 }
 
-func (s *googleSource) record(m *content, r *connect.Record) {
-	key, hasKey := m.Attributes.lookup(s.keyAttribute)
-	if s.keyAttribute == orderingKeyName {
+func (s *googleSource) record(m *message.Content, r *connect.Record) {
+	key, hasKey := m.Attributes.Lookup(s.config.keyAttribute)
+	if s.config.keyAttribute == orderingKeyName {
 		key, hasKey = m.OrderingKey, true
 	}
 	if r.Key.Schema = connect.OptionalString; hasKey {
 		r.Key = connect.Text(key)
 	}
-	r.Value, r.Time = body(m), epochMillis(m.Attributes.get(s.timeAttribute), m.PublishTime)
+	r.Value, r.Time = body(m), epochMillis(m.Attributes.Get(s.timeAttribute), m.PublishTime)
 	r.Partition, r.HasPartition = s.choosePartition(m, key)
 
 	// The timestamp attribute is kept too, but only beside some other.
 	withOrderingKey, others := s.keepOrderingKey && m.OrderingKey != "", false
 	for _, a := range m.Attributes {
-		others = others || a.name != s.keyAttribute && a.name != s.timeAttribute
+		others = others || a.Name != s.config.keyAttribute && a.Name != s.timeAttribute
 	}
 	if !others && !withOrderingKey {
 		return
 	}
-	attributes := attributeHeaders(m.Attributes, s.keyAttribute)
+	attributes := attributeHeaders(m.Attributes, s.config.keyAttribute)
 	if withOrderingKey {
 		attributes = append(attributes, header(orderingKeyName, m.OrderingKey))
 	}
@@ -132,7 +157,7 @@ func (s *googleSource) record(m *content, r *connect.Record) {
 	r.Value = connect.Data{Schema: value.Schema, Value: value}
 }
 
-func (s *googleSource) choosePartition(m *content, key string) (partition int32, chosen bool) {
+func (s *googleSource) choosePartition(m *message.Content, key string) (partition int32, chosen bool) {
 	var hash int32
 	switch {
 	case s.scheme == "kafka_partitioner":

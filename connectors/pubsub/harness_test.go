@@ -17,14 +17,15 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/conn"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/task"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
-	"github.com/penstock-connect/penstock/test/rig/proxy"
 )
 
 const patience = 60 * time.Second
 
 func TestMain(m *testing.M) {
-	_ = os.Unsetenv(emulatorVariable)
+	_ = os.Unsetenv(conn.EmulatorVariable)
 	goleak.VerifyTestMain(m, goleak.IgnoreCurrent(),
 		// Google's client, which one test compares with, notices the end of a stream only within 10 s.
 		goleak.IgnoreTopFunction("cloud.google.com/go/pubsub/v2.(*messageIterator).streamKeepAliveHandler"),
@@ -51,17 +52,23 @@ type fixture struct {
 	env       connect.Env
 	hasOffset atomic.Bool
 	published int
+	// connect, if set, changes how the next task connects.
+	connect func(*conn.Settings)
 }
 
 func newFixture(t *testing.T, options pubsubfake.SubscriptionOptions, more ...settings) *fixture {
 	t.Helper()
 	server, err := pubsubfake.Start(0)
 	must(t, err)
+	return fixtureOn(t, server, server.Addr(), options, more...)
+}
+
+func fixtureOn(t *testing.T, server *pubsubfake.Server, endpoint string, options pubsubfake.SubscriptionOptions, more ...settings) *fixture {
 	t.Cleanup(server.Close)
 	server.CreateSubscription("p", "t", "s", options)
 	f := &fixture{Server: server, t: t, plugin: PullSource()}
 	f.settings = merged(settings{
-		"project": "p", "subscription": "s", "topic": "out", "pubsub.endpoint": server.Addr(), "pubsub.emulator": "true",
+		"project": "p", "subscription": "s", "topic": "out", "pubsub.endpoint": endpoint, "pubsub.emulator": "true",
 	}, merged(more...))
 	f.env = connect.Env{Connector: "c", Log: slog.New(slog.DiscardHandler), Offsets: f}
 	return f
@@ -72,15 +79,6 @@ func (f *fixture) Read(context.Context, ...connect.Fields) ([]connect.Fields, er
 		return []connect.Fields{{{Name: "message_id", Value: "1"}}}, nil
 	}
 	return []connect.Fields{nil}, nil
-}
-
-// throughProxy routes the connector over a network that takes faults.
-func (f *fixture) throughProxy() *proxy.Proxy {
-	network, err := proxy.Start(f.Addr())
-	must(f.t, err)
-	f.t.Cleanup(network.Stop)
-	f.settings["pubsub.endpoint"] = network.Addr()
-	return network
 }
 
 func (f *fixture) stats() pubsubfake.Stats { return f.Stats("p", "s") }
@@ -126,20 +124,26 @@ func configured(t *testing.T, plugin connect.Plugin, values settings) connect.So
 
 // running is an open task, driven as the worker would.
 type running struct {
-	*task
+	*task.Task
 	t       *testing.T
 	trouble atomic.Pointer[error]
+	// unsettled counts the polled records of each token.
+	unsettled map[any]int
 }
 
 func (f *fixture) tryOpen() (*running, error) {
-	r, env := &running{t: f.t}, f.env
+	r, env := &running{t: f.t, unsettled: map[any]int{}}, f.env
 	env.Trouble = func(cause error) { r.trouble.Store(&cause) }
 	env.Trouble(nil)
-	opened, err := configured(f.t, f.plugin, f.settings).Open(f.t.Context(), env)
+	source := configured(f.t, f.plugin, f.settings)
+	if f.connect != nil {
+		f.connect(&source.(*pullSource).config.connection)
+	}
+	opened, err := source.Open(f.t.Context(), env)
 	if err != nil {
 		return nil, err
 	}
-	r.task = opened.(*task)
+	r.Task = opened.(*task.Task)
 	f.t.Cleanup(r.crash)
 	return r, nil
 }
@@ -155,17 +159,15 @@ func (r *running) close() { must(r.t, r.Close(context.Background())) }
 
 // crash cuts the connection, so that Pub/Sub hears no more of the task.
 func (r *running) crash() {
-	if s := r.session; s != nil {
-		s.disconnect()
-		s.sever()
+	if s := r.Session(); s != nil {
+		s.Abort()
 	}
 	r.Pause()
 	var lost []connect.Outcome
-	r.mu.Lock()
-	for _, m := range r.polled {
-		lost = append(lost, slices.Repeat([]connect.Outcome{{Token: m, Result: connect.Unsent}}, m.unsettled)...)
+	for token, n := range r.unsettled {
+		lost = append(lost, slices.Repeat([]connect.Outcome{{Token: token, Result: connect.Unsent}}, n)...)
 	}
-	r.mu.Unlock()
+	clear(r.unsettled)
 	r.Settle(lost)
 	r.close()
 }
@@ -175,6 +177,9 @@ func (r *running) pollFor(limit time.Duration, room int) ([]connect.Record, erro
 	defer cancel()
 	dst := make([]connect.Record, room)
 	n, err := r.Poll(ctx, dst)
+	for _, record := range dst[:n] {
+		r.unsettled[record.Token]++
+	}
 	return dst[:n], err
 }
 
@@ -215,21 +220,34 @@ func (r *running) settleAs(result connect.Result, records []connect.Record) {
 	outcomes := make([]connect.Outcome, len(records))
 	for i := range records {
 		outcomes[i] = connect.Outcome{Token: records[i].Token, Result: result}
+		r.unsettled[records[i].Token]--
 	}
 	r.Settle(outcomes)
 }
 
-func (r *running) metric(m *connect.Metric) (value int) {
-	r.Measure(func(each *connect.Metric, v float64, _ ...string) {
-		if each == m {
-			value = int(v)
-		}
-	})
-	return value
+const (
+	oldestMetric     = "oldest_unacked_message_age_seconds"
+	messagesMetric   = "outstanding_messages"
+	bytesMetric      = "outstanding_bytes"
+	windowMetric     = "delivered_window_ids"
+	receivedMetric   = "messages_received_total"
+	suppressedMetric = "redeliveries_suppressed_total"
+	failedAcksMetric = "failed_acks_total"
+	expiriesMetric   = "expiries_total"
+)
+
+func (r *running) metric(name string) int {
+	all := map[string]float64{}
+	r.Measure(func(m *connect.Metric, value float64, _ ...string) { all[m.Name] = value })
+	value, ok := all["penstock_pubsub_"+name]
+	if !ok {
+		r.t.Fatalf("there is no metric %s", name)
+	}
+	return int(value)
 }
 
-func (r *running) reaches(m *connect.Metric, least int) func() bool {
-	return func() bool { return r.metric(m) >= least }
+func (r *running) reaches(name string, least int) func() bool {
+	return func() bool { return r.metric(name) >= least }
 }
 
 func (r *running) troubleText() string {

@@ -3,7 +3,6 @@ package pubsub
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 	"testing"
 	"time"
@@ -14,6 +13,7 @@ import (
 	"google.golang.org/grpc/codes"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/dedup"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/standin"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
@@ -120,9 +120,9 @@ func TestCommitOfUnknownFate(t *testing.T) {
 			f.commit(records)
 		}
 		r.settleAs(connect.Unknown, records)
-		r.pollNothingUntil("the session's end", r.session.isDone)
+		r.pollNothingUntil("the session's end", r.Session().IsDone)
 		_, _ = r.pollFor(time.Millisecond, 8)
-		equal(t, "a new session before the ledger is read", r.session.isDone(), true)
+		equal(t, "a new session before the ledger is read", r.Session().IsDone(), true)
 		r.close()
 		f.drain(f.open())
 		equal(t, fmt.Sprint("records, landed ", landed), f.written, sent)
@@ -159,127 +159,13 @@ func TestResetVoidsTheLedger(t *testing.T) {
 
 func TestUnsafeLedgerTopics(t *testing.T) {
 	t.Parallel()
-	f := newLedgerFixture(t, plain, settings{ledgerTopicKey: "taken"})
+	f := newLedgerFixture(t, plain, settings{dedup.LedgerTopicKey: "taken"})
 	f.commit([]connect.Record{{Topic: "taken", Bookkeeping: true}})
 	_, err := f.tryOpen()
 	mentions(t, err, "taken", "cleanup.policy=compact")
 	f.env.InternalTopics = []string{"taken"}
 	_, err = f.tryOpen()
-	mentions(t, err, "worker's own", ledgerTopicKey)
-}
-
-// book drives a ledger with a slice for its topic.
-type book struct {
-	*ledger
-	limits windowLimits
-	topic  []connect.Record
-	ids    int
-}
-
-func (b *book) reopen(hasOffset bool) error {
-	b.ledger = newLedger("ledger", owner{"c", "s"}, b.limits, 1)
-	reader := newLedgerReader(b.ledger, slog.New(slog.DiscardHandler))
-	for i, r := range b.topic {
-		reader.apply(kafka.LogRecord{Offset: int64(i), Key: r.Key.Raw, Value: r.Value.Raw})
-	}
-	return reader.finish(hasOffset)
-}
-
-func (b *book) write(n int, acked bool) (ids []ref) {
-	for range n {
-		b.ids++
-		ids = append(ids, refTo(fmt.Sprint(b.ids), 5))
-	}
-	tombstones := make([]connect.Record, n)
-	b.topic = append(b.topic, tombstones[:b.retire(tombstones)]...)
-	entry := b.entry(ids)
-	b.topic = append(b.topic, entry)
-	b.committed(entry.Token.(*ledgerBatch))
-	for _, id := range ids {
-		b.acked(id, acked)
-	}
-	return ids
-}
-
-func TestLedgerFormat(t *testing.T) {
-	b := &book{limits: windowLimits{age: time.Millisecond, ids: 100}}
-	must(t, b.reopen(false))
-	b.write(1, true)
-	b.write(2, true)
-	equal(t, "key", string(b.topic[1].Key.Raw), `{"connector":"c","subscription":"s","batch":1}`)
-	equal(t, "value", string(b.topic[1].Value.Raw), `{"version":1,"first":0,"clock":0,"ids":["2","3"],"published":[7,7],"checksums":[5,5],"acked":[0]}`)
-	equal(t, "topic", defaultLedgerTopic("a/b c"), "penstock-ledger-a_b_c")
-}
-
-func TestLedgerStaysBounded(t *testing.T) {
-	for _, acked := range []bool{true, false} {
-		b := &book{limits: windowLimits{age: time.Hour, ids: 100}}
-		must(t, b.reopen(false))
-		for _, n := range slices.Concat(slices.Repeat([]int{1}, 300), slices.Repeat([]int{30}, 50)) {
-			b.write(n, acked)
-			if len(b.slots) > 2*(100+30)+30 {
-				t.Fatalf("the ledger holds %d IDs", len(b.slots))
-			}
-		}
-		before := len(b.slots)
-		must(t, b.reopen(true))
-		equal(t, "IDs in the topic", len(b.slots), before)
-	}
-}
-
-func TestLedgerAgesWithWritesNotWithTheClock(t *testing.T) {
-	b := &book{limits: windowLimits{age: time.Minute, ids: 100}}
-	must(t, b.reopen(false))
-	first := b.write(1, false)[0]
-	afterADay := func() {
-		must(t, b.reopen(true))
-		b.lastWrite = b.lastWrite.Add(-24 * time.Hour)
-		b.write(1, true)
-	}
-	afterADay()
-	afterADay()
-	equal(t, "kept over long stops", has(b.ledger, first, time.Now()), true)
-	for range 22 {
-		afterADay()
-	}
-	equal(t, "kept for ever", has(b.ledger, first, time.Now()), false)
-}
-
-func TestDamagedLedgerEntry(t *testing.T) {
-	for _, value := range []string{`{"version":2}`, `junk`, `{"version":1,"ids":["a"]}`} {
-		b := &book{limits: windowLimits{age: time.Minute, ids: 100}}
-		must(t, b.reopen(false))
-		old := b.write(1, true)[0]
-		b.topic = append(b.topic, b.record(1, []byte(value)), connect.Record{Key: connect.Text("foreign")})
-		mentions(t, b.reopen(true), "offset 1", "reset its offsets")
-
-		// One write after a reset deletes only one entry, but voids both.
-		must(t, b.reopen(false))
-		b.write(1, true)
-		must(t, b.reopen(true))
-		equal(t, "an ID from before the reset", has(b.ledger, old, time.Now()), false)
-	}
-}
-
-func FuzzLedgerEntry(f *testing.F) {
-	const key = `{"connector":"c","subscription":"s","batch":1}`
-	f.Add([]byte(key), []byte(`{"version":1,"first":0,"clock":5,"ids":["8","9"],"published":[1,2],"acked":[1]}`))
-	f.Add([]byte(key), []byte(`{"version":1,"ids":["8"]}`))
-	f.Fuzz(func(t *testing.T, key, value []byte) {
-		l := newLedger("t", owner{"c", "s"}, windowLimits{age: time.Minute, ids: 1}, 1)
-		reader := newLedgerReader(l, slog.New(slog.DiscardHandler))
-		reader.apply(kafka.LogRecord{Key: key, Value: value})
-		if err := reader.finish(true); err != nil {
-			mentions(t, err, "partition 0, offset 0")
-			return
-		}
-		for _, batch := range l.recent.batches {
-			for _, id := range batch.ids {
-				equal(t, "remembered", has(l, id, time.Time{}), true)
-			}
-		}
-		l.retire(make([]connect.Record, 2))
-	})
+	mentions(t, err, "worker's own", dedup.LedgerTopicKey)
 }
 
 func TestTheLedgerTopicIsCreatedWithoutRefusedSettings(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/message"
 )
 
 var (
@@ -17,7 +18,7 @@ var (
 )
 
 // body is never null: a message of attributes alone must not become a tombstone.
-func body(m *content) connect.Data {
+func body(m *message.Content) connect.Data {
 	if m.Data == nil {
 		return connect.Data{Schema: requiredBytes, Raw: []byte{}}
 	}
@@ -39,14 +40,14 @@ func epochMillis(text string, otherwise time.Time) time.Time {
 	return otherwise
 }
 
-func attributeHeaders(list attributes, except string) []connect.Header {
+func attributeHeaders(list message.Attributes, except string) []connect.Header {
 	if len(list) == 0 {
 		return nil
 	}
 	headers := make([]connect.Header, 0, len(list))
 	for _, a := range list {
-		if a.name != except {
-			headers = append(headers, header(a.name, a.value))
+		if a.Name != except {
+			headers = append(headers, header(a.Name, a.Value))
 		}
 	}
 	return headers

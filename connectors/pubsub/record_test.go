@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/conn"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/message"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
 )
 
@@ -26,19 +28,19 @@ func show(r connect.Record) string {
 	return text
 }
 
-func delivery(orderingKey string, named settings) *content {
-	var list attributes
+func delivery(orderingKey string, named settings) *message.Content {
+	var list []message.Attribute
 	for name, value := range named {
-		list = append(list, attribute{name, value})
+		list = append(list, message.Attribute{Name: name, Value: value})
 	}
-	return &content{ID: "17", Data: []byte("hi"), PublishTime: time.UnixMilli(1000), OrderingKey: orderingKey, Attributes: list.tidied()}
+	return &message.Content{ID: "17", Data: []byte("hi"), PublishTime: time.UnixMilli(1000), OrderingKey: orderingKey, Attributes: message.SortAttributes(list)}
 }
 
-func shaper(t *testing.T, plugin connect.Plugin, more settings) func(*content) connect.Record {
+func shaper(t *testing.T, plugin connect.Plugin, more settings) func(*message.Content) connect.Record {
 	source := configured(t, plugin, merged(minimal, minimalGoogle, more))
-	return func(m *content) (r connect.Record) {
+	return func(m *message.Content) (r connect.Record) {
 		source.(interface {
-			record(*content, *connect.Record)
+			record(*message.Content, *connect.Record)
 		}).record(m, &r)
 		return r
 	}
@@ -51,7 +53,7 @@ func TestRecordShapes(t *testing.T) {
 	for _, c := range []struct {
 		plugin  connect.Plugin
 		more    settings
-		message *content
+		message *message.Content
 		want    string
 	}{
 		{own, nil, delivery("", nil), `17 "hi" 1000`},
@@ -63,7 +65,7 @@ func TestRecordShapes(t *testing.T) {
 		{own, named, delivery("", settings{"at": "9999-12-31T00:00:00Z"}), `17 "hi" 1000 at=9999-12-31T00:00:00Z`},
 		{own, named, delivery("", settings{"at": "12:30"}), `17 "hi" 1000 at=12:30`},
 		{own, settings{"attributes.as.headers": "false"}, delivery("", settings{"a": "1"}), `17 "hi" 1000`},
-		{own, nil, &content{ID: "17", PublishTime: time.UnixMilli(1)}, `17 "" 1`},
+		{own, nil, &message.Content{ID: "17", PublishTime: time.UnixMilli(1)}, `17 "" 1`},
 
 		{video, named, delivery("o", settings{"a": "1"}), `17 "hi" 1000`},
 		{video, named, delivery("", settings{"k": "x", "at": "5"}), `x "hi" 5`},
@@ -125,7 +127,7 @@ func TestGoogleClassFindsTheEmulator(t *testing.T) {
 	for _, streaming := range []string{"true", "false"} {
 		f := newFixture(t, plain)
 		passedOver := newFixture(t, plain)
-		t.Setenv(emulatorVariable, f.Addr())
+		t.Setenv(conn.EmulatorVariable, f.Addr())
 		f.plugin = GoogleSource()
 		f.settings = merged(minimalGoogle, settings{"cps.useEmulator": "true", "cps.endpoint": passedOver.Addr(), "cps.streamingPull.enabled": streaming})
 		sent := f.sendNumbered(1, "")
@@ -143,7 +145,7 @@ func TestRecordsHaveADeclaredShape(t *testing.T) {
 		for _, more := range []settings{nil, {"kafka.record.headers": "true"}, {"kafka.key.attribute": "k"}, {"kafka.key.attribute": "orderingKey"}} {
 			shapes := configured(t, plugin, merged(minimal, minimalGoogle, more)).(connect.Shaper).Shapes()
 			seen := map[int]bool{}
-			for _, m := range []*content{{ID: "1"}, delivery("o", settings{"k": "x"}), delivery("", settings{"a": "1"})} {
+			for _, m := range []*message.Content{{ID: "1"}, delivery("o", settings{"k": "x"}), delivery("", settings{"a": "1"})} {
 				r := shaper(t, plugin, more)(m)
 				i := slices.IndexFunc(shapes, func(s connect.Shape) bool { return fits(s.Key, r.Key) && fits(s.Value, r.Value) })
 				if seen[i] = true; i < 0 {

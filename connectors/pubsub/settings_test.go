@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/dedup"
 )
 
 var (
@@ -83,7 +84,7 @@ func TestGoogleDeadlinesAreDerived(t *testing.T) {
 		{settings{key: "60000", connectorTimeoutKey: "58000"}, deadlines{120 * time.Second, 59 * time.Second, 60 * time.Second}},
 	} {
 		source := configured(t, GoogleSource(), merged(minimalGoogle, c.given)).(*googleSource)
-		equal(t, fmt.Sprint(c.given), source.deadlines, c.want)
+		equal(t, fmt.Sprint(c.given), source.config.deadlines, c.want)
 		equal(t, "the default timeout", source.Defaults().DeliveryTimeout, c.want.delivery)
 	}
 	report := connect.Parse(GoogleSource().New().Declare, merged(minimalGoogle, settings{key: "60000"}), settings{workerTimeoutKey: "60000"})
@@ -102,7 +103,7 @@ func TestRefusedSettings(t *testing.T) {
 		{GoogleSource(), "kafka.topic", "."},
 		{PullSource(), "pubsub.endpoint", "https://host"},
 		{PullSource(), "flow.control.max.outstanding.bytes", "0"},
-		{PullSource(), ledgerTopicKey, "out"},
+		{PullSource(), dedup.LedgerTopicKey, "out"},
 		{VideoplazaSource(), "payload.verifier", "com.example.Verifier"},
 		{GoogleSource(), "kafka.partition.scheme", "random"},
 		{GoogleSource(), "gcp.sa.credentials.json", `{"type":"external_account"}`},

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net"
 	"testing"
+	"time"
 
 	gpubsub "cloud.google.com/go/pubsub/v2"
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -15,13 +16,13 @@ import (
 	"google.golang.org/grpc/status"
 )
 
-// doorman notes how each stream is opened, and refuses it.
-type doorman struct {
+// refusingServer notes how each stream is opened, and refuses it.
+type refusingServer struct {
 	pb.UnimplementedSubscriberServer
 	openings chan string
 }
 
-func (d doorman) StreamingPull(stream pb.Subscriber_StreamingPullServer) error {
+func (d refusingServer) StreamingPull(stream pb.Subscriber_StreamingPullServer) error {
 	first, err := stream.Recv()
 	if err != nil {
 		return err
@@ -36,23 +37,26 @@ func TestStreamsOpenAsGooglesClientOpensThem(t *testing.T) {
 	t.Parallel()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	server, d := grpc.NewServer(), doorman{openings: make(chan string, 2)}
+	server, d := grpc.NewServer(), refusingServer{openings: make(chan string, 2)}
 	pb.RegisterSubscriberServer(server, d)
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
-	r := newFixture(t, plain, settings{"pubsub.endpoint": listener.Addr().String()}).open()
-	_, err = r.pollFor(patience, 1)
+	f := newFixture(t, plain, settings{"pubsub.endpoint": listener.Addr().String()})
+	_, err = f.open().pollFor(patience, 1)
 	mentions(t, err, "refused")
 
-	conn, err := r.dialer.dial()
+	cfg := configured(t, f.plugin, f.settings).(*pullSource).config
+	dialer, err := cfg.connection.NewDialer(t.Context(), f.env.Log)
+	must(t, err)
+	conn, err := dialer.Dial()
 	must(t, err)
 	defer conn.Close()
 	client, err := gpubsub.NewClient(t.Context(), "p", option.WithGRPCConn(conn), option.WithoutAuthentication())
 	must(t, err)
 	subscriber := client.Subscriber("s")
 	subscriber.ReceiveSettings = gpubsub.ReceiveSettings{
-		MaxDurationPerAckExtension: r.leaseLength, MaxOutstandingMessages: int(r.maxMessages), MaxOutstandingBytes: int(r.maxBytes),
+		MaxDurationPerAckExtension: 30 * time.Second, MaxOutstandingMessages: int(cfg.maxMessages), MaxOutstandingBytes: int(cfg.maxBytes),
 	}
 	mentions(t, subscriber.Receive(t.Context(), func(context.Context, *gpubsub.Message) {}), "refused")
 	equal(t, "the opening request", <-d.openings, <-d.openings)

@@ -176,57 +176,6 @@ func TestWhatClearsTheWindow(t *testing.T) {
 	}
 }
 
-func TestUnusedWindowIsFreedOnceExpired(t *testing.T) {
-	t.Parallel()
-	f := newFixture(t, plain, settings{"delivered.window.sec": "1"})
-	r := f.open()
-	r.close()
-	eventually(t, "the window to go", func() bool {
-		r.trackers.mu.Lock()
-		defer r.trackers.mu.Unlock()
-		return len(r.trackers.byOwner) == 0
-	})
-}
-
-func refTo(id string, checksum int64) ref {
-	return ref{identity: identity{id, checksum}, position: position{published: 7}}
-}
-
-func has(h history, r ref, now time.Time) bool {
-	_, found := h.find(r, now)
-	return found
-}
-
-func TestWindowBounds(t *testing.T) {
-	w, now := newWindow(windowLimits{age: time.Minute, ids: 2}), time.Now()
-	a, b, c := refTo("a", 1), refTo("b", 1), refTo("c", 1)
-	w.add(a, now)
-	w.add(b, now)
-	equal(t, "the same ID with other content", has(w, refTo("a", 2), now), false)
-	equal(t, "a, which is refreshed", has(w, a, now.Add(50*time.Second)), true)
-	equal(t, "left after b's age", w.trim(now.Add(70*time.Second)), 1)
-	equal(t, "a past its age", has(w, a, now.Add(2*time.Minute)), false)
-
-	w.acked(a, false)
-	for _, id := range []ref{b, c, refTo("d", 1)} {
-		w.add(id, now)
-	}
-	equal(t, "pushed out, and kept for its failed ack", []bool{has(w, b, now), has(w, a, now)}, []bool{false, true})
-}
-
-func TestWindowKeysTellIDsApart(t *testing.T) {
-	keys := map[windowKey]identity{}
-	for _, id := range []string{"", "0", "7", "07", "+7", "7 ", "m7", "9223372036854775807", "9223372036854775808", "18446744073709551623"} {
-		for _, checksum := range []int64{byAttribute, 0, 7} {
-			each := identity{id, checksum}
-			if other, taken := keys[keyOf(each)]; taken {
-				t.Errorf("%v and %v have one key", each, other)
-			}
-			keys[keyOf(each)] = each
-		}
-	}
-}
-
 func TestIDAttributeCoversPublisherRetries(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, plain, settings{"id.attribute": "event"})

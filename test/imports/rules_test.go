@@ -14,6 +14,7 @@ const (
 	devCommand = "cmd/penstock/cli/dev"
 	// taskParts has what every kind of task shares. Each directory below it is a kind.
 	taskParts = "runtime/internal/task"
+	pubsub    = "connectors/pubsub/internal/"
 	// dateFormats needs today's date for two-digit years, so its functions count as clocks.
 	dateFormats = "internal/java/dateformat.go"
 )
@@ -36,6 +37,12 @@ var layers = []layer{
 	{[]string{"connect"}, nil},
 	{pure, []string{"connect"}},
 	{[]string{"connectors/kafka/microbatch"}, []string{"connectors/kafka/internal", "connect", "internal"}},
+	{[]string{pubsub + "message"}, nil},
+	{[]string{pubsub + "conn"}, []string{"connect"}},
+	{[]string{pubsub + "avrobatch"}, []string{pubsub + "message"}},
+	{[]string{pubsub + "dedup"}, []string{pubsub + "message", "connect", "internal"}},
+	{[]string{pubsub + "subscriber"}, []string{pubsub + "message", pubsub + "conn", "internal/fault", "internal/signal"}},
+	{[]string{pubsub + "task"}, []string{"connectors/pubsub/internal", "connect", "internal/fault", "internal/signal"}},
 	{[]string{"connectors"}, []string{"connect", "internal"}},
 	{[]string{taskParts}, []string{
 		"runtime/internal/spec", "runtime/internal/chain", "runtime/internal/plugin", "runtime/internal/topics",

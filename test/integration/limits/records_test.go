@@ -7,7 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/hamba/avro/v2/ocf"
+	"github.com/twmb/avro"
+	"github.com/twmb/avro/ocf"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/penstock-connect/penstock/test/rig"
@@ -82,7 +83,8 @@ func container(t *testing.T, size int) ([]byte, int) {
 	}
 	var file bytes.Buffer
 	n := size * mebibyte / len(filler)
-	encoder, err := ocf.NewEncoder(schema, &file, ocf.WithCodec(ocf.ZStandard), ocf.WithBlockLength(n))
+	encoder, err := ocf.NewWriter(&file, avro.MustParse(schema),
+		ocf.WithCodec(ocf.MustZstdCodec(nil, nil)), ocf.WithBlockCount(n), ocf.WithBlockBytes(2*size*mebibyte))
 	rig.Check(t, err)
 	for range n {
 		rig.Check(t, encoder.Encode(entry{Data: filler}))

@@ -196,7 +196,9 @@ func TestASubscriptionThatIsDeletedAndMadeAgainHeals(t *testing.T) {
 
 	_, err := emulator.Subscriber.DeleteSubscription(t.Context(), &pubsubpb.DeleteSubscriptionRequest{Subscription: rig.SubscriptionPath(p.topic)})
 	rig.Check(t, err)
-	status, err := p.WaitStatus(name, func(s rig.Status) bool { return len(s.Tasks) == 1 && strings.Contains(s.Tasks[0].Trace, "does not exist") })
+	status, err := p.WaitStatus(name, func(s rig.Status) bool {
+		return len(s.Tasks) == 1 && strings.Contains(s.Tasks[0].Trace, "does not exist")
+	})
 	if rig.Check(t, err); status.Tasks[0].State != "RUNNING" {
 		t.Fatalf("the task is %+v", status.Tasks[0])
 	}

@@ -1,0 +1,40 @@
+package subscriber
+
+import (
+	"time"
+
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/message"
+)
+
+// Delivery is one copy of a message. Its lease is renewed until Ack or Nack,
+// exactly one of which must be called.
+type Delivery struct {
+	Content  message.Content
+	Received time.Time
+	// Size is that of the content as received.
+	Size int64
+	// Token is for the Handler, which gets it back in Acked.
+	Token any
+
+	ackID  string
+	leases *leases
+
+	// Guarded by the lock of its leases.
+	leased     bool
+	ackWanted  bool      // and waiting for its turn in ackQueue
+	ackBlocked bool      // since an earlier message of its key was not acked
+	ackQueue   *ackQueue // nil unless acks must be in order
+	dueAt      time.Time // of its next renewal, or of the next try of its ack or nack
+	// failingSince is when its ack or nack first failed. Only its session's flushes use it.
+	failingSince time.Time
+}
+
+// Ack queues an ack for the next flush.
+func (d *Delivery) Ack() { d.leases.ack(d) }
+
+// Nack queues a nack for the next flush, so that Pub/Sub redelivers the message.
+func (d *Delivery) Nack() { d.leases.nack(d) }
+
+// DropContent frees d's share of its response. Call it once the content is no
+// longer needed: d lives on until its flush, and no limit counts its bytes meanwhile.
+func (d *Delivery) DropContent() { d.Content = message.Content{} }

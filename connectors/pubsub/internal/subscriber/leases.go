@@ -1,0 +1,279 @@
+package subscriber
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/penstock-connect/penstock/internal/signal"
+)
+
+const (
+	// flushInterval is how long acks, nacks and renewals gather.
+	flushInterval = 100 * time.Millisecond
+	// renewalsPerLease lets a lease survive one failed renewal.
+	renewalsPerLease = 3
+	// A flush goes early once its acks would free this share of the flow-control limits.
+	earlyFlushShare = 4
+
+	maxRetryDelay = time.Second
+	// closingRetryTimeout is short because pulling cannot start again until it is over.
+	closingRetryTimeout = 2 * time.Second
+)
+
+// flush is the acks, nacks and renewals that are sent together. No message is in it twice.
+type flush struct {
+	acks, nacks, renewals []*Delivery
+	// orderedAcks has the acks that must be in order, one slice for each call.
+	orderedAcks [][]*Delivery
+	// blockedAcks become nacks, since an earlier message of their key was not acked.
+	blockedAcks []*Delivery
+}
+
+// leases holds what a session has yet to send: renewals for the messages that
+// it holds, and the acks and nacks of the others.
+type leases struct {
+	settings          Settings
+	counts            *Counts
+	changed, flushNow signal.Wakeup
+	current           atomic.Int64 // the length of a lease
+
+	mu                   sync.Mutex
+	responses            [][]Delivery // those with a leased message, as of the last flush
+	held                 int          // leased messages
+	next                 flush
+	order                ackOrder
+	ackCount, ackedBytes int64 // since the last flush
+	closed               bool
+}
+
+func newLeases(settings Settings, counts *Counts) *leases {
+	l := &leases{settings: settings, counts: counts, changed: signal.NewWakeup(), flushNow: signal.NewWakeup(), order: ackOrder{}}
+	l.adapt(false)
+	return l
+}
+
+func (l *leases) length() time.Duration { return time.Duration(l.current.Load()) }
+
+// adapt sets and returns the length of a lease, given whether the subscription has exactly-once delivery.
+func (l *leases) adapt(exactlyOnce bool) time.Duration {
+	length := cmp.Or(l.settings.Lease, DefaultLease)
+	if exactlyOnce {
+		length = cmp.Or(l.settings.Lease, exactlyOnceLease)
+	}
+	l.current.Store(int64(length))
+	return length
+}
+
+// hold starts to renew a response's leases. The first renewal comes soon, since
+// the leases began when Pub/Sub sent the response.
+func (l *leases) hold(r *response) {
+	firstRenewal := flushInterval // most are acked before this, and need none
+	if r.exactlyOnce {
+		firstRenewal = l.length() / renewalsPerLease // confirmLeases extends them now
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for i := range r.deliveries {
+		d := &r.deliveries[i]
+		d.leases, d.leased, d.dueAt = l, true, d.Received.Add(firstRenewal)
+		if r.exactlyOnce && r.ordered && d.Content.OrderingKey != "" {
+			l.order.add(d)
+		}
+	}
+	if l.held += len(r.deliveries); len(r.deliveries) > 0 {
+		l.responses = append(l.responses, r.deliveries)
+	}
+	l.changed.Notify()
+}
+
+func (l *leases) ack(d *Delivery) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.ackCount, l.ackedBytes = l.ackCount+1, l.ackedBytes+d.Size
+	if l.ackCount >= l.settings.MaxMessages/earlyFlushShare || l.ackedBytes >= l.settings.MaxBytes/earlyFlushShare {
+		l.flushNow.Notify()
+	}
+	switch {
+	case d.ackQueue != nil:
+		d.ackWanted = true // it stays leased until its turn
+		return
+	case d.ackBlocked:
+		l.next.blockedAcks = append(l.next.blockedAcks, d)
+	default:
+		l.next.acks = append(l.next.acks, d)
+	}
+	l.end(d)
+}
+
+func (l *leases) nack(d *Delivery) {
+	l.counts.Nacks.Add(1)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.next.nacks = append(l.next.nacks, d)
+	l.abandon(d)
+	l.end(d)
+}
+
+// acked notes the acks that Pub/Sub took, and those it refused for good.
+func (l *leases) acked(taken, refused []*Delivery) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.order) == 0 {
+		return
+	}
+	for _, d := range taken {
+		l.order.taken(d)
+	}
+	for _, d := range refused {
+		l.abandon(d)
+	}
+}
+
+// abandon notes that d will not be acked, which blocks the acks that must follow d's.
+func (l *leases) abandon(d *Delivery) {
+	for _, later := range l.order.abandon(d) {
+		if later.ackBlocked = true; later.ackWanted {
+			l.next.blockedAcks = append(l.next.blockedAcks, later)
+			l.end(later)
+		}
+	}
+}
+
+func (l *leases) end(d *Delivery) {
+	if d.dueAt = (time.Time{}); d.leased {
+		d.leased, l.held = false, l.held-1
+	}
+	if l.held == 0 {
+		l.noteChange()
+	}
+}
+
+// retry has later flushes repeat what failed with a retriable error. An ack or a
+// nack is retried for the length of a lease, or only briefly once the session is ending.
+func (l *leases) retry(failed flush) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	now, timeout := time.Now(), l.length()
+	if l.closed {
+		timeout = closingRetryTimeout
+	}
+	for _, d := range failed.renewals {
+		if d.leased {
+			d.dueAt = now.Add(maxRetryDelay)
+		}
+	}
+	requeue := func(queue *[]*Delivery, messages []*Delivery) {
+		for _, d := range messages {
+			if d.failingSince.IsZero() {
+				d.failingSince = now
+			}
+			failing := now.Sub(d.failingSince)
+			d.dueAt = now.Add(min(failing, maxRetryDelay))
+			switch {
+			case failing >= timeout:
+				l.abandon(d)
+			case d.ackWanted: // its ackQueue sends it again, unless it is blocked
+			case int64(len(*queue)) < l.settings.MaxMessages+idsPerCall:
+				*queue = append(*queue, d)
+			}
+		}
+	}
+	requeue(&l.next.acks, failed.acks)
+	requeue(&l.next.nacks, failed.nacks)
+}
+
+// close says that no more messages will come.
+func (l *leases) close() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.closed = true
+	l.noteChange()
+}
+
+func (l *leases) noteChange() {
+	if l.changed.Notify(); l.closed && l.held == 0 {
+		l.flushNow.Notify()
+	}
+}
+
+// awaitFlush waits until a flush is due, and reports false if none ever will be.
+func (l *leases) awaitFlush(ctx context.Context) bool {
+	for ctx.Err() == nil {
+		l.mu.Lock()
+		idle, closed := l.held+len(l.next.acks)+len(l.next.nacks)+len(l.next.blockedAcks)+len(l.order) == 0, l.closed
+		l.mu.Unlock()
+		switch {
+		case idle && closed:
+			return false
+		case idle:
+			select {
+			case <-l.changed:
+			case <-ctx.Done():
+			}
+		default:
+			select {
+			case <-time.After(flushInterval):
+				return true
+			case <-l.flushNow:
+				return true
+			case <-ctx.Done():
+			}
+		}
+	}
+	return false
+}
+
+// nextFlush takes what is due, and stops renewing the leases that have reached MaxExtension.
+func (l *leases) nextFlush(now time.Time) flush {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	due := flush{acks: takeDue(&l.next.acks, now), nacks: takeDue(&l.next.nacks, now), orderedAcks: l.order.due(now)}
+	for _, call := range due.orderedAcks {
+		for _, d := range call {
+			if d.leased {
+				l.end(d)
+			}
+		}
+	}
+	due.blockedAcks, l.next.blockedAcks = l.next.blockedAcks, nil
+	l.ackCount, l.ackedBytes = 0, 0
+	select {
+	case <-l.flushNow:
+	default:
+	}
+	l.responses = slices.DeleteFunc(l.responses, func(messages []Delivery) (over bool) {
+		over = true
+		for i := range messages {
+			switch d := &messages[i]; {
+			case !d.leased:
+				continue
+			case now.Before(d.dueAt):
+			case now.Sub(d.Received) >= l.settings.MaxExtension:
+				l.abandon(d)
+				l.end(d)
+				continue
+			default:
+				d.dueAt, due.renewals = now.Add(l.length()/renewalsPerLease), append(due.renewals, d)
+			}
+			over = false
+		}
+		return over
+	})
+	return due
+}
+
+func takeDue(queue *[]*Delivery, now time.Time) (due []*Delivery) {
+	due = make([]*Delivery, 0, len(*queue))
+	*queue = slices.DeleteFunc(*queue, func(d *Delivery) bool {
+		if now.Before(d.dueAt) {
+			return false
+		}
+		due = append(due, d)
+		return true
+	})
+	return due
+}
