@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/group"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -40,7 +42,7 @@ type Finding struct {
 // that they write to. It needs no Run, changes nothing in Kafka and contacts no
 // connector's source. timeout bounds each check.
 func (w *Worker) Doctor(ctx context.Context, timeout time.Duration, report func(Finding)) {
-	d := &doctor{worker: w, timeout: timeout, report: report, log: slog.New(slog.DiscardHandler), reached: map[*kafka.Client]error{}}
+	d := &doctor{worker: w, timeout: timeout, report: report, log: slog.New(slog.DiscardHandler), reached: map[*kafkacluster.Client]error{}}
 	defer func() {
 		for _, release := range d.releases {
 			release()
@@ -75,11 +77,11 @@ type doctor struct {
 	report  func(Finding)
 	log     *slog.Logger
 
-	clients  kafka.Pool
+	clients  kafkacluster.Pool
 	releases []func()
-	reached  map[*kafka.Client]error
-	client   *kafka.Client // the worker's own
-	cluster  kafka.Cluster
+	reached  map[*kafkacluster.Client]error
+	client   *kafkacluster.Client // the worker's own
+	cluster  kafkacluster.Info
 	hasState bool // an internal topic exists
 }
 
@@ -107,7 +109,7 @@ func (d *doctor) check(ctx context.Context, subject string, run func(context.Con
 
 // reach returns a client that every broker has answered. Each distinct set of
 // connection settings is tried once.
-func (d *doctor) reach(ctx context.Context, settings *kafka.Settings) (*kafka.Client, error) {
+func (d *doctor) reach(ctx context.Context, settings *kafka.Settings) (*kafkacluster.Client, error) {
 	client, release, err := d.clients.Get(settings, d.log)
 	if err != nil {
 		return nil, err
@@ -144,7 +146,7 @@ func (d *doctor) group(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", withGrant(err, "Read on the group")
 	}
-	group, err := d.client.DescribeGroup(ctx, id)
+	group, err := group.Describe(ctx, d.client, id)
 	if err != nil {
 		return "", err
 	}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
@@ -42,7 +43,7 @@ func (d *doctor) checkConnector(ctx context.Context, name string, stored state.C
 }
 
 func (d *doctor) describeConnector(ctx context.Context, loaded *spec.Connector, offsets *store.Offsets) (string, error) {
-	producer, err := d.reach(ctx, &loaded.Producer.Settings)
+	producer, err := d.reach(ctx, &loaded.Producer.Connection)
 	if err == nil {
 		_, err = d.reach(ctx, loaded.Admin)
 	}
@@ -52,7 +53,7 @@ func (d *doctor) describeConnector(ctx context.Context, loaded *spec.Connector, 
 	var denied []error
 	for _, topic := range d.topicsWrittenBy(loaded) {
 		// A topic that is missing is created on first use, or the task says why not.
-		if err := producer.RequireTopicWrite(ctx, topic); err != nil && !errors.Is(err, kafka.ErrUnknownTopic) {
+		if err := admin.RequireTopicWrite(ctx, producer, topic); err != nil && !errors.Is(err, kafka.ErrUnknownTopic) {
 			denied = append(denied, fmt.Errorf("its producer cannot write: %w", err))
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
 )
 
@@ -39,7 +40,7 @@ func (d *doctor) checkTopic(ctx context.Context, t store.Topic, contents followe
 		if err != nil {
 			return "", withGrant(err, topicRights)
 		}
-		if err := d.client.RequireTopicWrite(ctx, t.Spec.Name); err != nil {
+		if err := admin.RequireTopicWrite(ctx, d.client, t.Spec.Name); err != nil {
 			return "", err
 		}
 		return d.describeTopic(ctx, t, contents.Damaged(), warnings)

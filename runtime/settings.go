@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
@@ -225,7 +226,7 @@ func (s *Settings) internalTopics() []string {
 
 // stateProducer returns the settings that the internal topics are written with.
 // The producer.* keys are for connectors' records, and do not apply.
-func (s *Settings) stateProducer() (*kafka.ProducerSettings, error) {
+func (s *Settings) stateProducer() (*producer.Settings, error) {
 	// A short transaction timeout frees the config topic soon after a leader dies in a write.
 	props := map[string]string{"linger.ms": "0", "transaction.timeout.ms": "15000"}
 	for name, value := range s.values {
@@ -233,7 +234,7 @@ func (s *Settings) stateProducer() (*kafka.ProducerSettings, error) {
 			props[name] = value
 		}
 	}
-	producer := new(kafka.ProducerSettings)
+	producer := new(producer.Settings)
 	return producer, connect.Parse(producer.Declare, props, nil).Err()
 }
 

@@ -21,7 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
@@ -153,7 +153,7 @@ func (e redacted) Error() string { return e.message }
 func (e redacted) Unwrap() error { return e.cause }
 
 func (w *Worker) run(ctx context.Context) error {
-	var clients kafka.Pool
+	var clients kafkacluster.Pool
 	client, release, err := clients.Get(&w.settings.kafka, w.Logger("penstock.kafka"))
 	if err != nil {
 		return err
@@ -191,7 +191,7 @@ func (w *Worker) run(ctx context.Context) error {
 	return c.herder.Run(ctx)
 }
 
-func (w *Worker) newCluster(client *kafka.Client, clients *kafka.Pool) (*cluster, error) {
+func (w *Worker) newCluster(client *kafkacluster.Client, clients *kafkacluster.Pool) (*cluster, error) {
 	s := w.settings
 	producer, err := s.stateProducer()
 	if err != nil {
@@ -220,7 +220,7 @@ func (w *Worker) newCluster(client *kafka.Client, clients *kafka.Pool) (*cluster
 }
 
 // prepareKafka checks that the group is ours to join, and readies the topics.
-func (w *Worker) prepareKafka(ctx context.Context, client *kafka.Client, c *cluster) error {
+func (w *Worker) prepareKafka(ctx context.Context, client *kafkacluster.Client, c *cluster) error {
 	about, err := client.Cluster(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot use Kafka at bootstrap.servers=%s: %w", w.settings.values["bootstrap.servers"], err)

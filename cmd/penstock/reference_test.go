@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/rest"
 	"github.com/penstock-connect/penstock/runtime"
 )
@@ -94,7 +95,7 @@ func settingsPage(t *testing.T, settings *runtime.Settings, worker *runtime.Work
 		"under `producer.` and `admin.` there, or under `producer.override.` and `admin.override.` in a connector's config.")
 	p.settings(without(settings.Definitions(), without(settings.Definitions(), client)))
 	p.line("\n## Producer\n\nThese go under `producer.` or `producer.override.`, beside the client's keys.")
-	p.settings(without(declaredBy(new(kafka.ProducerSettings).Declare), client))
+	p.settings(without(declaredBy(new(producer.Settings).Declare), client))
 
 	p.line("\n## Every connector\n\nThe keys of `topic.creation.default.` are required only once a `topic.creation.` key is set.")
 	p.settings(declaredUnder(t, worker, "", map[string]string{"topic.creation.groups": "<group>"}))

@@ -15,6 +15,8 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/dedup"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/standin"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
 )
@@ -50,12 +52,12 @@ func (c topics) Create(ctx context.Context, topic connect.Topic) error {
 	if err != nil {
 		return err
 	}
-	client, err := kafka.NewClient(settings, c.env.Log)
+	client, err := cluster.NewClient(settings, c.env.Log)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	_, err = client.CreateTopic(ctx, kafka.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replication: 1, Config: topic.Config})
+	_, err = admin.CreateTopic(ctx, client, admin.TopicSpec{Name: topic.Name, Partitions: topic.Partitions, Replication: 1, Config: topic.Config})
 	return err
 }
 

@@ -32,17 +32,18 @@ var (
 	ErrRebalancing = errors.New("the group is rebalancing")
 	// ErrEvicted means that the group has moved on without this member.
 	ErrEvicted = errors.New("no longer a member of the group")
-
-	errClientClosed = errors.New("the Kafka client is closed")
+	// ErrIncomplete means that an answer leaves out what was asked about. It is retriable.
+	ErrIncomplete = FromCode(sarama.ErrUnknown, new("the broker's answer is incomplete"))
 )
 
-// codeError is an error code in a broker's answer.
-type codeError struct {
+// CodeError is an error code in a broker's answer.
+type CodeError struct {
 	code   sarama.KError
 	detail string
 }
 
-func (e codeError) Error() string {
+// Error gives the meaning of the code, and its number.
+func (e CodeError) Error() string {
 	text := strings.TrimPrefix(e.code.Error(), "kafka server: ")
 	if sentinel := e.sentinel(); sentinel != nil {
 		text = sentinel.Error()
@@ -53,11 +54,13 @@ func (e codeError) Error() string {
 	return fmt.Sprintf("%s (Kafka error %d)", text, int16(e.code))
 }
 
-func (e codeError) Unwrap() error { return e.code }
+// Unwrap returns the code.
+func (e CodeError) Unwrap() error { return e.code }
 
-func (e codeError) Is(target error) bool { return target == e.sentinel() }
+// Is matches the code's sentinel, if it has one.
+func (e CodeError) Is(target error) bool { return target == e.sentinel() }
 
-func (e codeError) sentinel() error {
+func (e CodeError) sentinel() error {
 	switch e.code {
 	case sarama.ErrUnknownTopicOrPartition, sarama.ErrUnknownTopicID:
 		return ErrUnknownTopic
@@ -79,7 +82,7 @@ func (e codeError) sentinel() error {
 	}
 }
 
-func (e codeError) isRetriable() bool {
+func (e CodeError) isRetriable() bool {
 	switch e.code {
 	case sarama.ErrUnknown, sarama.ErrInvalidMessage, sarama.ErrUnknownTopicOrPartition, sarama.ErrUnknownTopicID,
 		sarama.ErrInconsistentTopicID, sarama.ErrLeaderNotAvailable, sarama.ErrNotLeaderForPartition,
@@ -100,13 +103,13 @@ func (e codeError) isRetriable() bool {
 	}
 }
 
-// fromCode classifies an error code and the broker's optional message.
+// FromCode classifies an error code and the broker's optional message.
 // It returns nil for no error.
-func fromCode(code sarama.KError, detail *string) error {
+func FromCode(code sarama.KError, detail *string) error {
 	if code == sarama.ErrNoError {
 		return nil
 	}
-	err := codeError{code: code}
+	err := CodeError{code: code}
 	if detail != nil {
 		err.detail = *detail
 	}
@@ -128,33 +131,54 @@ func (e deniedError) Error() string {
 
 func (e deniedError) Unwrap() error { return e.cause }
 
-// needsRight adds the missing ACL to a denial that names none yet. It returns
+// NeedsRight adds the missing ACL to a denial that names none yet. It returns
 // any other error as it is.
-func needsRight(err error, right, resourceType, resource string) error {
+func NeedsRight(err error, right, resourceType, resource string) error {
 	if !errors.Is(err, ErrDenied) || errors.As(err, new(deniedError)) {
 		return err
 	}
 	return deniedError{err, right, resourceType, resource}
 }
 
-// codeOf returns the error code within err, or no error if there is none.
-func codeOf(err error) sarama.KError {
+// CodeOf returns the error code within err, or no error if there is none.
+func CodeOf(err error) sarama.KError {
 	code, _ := errors.AsType[sarama.KError](err)
 	return code
 }
 
-// graver returns the first error, unless it is retriable and the second is not.
-func graver(first, second error) error {
+// MoreSerious returns the first error, unless it is retriable and the second is not.
+func MoreSerious(first, second error) error {
 	if first == nil || second != nil && connect.IsRetriable(first) && !connect.IsRetriable(second) {
 		return second
 	}
 	return first
 }
 
-// interrupted is the error of a call whose context ended while it waited.
-func interrupted(ctx context.Context, waitingFor string) error {
+// Interrupted is the error of a call whose context ended while it waited.
+func Interrupted(ctx context.Context, waitingFor string) error {
 	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return connect.Retriable(fmt.Errorf("no answer from %s in time: %w", waitingFor, ctx.Err()))
 	}
 	return fmt.Errorf("stopped waiting for %s: %w", waitingFor, ctx.Err())
+}
+
+// GaveUp is the error of a call whose context ended while it retried cause.
+func GaveUp(ctx context.Context, cause error) error {
+	if errors.Is(cause, ctx.Err()) {
+		return cause
+	}
+	return fmt.Errorf("%w: %w", ctx.Err(), cause)
+}
+
+// ExplainWriteError adds the fix to an error about a topic to be written.
+func ExplainWriteError(err error) error {
+	switch {
+	case errors.Is(err, ErrUnknownTopic):
+		return fmt.Errorf("%w; the broker did not create it: create the topic, or set "+
+			"topic.creation.default.partitions and topic.creation.default.replication.factor on the connector", err)
+	case CodeOf(err) == sarama.ErrTopicAuthorizationFailed:
+		return fmt.Errorf("%w; grant this client Write on the topic, and Create if it does not exist", err)
+	default:
+		return err
+	}
 }

@@ -21,12 +21,12 @@ type Settings struct {
 	ClientID       string
 	RequestTimeout time.Duration
 
-	setupTimeout              time.Duration
-	maxIdle                   time.Duration
-	metadataMaxAge            time.Duration
-	backoff, maxBackoff       time.Duration
-	sendBuffer, receiveBuffer int
-	security                  securitySettings
+	SetupTimeout              time.Duration // for connecting and logging in
+	MaxIdle                   time.Duration // of a connection
+	MetadataMaxAge            time.Duration
+	Backoff, MaxBackoff       time.Duration
+	SendBuffer, ReceiveBuffer int
+	Security                  Security
 }
 
 // Declare declares the connection and security keys. The caller sees to it
@@ -36,29 +36,30 @@ func (s *Settings) Declare(c *connect.Config) {
 	c.String(&s.ClientID, "client.id", "The name that brokers log and apply quotas to.")
 	c.Millis(&s.RequestTimeout, "request.timeout.ms", "Longest wait for a broker's answer before reconnecting.").
 		Default("30000").AtLeast(1).AtMost(math.MaxInt32)
-	c.Millis(&s.setupTimeout, "socket.connection.setup.timeout.ms", "Longest wait to connect and log in.").
+	c.Millis(&s.SetupTimeout, "socket.connection.setup.timeout.ms", "Longest wait to connect and log in.").
 		Default("10000").AtLeast(1)
-	c.Millis(&s.maxIdle, "connections.max.idle.ms", "Closes unused connections sooner than the usual minute.")
-	c.Millis(&s.metadataMaxAge, "metadata.max.age.ms", "How soon added partitions are noticed.").
+	c.Millis(&s.MaxIdle, "connections.max.idle.ms", "Closes unused connections sooner than the usual minute.")
+	c.Millis(&s.MetadataMaxAge, "metadata.max.age.ms", "How soon added partitions are noticed.").
 		Default("300000").AtLeast(0)
-	c.Millis(&s.backoff, "retry.backoff.ms", "First wait before a retry; it doubles each time.").Default("100").AtLeast(0)
-	c.Millis(&s.maxBackoff, "retry.backoff.max.ms", "Longest wait before a retry.").Default("1000").AtLeast(0)
-	c.Int(&s.sendBuffer, "send.buffer.bytes", "Socket send buffer; -1 lets the system tune it.").Default("-1").AtLeast(-1)
-	c.Int(&s.receiveBuffer, "receive.buffer.bytes", "Socket receive buffer; -1 lets the system tune it.").Default("-1").AtLeast(-1)
-	s.security.declare(c)
+	c.Millis(&s.Backoff, "retry.backoff.ms", "First wait before a retry; it doubles each time.").Default("100").AtLeast(0)
+	c.Millis(&s.MaxBackoff, "retry.backoff.max.ms", "Longest wait before a retry.").Default("1000").AtLeast(0)
+	c.Int(&s.SendBuffer, "send.buffer.bytes", "Socket send buffer; -1 lets the system tune it.").Default("-1").AtLeast(-1)
+	c.Int(&s.ReceiveBuffer, "receive.buffer.bytes", "Socket receive buffer; -1 lets the system tune it.").Default("-1").AtLeast(-1)
+	s.Security.declare(c)
 
-	noEffect(c, "reconnecting follows retry.backoff.ms", "reconnect.backoff.ms", "reconnect.backoff.max.ms")
-	noEffect(c, "socket.connection.setup.timeout.ms applies to every attempt", "socket.connection.setup.timeout.max.ms")
-	noEffect(c, "every address of a host is tried", "client.dns.lookup")
-	noEffect(c, "bootstrap.servers is asked again whenever no known broker answers",
+	DeclareNoEffect(c, "reconnecting follows retry.backoff.ms", "reconnect.backoff.ms", "reconnect.backoff.max.ms")
+	DeclareNoEffect(c, "socket.connection.setup.timeout.ms applies to every attempt", "socket.connection.setup.timeout.max.ms")
+	DeclareNoEffect(c, "every address of a host is tried", "client.dns.lookup")
+	DeclareNoEffect(c, "bootstrap.servers is asked again whenever no known broker answers",
 		"metadata.recovery.strategy", "metadata.recovery.rebootstrap.trigger.ms")
-	noEffect(c, "retriable errors are retried for as long as they last", "retries")
-	noEffect(c, "request.timeout.ms bounds each call", "default.api.timeout.ms")
-	noEffect(c, "metrics are served at /metrics", "metric.reporters", "metrics.num.samples",
+	DeclareNoEffect(c, "retriable errors are retried for as long as they last", "retries")
+	DeclareNoEffect(c, "request.timeout.ms bounds each call", "default.api.timeout.ms")
+	DeclareNoEffect(c, "metrics are served at /metrics", "metric.reporters", "metrics.num.samples",
 		"metrics.recording.level", "metrics.sample.window.ms", "enable.metrics.push", "auto.include.jmx.reporter")
 }
 
-func noEffect(c *connect.Config, reason string, names ...string) {
+// DeclareNoEffect declares keys that are accepted and ignored, for one reason.
+func DeclareNoEffect(c *connect.Config, reason string, names ...string) {
 	for _, name := range names {
 		c.NoEffect(name, reason)
 	}
@@ -116,23 +117,23 @@ func addresses(servers []string) []string {
 	return found
 }
 
-// filled returns a copy that is usable even if s was never parsed.
-func (s *Settings) filled() Settings {
+// WithDefaults returns a copy that is usable even if s was never parsed.
+func (s *Settings) WithDefaults() Settings {
 	f := *s
-	if f.setupTimeout == 0 {
+	if f.SetupTimeout == 0 {
 		connect.Parse(f.Declare, nil, nil)
 	}
 	f.Servers = addresses(s.Servers)
 	f.ClientID = cmp.Or(s.ClientID, "penstock")
 	f.RequestTimeout = cmp.Or(s.RequestTimeout, f.RequestTimeout)
-	if f.maxIdle <= 0 || f.maxIdle > time.Minute {
-		f.maxIdle = time.Minute
+	if f.MaxIdle <= 0 || f.MaxIdle > time.Minute {
+		f.MaxIdle = time.Minute
 	}
 	return f
 }
 
-// retryDelay is the wait after the given number of failures in a row.
-func (s *Settings) retryDelay(failures int) time.Duration {
-	backoff := signal.Backoff{First: max(s.backoff, time.Millisecond), Longest: min(max(s.maxBackoff, time.Millisecond), time.Hour)}
+// RetryDelay is the wait after the given number of failures in a row.
+func (s *Settings) RetryDelay(failures int) time.Duration {
+	backoff := signal.Backoff{First: max(s.Backoff, time.Millisecond), Longest: min(max(s.MaxBackoff, time.Millisecond), time.Hour)}
 	return backoff.Delay(failures)
 }

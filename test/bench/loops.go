@@ -18,6 +18,9 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
+	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
 )
 
 // spareCollector lets a bare loop's heap grow large, since it is to show the
@@ -33,11 +36,11 @@ func spareCollector() (restore func()) {
 // bareCopy hands each fetch straight to the writer, and fetches the next meanwhile.
 func bareCopy(ctx context.Context, j job, done *outcome) error {
 	defer spareCollector()()
-	var producer kafka.ProducerSettings
+	var producer kafkaproducer.Settings
 	if err := connect.Parse(producer.Declare, j.Client, nil).Err(); err != nil {
 		return err
 	}
-	client, err := kafka.NewClient(&producer.Settings, slog.Default())
+	client, err := kafkacluster.NewClient(&producer.Connection, slog.Default())
 	if err != nil {
 		return err
 	}
@@ -46,34 +49,34 @@ func bareCopy(ctx context.Context, j job, done *outcome) error {
 	if err != nil {
 		return err
 	}
-	fetcher, writer := client.NewFetcher(topic.Partitions[0].Leader), client.NewWriter(&producer, kafka.WriterOptions{})
+	fetcher, writer := fetch.NewFetcher(client, topic.Partitions[0].Leader), kafkaproducer.NewWriter(client, &producer, kafkaproducer.Options{})
 	defer fetcher.Close()
 	defer writer.Close()
-	request := kafka.FetchRequest{MinBytes: 1, MaxBytes: 4 * mebibyte, MaxWait: time.Second}
+	request := fetch.Request{MinBytes: 1, MaxBytes: 4 * mebibyte, MaxWait: time.Second}
 	for _, p := range topic.Partitions {
-		request.Wants = append(request.Wants, kafka.Want{
+		request.Partitions = append(request.Partitions, fetch.PartitionRequest{
 			TopicPartition: kafka.TopicPartition{Topic: j.From, Partition: p.ID}, MaxBytes: mebibyte / 4, LeaderEpoch: -1,
 		})
 	}
 	sent := make(chan error, 1)
 	sent <- nil
-	var filling, sending []kafka.Message
+	var filling, sending []kafkaproducer.Message
 	for done.Records < j.Records {
 		reply, err := fetcher.Fetch(ctx, request)
 		filling = filling[:0]
-		for i, part := range reply.Parts {
-			want := &request.Wants[i]
+		for i, part := range reply.Partitions {
+			want := &request.Partitions[i]
 			want.Offset, err = part.Next, cmp.Or(err, part.Err)
 			for ; part.Records.Len() > 0; part.Records.DropFirst() {
 				r := part.Records.First()
-				filling = append(filling, kafka.Message{Topic: j.To, Partition: want.Partition, Key: r.Key(), Value: r.Value(), Time: r.Time()})
+				filling = append(filling, kafkaproducer.Message{Topic: j.To, Partition: want.Partition, Key: r.Key(), Value: r.Value(), Time: r.Time()})
 			}
 		}
 		if err := errors.Join(err, <-sent); err != nil {
 			return err
 		}
 		done.Records += len(filling)
-		go func(messages []kafka.Message) { sent <- writer.Send(ctx, messages...) }(filling)
+		go func(messages []kafkaproducer.Message) { sent <- writer.Send(ctx, messages...) }(filling)
 		filling, sending = sending, filling
 	}
 	return <-sent

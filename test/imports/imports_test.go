@@ -62,6 +62,9 @@ func TestEveryDirectoryInARuleExists(t *testing.T) {
 	for _, l := range layers {
 		dirs = slices.Concat(dirs, l.dirs, l.may)
 	}
+	for part := range kafkaParts {
+		dirs = append(dirs, filepath.Join(kafkaRoot, part))
+	}
 	for _, dir := range dirs {
 		if _, err := os.Stat(filepath.Join(root, dir)); err != nil {
 			t.Errorf("a rule names %s: %v", dir, err)
@@ -93,6 +96,12 @@ func TestRules(t *testing.T) {
 		{"cmd/penstock/cli/run.go", ours(devCommand), "stand-ins"},
 		{"cmd/penstock/cli/dev/dev.go", ours("internal/standin"), ""},
 		{"cmd/penstock/cli/run.go", ours("internal/standin"), "stand-ins"},
+		{"internal/kafka/tail/a.go", ours("internal/kafka/fetch"), ""},
+		{"internal/kafka/fetch/a.go", ours("internal/kafka/producer"), "-> cluster"},
+		{"internal/kafka/transport/a.go", ours("internal/kafka/cluster"), "-> cluster"},
+		{"internal/kafka/a.go", ours("internal/kafka/transport"), "-> cluster"},
+		{"internal/kafka/fetch/a.go", `import "unsafe"`, "export"},
+		{"runtime/a.go", ours(kafkaRig), "stand-ins"},
 		{"internal/kafka/transport/a.go", `import "github.com/twmb/franz-go/pkg/kmsg"`, ""},
 		{"internal/kafka/a.go", `import "github.com/twmb/franz-go/pkg/kgo"`, "franz-go"},
 		{"runtime/a.go", `import "github.com/twmb/franz-go/pkg/kmsg"`, "franz-go"},

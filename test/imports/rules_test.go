@@ -11,6 +11,8 @@ import (
 
 const (
 	module     = "github.com/penstock-connect/penstock"
+	kafkaRoot  = "internal/kafka"
+	kafkaRig   = kafkaRoot + "/kafkatest"
 	devCommand = "cmd/penstock/cli/dev"
 	// taskParts has what every kind of task shares. Each directory below it is a kind.
 	taskParts = "runtime/internal/task"
@@ -57,8 +59,24 @@ var layers = []layer{
 	{[]string{"test"}, []string{"cmd/penstock/cli", "rest", "runtime", "connectors", "connect", "internal"}},
 }
 
+// kafkaParts lists what each package beneath internal/kafka may import of the
+// others. All may import internal/kafka itself, which imports only login.
+var kafkaParts = map[string][]string{
+	".":           {"login"},
+	"login":       nil,
+	"recordbatch": nil,
+	"transport":   {"login"},
+	"cluster":     {"transport"},
+	"admin":       {"cluster"},
+	"group":       {"cluster", "transport"},
+	"producer":    {"cluster", "transport", "recordbatch"},
+	"fetch":       {"cluster", "transport", "recordbatch"},
+	"tail":        {"cluster", "fetch"},
+	"kafkatest":   {"cluster"},
+}
+
 var (
-	standIns      = []string{module + "/internal/standin", "github.com/twmb/franz-go"}
+	standIns      = []string{module + "/internal/standin", module + "/" + kafkaRig, "github.com/twmb/franz-go"}
 	impure        = []string{"os", "net", "syscall", "log", "io/ioutil", "crypto/rand", "math/rand"}
 	pureLibraries = []string{
 		"github.com/klauspost/compress", "github.com/pierrec/lz4", "github.com/dlclark/regexp2", "github.com/twmb/franz-go/pkg/kbin",
@@ -108,6 +126,10 @@ func forbidden(file string, l layer, imported string) string {
 		return "imports run cmd -> rest -> runtime -> connect <- connectors <- cmd"
 	case strings.HasPrefix(local, taskParts+"/") && !under(dir, local, "runtime/internal/herder"):
 		return "only the herder imports a kind of task: the others know it as a task.Task"
+	case under(dir, kafkaRoot) && under(local, kafkaRoot) && !isKafkaPartAllowed(dir, local):
+		return "in internal/kafka, imports run {producer, fetch, tail, group, admin} -> cluster -> transport"
+	case under(dir, kafkaRoot) && (imported == "unsafe" || imported == "reflect"):
+		return "the Kafka client uses only what its libraries export"
 	case under(dir, "connect") && !isLocal && strings.Contains(host, "."):
 		return "connect needs only the standard library"
 	case under(dir, "test/rig/proxy") && strings.Contains(host, "."):
@@ -116,12 +138,17 @@ func forbidden(file string, l layer, imported string) string {
 		return "only internal/kafka imports sarama"
 	case under(imported, "github.com/twmb/franz-go/pkg/kmsg", "github.com/twmb/franz-go/pkg/kbin") && under(dir, "internal/kafka"):
 		return "" // they encode Fetch and Produce
-	case under(imported, standIns...) && !under(dir, devCommand, "internal/standin", "test"):
+	case under(imported, standIns...) && !under(dir, devCommand, kafkaRig, "internal/standin", "test"):
 		return "stand-ins and franz-go are for the dev command and tests"
 	case local == devCommand && dir != "cmd/penstock" && !under(dir, "examples", "test"):
 		return "only a main package asks for the dev command and its stand-ins"
 	}
 	return ""
+}
+
+func isKafkaPartAllowed(dir, imported string) bool {
+	part := func(dir string) string { return path.Clean("." + strings.TrimPrefix(dir, kafkaRoot)) }
+	return imported == kafkaRoot || slices.Contains(kafkaParts[part(dir)], part(imported))
 }
 
 func isPure(imported string) bool {

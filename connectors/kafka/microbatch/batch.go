@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/plan"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 // chunkBytes ends a chunk once its records are that large.
@@ -223,7 +223,7 @@ func (b *Batch) drain(p *partition, head *fetchRange, chunk *Chunk, dst []Record
 	return freed
 }
 
-func (b *Batch) fill(chunk *Chunk, dst []Record, records *kafka.Records, until int64) {
+func (b *Batch) fill(chunk *Chunk, dst []Record, records *fetch.Records, until int64) {
 	n, size, headers := 0, 0, b.headers[:0]
 	for ; n < len(dst) && size < chunkBytes && records.Len() > 0; n++ {
 		fetched := records.First()

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 const commitTimeout = 30 * time.Second
@@ -109,12 +111,12 @@ func (c *committer) close() error {
 
 // groupStore keeps offsets in a Kafka group, through the admin API.
 type groupStore struct {
-	client *kafka.Client
+	client *cluster.Client
 	group  string
 }
 
 func (g groupStore) Load(ctx context.Context, partitions []TopicPartition) (map[TopicPartition]Offset, error) {
-	committed, err := g.client.GroupOffsets(ctx, g.group)
+	committed, err := admin.GroupOffsets(ctx, g.client, g.group)
 	offsets := map[TopicPartition]Offset{}
 	for _, tp := range partitions {
 		if next, ok := committed[kafka.TopicPartition(tp)]; ok && next >= 0 {
@@ -129,5 +131,5 @@ func (g groupStore) Save(ctx context.Context, offsets map[TopicPartition]Offset)
 	for tp, offset := range offsets {
 		commit[kafka.TopicPartition(tp)] = offset.Next
 	}
-	return g.client.CommitGroupOffsets(ctx, g.group, commit)
+	return admin.CommitGroupOffsets(ctx, g.client, g.group, commit)
 }

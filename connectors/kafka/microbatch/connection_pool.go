@@ -7,14 +7,15 @@ import (
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 // connectionPool keeps consumers' connections between fetches. It holds no
 // records, so closing a connection loses none. Its methods need the lock.
 type connectionPool struct {
 	limits Pool
-	client *kafka.Client
+	client *cluster.Client
 	lock   sync.Locker
 
 	idle   *simplelru.LRU[consumerKey, *idleConnection]
@@ -24,7 +25,7 @@ type connectionPool struct {
 }
 
 type idleConnection struct {
-	fetcher *kafka.Fetcher
+	fetcher *fetch.Fetcher
 	expiry  *time.Timer
 }
 
@@ -33,7 +34,7 @@ func (c *idleConnection) close() {
 	c.fetcher.Close()
 }
 
-func newConnectionPool(client *kafka.Client, limits Pool, lock sync.Locker) *connectionPool {
+func newConnectionPool(client *cluster.Client, limits Pool, lock sync.Locker) *connectionPool {
 	// The bound counts busy connections too, so take enforces it. Only a size below 1 is an error.
 	idle, _ := simplelru.NewLRU[consumerKey, *idleConnection](math.MaxInt, nil)
 	return &connectionPool{limits: limits, client: client, lock: lock, idle: idle}
@@ -44,7 +45,7 @@ func (p *connectionPool) size() int { return p.busy + p.idle.Len() }
 func (p *connectionPool) exhausted() bool { return p.busy >= p.limits.MaxSize }
 
 // take lends the connection for key. The pool must not be exhausted.
-func (p *connectionPool) take(key consumerKey) *kafka.Fetcher {
+func (p *connectionPool) take(key consumerKey) *fetch.Fetcher {
 	p.busy++
 	if c, ok := p.idle.Peek(key); ok {
 		p.idle.Remove(key)
@@ -55,10 +56,10 @@ func (p *connectionPool) take(key consumerKey) *kafka.Fetcher {
 		p.closeOldest()
 	}
 	p.opened++
-	return p.client.NewFetcher(key.broker)
+	return fetch.NewFetcher(p.client, key.broker)
 }
 
-func (p *connectionPool) put(key consumerKey, fetcher *kafka.Fetcher) {
+func (p *connectionPool) put(key consumerKey, fetcher *fetch.Fetcher) {
 	if p.busy--; p.closed {
 		fetcher.Close()
 		return

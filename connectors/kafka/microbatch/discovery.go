@@ -10,11 +10,12 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // selectTopics returns, by name, those of the topics that are subscribed to.
-func (s Subscription) selectTopics(topics []kafka.Topic) map[string]kafka.Topic {
-	byName := map[string]kafka.Topic{}
+func (s Subscription) selectTopics(topics []cluster.Topic) map[string]cluster.Topic {
+	byName := map[string]cluster.Topic{}
 	for _, topic := range topics {
 		if s.match == nil || !origin.IsInternal(topic) && s.match(topic.Name) {
 			byName[topic.Name] = topic
@@ -102,13 +103,13 @@ func (m *metadataRefresher) loadOffsets(ctx context.Context, partitions []TopicP
 
 // findStarts decides where the new partitions with no stored offset begin.
 func (m *metadataRefresher) findStarts(ctx context.Context, added []TopicPartition, stored map[TopicPartition]Offset) (map[kafka.TopicPartition]int64, error) {
-	start, policy := m.settings.start, kafka.Earliest
+	start, policy := m.settings.start, cluster.Earliest
 	switch {
 	case m.started || len(stored) > 0:
 	case !start.Time.IsZero():
 		policy = max(start.Time.UnixMilli(), 0)
 	case start.Latest:
-		policy = kafka.Latest
+		policy = cluster.Latest
 	}
 	at, given := map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]int64{}
 	for _, tp := range added {

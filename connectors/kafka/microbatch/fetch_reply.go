@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 var errFollowerLags = errors.New("the follower lags")
 
 // start sends a fetch, and deals with its reply in the background.
-func (pf *prefetcher) start(f *fetch) {
+func (pf *prefetcher) start(f *pendingFetch) {
 	s, c := pf.state, f.consumer
 	ctx, cancel := context.WithCancel(pf.life)
 	if c.busy = true; f.request.MaxWait > briefWait {
@@ -57,11 +57,11 @@ func (pf *prefetcher) start(f *fetch) {
 }
 
 // receive queues a reply's records.
-func (pf *prefetcher) receive(f *fetch, reply kafka.FetchReply) {
+func (pf *prefetcher) receive(f *pendingFetch, reply fetch.Reply) {
 	s := pf.state
 	var size int64
-	for i := range reply.Parts {
-		size += reply.Parts[i].Size
+	for i := range reply.Partitions {
+		size += reply.Partitions[i].Size
 	}
 	compression := min(float64(reply.Wire)/float64(max(size, 1)), 1)
 	if size > 0 {
@@ -71,10 +71,10 @@ func (pf *prefetcher) receive(f *fetch, reply kafka.FetchReply) {
 	memory := &replyMemory{bytes: reply.Memory}
 	keepUnplanned := s.continuous || pf.limits.Records > 0 && s.heldBytes < pf.limits.Bytes
 	var retry time.Duration
-	var kept []*kafka.Records
+	var kept []*fetch.Records
 	var keptSize int64
 	for i, r := range f.ranges {
-		p, got := r.partition, &reply.Parts[i]
+		p, got := r.partition, &reply.Partitions[i]
 		if r.discarded || got.Throttled {
 			continue
 		}
@@ -93,7 +93,7 @@ func (pf *prefetcher) receive(f *fetch, reply kafka.FetchReply) {
 			p.follower, p.followerUntil = got.Preferred, time.Now().Add(followerLease)
 			continue
 		}
-		pf.learnSizes(p, f.request.Wants[i], got, compression)
+		pf.learnSizes(p, f.request.Partitions[i], got, compression)
 		stop := min(got.Next, r.stop)
 		if !keepUnplanned {
 			stop = min(stop, p.until)
@@ -123,10 +123,10 @@ func (pf *prefetcher) receive(f *fetch, reply kafka.FetchReply) {
 }
 
 // fetchFailed deals with an error that concerns every range of a fetch.
-func (pf *prefetcher) fetchFailed(f *fetch, err error, wasSilent bool) {
+func (pf *prefetcher) fetchFailed(f *pendingFetch, err error, wasSilent bool) {
 	// A reply is read whole or not at all, so the record batch at fault is found
 	// by fetching one at a time.
-	isolate := errors.Is(err, kafka.ErrUnreadable) && (len(f.ranges) > 1 || f.request.MaxBytes > 1)
+	isolate := errors.Is(err, fetch.ErrUnreadable) && (len(f.ranges) > 1 || f.request.MaxBytes > 1)
 	if isolate {
 		pf.singleFetches = min(2*pf.singleFetches+1, 1024)
 	}

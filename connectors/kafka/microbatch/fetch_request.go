@@ -4,21 +4,21 @@ import (
 	"slices"
 	"time"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 // smallestFetch keeps a guess at a partition's needs from being too tight.
 const smallestFetch = 4 << 10
 
-// fetch is one request, with a range for each of its wants.
-type fetch struct {
+// pendingFetch is one request, with a range for each of its wants.
+type pendingFetch struct {
 	consumer      *consumer
-	request       kafka.FetchRequest
+	request       fetch.Request
 	ranges        []*fetchRange
 	reservedBytes int64
 }
 
-func (f *fetch) add(r *fetchRange, maxBytes int64, now time.Time) {
+func (f *pendingFetch) add(r *fetchRange, maxBytes int64, now time.Time) {
 	p := r.partition
 	for _, other := range p.ranges {
 		if other.busy && other.consumer == f.consumer {
@@ -29,20 +29,20 @@ func (f *fetch) add(r *fetchRange, maxBytes int64, now time.Time) {
 		f.request.Rack = ""
 	}
 	r.busy, f.ranges = true, append(f.ranges, r)
-	f.request.Wants = append(f.request.Wants,
-		kafka.Want{TopicPartition: p.name, Offset: r.next, MaxBytes: int32(maxBytes), LeaderEpoch: p.leaderEpoch})
+	f.request.Partitions = append(f.request.Partitions,
+		fetch.PartitionRequest{TopicPartition: p.name, Offset: r.next, MaxBytes: int32(maxBytes), LeaderEpoch: p.leaderEpoch})
 }
 
 // buildFetch fills a request from the ranges in turn. Their limits add up to no
 // more than the request's, so the broker's order cannot starve any of them.
-func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes int64, now time.Time) *fetch {
+func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes int64, now time.Time) *pendingFetch {
 	settings := &pf.settings
 	size := max(min(int64(float64(replyBytes)/pf.expansion), int64(settings.MaxBytes)), 1)
 	if !pf.sampled {
 		size = 1 // one record batch, since a few kilobytes may hold hundreds of megabytes
 	}
 	each := min(size, int64(settings.PartitionMaxBytes))
-	f := &fetch{consumer: c, reservedBytes: replyBytes, request: kafka.FetchRequest{
+	f := &pendingFetch{consumer: c, reservedBytes: replyBytes, request: fetch.Request{
 		ReadCommitted: settings.ReadCommitted(), Rack: settings.Rack,
 		MinBytes: 1, MaxBytes: int32(size), MaxWait: briefWait,
 	}}
@@ -90,7 +90,7 @@ func (pf *prefetcher) estimateBytes(r *fetchRange, sharers int) int64 {
 }
 
 // learnSizes updates what later requests assume of a partition.
-func (pf *prefetcher) learnSizes(p *partition, want kafka.Want, got *kafka.Fetched, compression float64) {
+func (pf *prefetcher) learnSizes(p *partition, want fetch.PartitionRequest, got *fetch.PartitionReply, compression float64) {
 	p.fetchAlone, p.singleFetches = false, max(p.singleFetches-1, 0)
 	switch {
 	case got.Size > 0 && got.Next > want.Offset:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 // verifyBudget is how long one refresh may spend on fingerprints. Partitions that
@@ -53,7 +54,7 @@ const (
 
 func (f fingerprint) compare(ctx context.Context, probes *prober, name kafka.TopicPartition, from leadership) (comparison, error) {
 	fetched, err := probes.fetch(ctx, name, from, f.offset)
-	if errors.Is(err, kafka.ErrOutOfRange) {
+	if errors.Is(err, fetch.ErrOutOfRange) {
 		return recordGone, nil
 	}
 	if err != nil || fetched.Records.Len() == 0 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // deletedAfter is how long a partition must be missing to count as deleted,
@@ -120,7 +121,7 @@ func (m *metadataRefresher) prepareChecks(ctx context.Context) ([]*truncationChe
 	lasts, failure := m.client.EndOffsets(ctx, m.topics, names, false)
 	earliest := map[kafka.TopicPartition]int64{}
 	for name := range lasts {
-		earliest[name] = kafka.Earliest
+		earliest[name] = cluster.Earliest
 	}
 	firsts, err := m.client.ListOffsets(ctx, earliest, false)
 	if err != nil {

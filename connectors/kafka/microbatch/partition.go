@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 const (
@@ -45,7 +46,7 @@ type partition struct {
 	// What a truncation check works from.
 	suspect       bool // it is not fetched until it has been checked
 	start         startKind
-	epochs        []kafka.EpochStart // of what was fetched, by offset
+	epochs        []fetch.EpochStart // of what was fetched, by offset
 	epochWentBack bool               // on a topic with no id, which was probably made anew
 	fingerprints  fingerprints
 
@@ -90,12 +91,12 @@ func (p *partition) replica(now time.Time) int32 {
 }
 
 // noteEpochs remembers the lowest offset seen of each leader epoch.
-func (p *partition) noteEpochs(seen []kafka.EpochStart, stop int64) {
+func (p *partition) noteEpochs(seen []fetch.EpochStart, stop int64) {
 	for _, e := range seen {
 		if e.Epoch < 0 || e.Offset >= stop {
 			continue
 		}
-		i, known := slices.BinarySearchFunc(p.epochs, e, func(a, b kafka.EpochStart) int { return cmp.Compare(a.Epoch, b.Epoch) })
+		i, known := slices.BinarySearchFunc(p.epochs, e, func(a, b fetch.EpochStart) int { return cmp.Compare(a.Epoch, b.Epoch) })
 		if known {
 			p.epochs[i].Offset = min(p.epochs[i].Offset, e.Offset)
 		} else {
@@ -125,7 +126,7 @@ func newFetchRange(p *partition, from int64, slot int) *fetchRange {
 
 // queuedRecords is what one fetch brought for a range.
 type queuedRecords struct {
-	records  kafka.Records
+	records  fetch.Records
 	next     int64
 	consumer *consumer
 	reply    *replyMemory

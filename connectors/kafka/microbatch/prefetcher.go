@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 const (
@@ -29,7 +29,7 @@ type prefetcher struct {
 	life     context.Context
 	state    *state
 	limits   Prefetch
-	settings kafka.FetchSettings
+	settings fetch.Settings
 	pool     *connectionPool
 	running  sync.WaitGroup
 
@@ -59,7 +59,7 @@ type consumer struct {
 	interrupt context.CancelFunc
 }
 
-func newPrefetcher(life context.Context, s *state, pool *connectionPool, limits Prefetch, settings kafka.FetchSettings) *prefetcher {
+func newPrefetcher(life context.Context, s *state, pool *connectionPool, limits Prefetch, settings fetch.Settings) *prefetcher {
 	return &prefetcher{
 		life: life, state: s, pool: pool, limits: limits, settings: settings,
 		consumers: map[consumerKey]*consumer{}, expansion: firstExpansion,

@@ -16,7 +16,8 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/plan"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 // Errors of a [Reader], for errors.Is.
@@ -64,11 +65,11 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	}
 	config = config.withDefaults()
 	r := &Reader{config: config, notices: newNotices(config.OnNotice, config.NoticeAfter, config.Interval)}
-	var settings kafka.FetchSettings
-	var client *kafka.Client
+	var settings fetch.Settings
+	var client *cluster.Client
 	err := connect.Parse(settings.Declare, config.Client, nil).Err()
 	if err == nil {
-		client, r.releaseClient, err = origin.Connect(&settings.Settings)
+		client, r.releaseClient, err = origin.Connect(&settings.Connection)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("microbatch: Client: %w", err)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -49,11 +50,11 @@ type refreshSettings struct {
 type metadataRefresher struct {
 	settings refreshSettings
 	state    *state
-	client   *kafka.Client
+	client   *cluster.Client
 	commits  *committer
 	probes   *prober
 
-	topics     map[string]kafka.Topic
+	topics     map[string]cluster.Topic
 	topicsRead time.Time
 	idle       bool                             // the last refresh found nothing new
 	started    bool                             // the first partitions have their start
@@ -63,7 +64,7 @@ type metadataRefresher struct {
 	missing    map[kafka.TopicPartition]absence // known, but no longer there
 }
 
-func newMetadataRefresher(s *state, client *kafka.Client, commits *committer, settings refreshSettings) *metadataRefresher {
+func newMetadataRefresher(s *state, client *cluster.Client, commits *committer, settings refreshSettings) *metadataRefresher {
 	return &metadataRefresher{
 		settings: settings, state: s, client: client, commits: commits, probes: newProber(client), starts: maps.Clone(settings.start.Offsets),
 		known: map[kafka.TopicPartition]bool{}, absent: map[kafka.TopicPartition]bool{}, missing: map[kafka.TopicPartition]absence{},
@@ -215,7 +216,7 @@ func (m *metadataRefresher) stillIdle(ctx context.Context) (bool, error) {
 
 func (m *metadataRefresher) readTopics(ctx context.Context) (err error) {
 	subscription := m.settings.subscription
-	var topics []kafka.Topic
+	var topics []cluster.Topic
 	if subscription.match != nil {
 		topics, err = m.client.Topics(ctx)
 	} else {

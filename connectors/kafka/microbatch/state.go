@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/fault"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -72,7 +72,7 @@ func (s *state) partitionChanged(p *partition) (rangeFinished bool) {
 	head := p.ranges[0]
 	switch {
 	case head.err == nil || len(head.queue) > 0:
-	case errors.Is(head.err, kafka.ErrOutOfRange):
+	case errors.Is(head.err, fetch.ErrOutOfRange):
 		s.markSuspect(p)
 		s.requestRefresh(refreshAll)
 	default:
@@ -110,7 +110,7 @@ func (s *state) discard(p *partition) {
 		}
 	}
 	p.ranges = []*fetchRange{newFetchRange(p, p.position, 0)}
-	p.epochs = slices.DeleteFunc(p.epochs, func(e kafka.EpochStart) bool { return e.Offset >= p.position })
+	p.epochs = slices.DeleteFunc(p.epochs, func(e fetch.EpochStart) bool { return e.Offset >= p.position })
 }
 
 // seek moves p's position, and ends its part of the batch there.

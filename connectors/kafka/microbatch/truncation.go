@@ -8,6 +8,8 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 // startKind says where a position came from, until the log is seen to reach it.
@@ -29,7 +31,7 @@ type truncationCheck struct {
 	topicID       string // of the log that was read
 	position      int64
 	start         startKind
-	epochs        []kafka.EpochStart
+	epochs        []fetch.EpochStart
 	epochWentBack bool
 	fingerprint   fingerprint
 
@@ -78,7 +80,7 @@ func (c *truncationCheck) signOfRecreation(ctx context.Context, probes *prober) 
 	case !f.isSet() || f.offset < c.first:
 	case f.offset >= c.last:
 		// A high watermark may lag; only a fetch tells where the log ends.
-		if _, err := probes.fetch(ctx, c.name, c.leadership, f.offset+1); errors.Is(err, kafka.ErrOutOfRange) {
+		if _, err := probes.fetch(ctx, c.name, c.leadership, f.offset+1); errors.Is(err, fetch.ErrOutOfRange) {
 			return fmt.Sprintf(", or its log was cut short (offset %d was read, and the log now ends at %d)", f.offset, c.last), nil
 		} else if err != nil {
 			return "", err
@@ -116,7 +118,7 @@ func (c *truncationCheck) commonEnd(ctx context.Context, probes *prober) (int64,
 	intact := c.position
 	if c.position > c.last {
 		// A high watermark may lag; only a fetch tells where the log ends.
-		if _, err := probes.fetch(ctx, c.name, c.leadership, c.position); errors.Is(err, kafka.ErrOutOfRange) {
+		if _, err := probes.fetch(ctx, c.name, c.leadership, c.position); errors.Is(err, fetch.ErrOutOfRange) {
 			intact = c.last
 		} else if err != nil {
 			return 0, err
@@ -149,7 +151,7 @@ func (c *truncationCheck) commonEnd(ctx context.Context, probes *prober) (int64,
 // sameEpochAt reports whether the batch at offset is from the epoch it was read from.
 func (c *truncationCheck) sameEpochAt(ctx context.Context, probes *prober, offset int64) (bool, error) {
 	fetched, err := probes.fetch(ctx, c.name, c.leadership, offset)
-	if errors.Is(err, kafka.ErrOutOfRange) {
+	if errors.Is(err, fetch.ErrOutOfRange) {
 		err = connect.Retriable(err) // the log has moved on since it was measured
 	}
 	if len(fetched.Epochs) == 0 || fetched.Epochs[0].Epoch < 0 || fetched.Epochs[0].Offset >= c.position {
@@ -166,28 +168,28 @@ func (c *truncationCheck) sameEpochAt(ctx context.Context, probes *prober, offse
 
 // prober fetches single record batches from leaders, on connections of its own.
 type prober struct {
-	client   *kafka.Client
-	fetchers map[int32]*kafka.Fetcher
+	client   *cluster.Client
+	fetchers map[int32]*fetch.Fetcher
 	used     map[int32]bool // since the last closeUnused
 }
 
-func newProber(client *kafka.Client) *prober {
-	return &prober{client: client, fetchers: map[int32]*kafka.Fetcher{}, used: map[int32]bool{}}
+func newProber(client *cluster.Client) *prober {
+	return &prober{client: client, fetchers: map[int32]*fetch.Fetcher{}, used: map[int32]bool{}}
 }
 
-func (p *prober) fetch(ctx context.Context, name kafka.TopicPartition, from leadership, offset int64) (kafka.Fetched, error) {
+func (p *prober) fetch(ctx context.Context, name kafka.TopicPartition, from leadership, offset int64) (fetch.PartitionReply, error) {
 	if p.used[from.leader] = true; p.fetchers[from.leader] == nil {
-		p.fetchers[from.leader] = p.client.NewFetcher(from.leader)
+		p.fetchers[from.leader] = fetch.NewFetcher(p.client, from.leader)
 	}
-	want := kafka.Want{TopicPartition: name, Offset: offset, MaxBytes: 1, LeaderEpoch: from.epoch}
-	answer, err := p.fetchers[from.leader].Fetch(ctx, kafka.FetchRequest{Wants: []kafka.Want{want}, MaxBytes: 1})
+	want := fetch.PartitionRequest{TopicPartition: name, Offset: offset, MaxBytes: 1, LeaderEpoch: from.epoch}
+	answer, err := p.fetchers[from.leader].Fetch(ctx, fetch.Request{Partitions: []fetch.PartitionRequest{want}, MaxBytes: 1})
 	if err != nil {
-		return kafka.Fetched{}, err
+		return fetch.PartitionReply{}, err
 	}
-	if part := answer.Parts[0]; !part.Throttled {
+	if part := answer.Partitions[0]; !part.Throttled {
 		return part, part.Err
 	}
-	return kafka.Fetched{}, connect.Retriable(fmt.Errorf("the broker throttled a check of %v", name))
+	return fetch.PartitionReply{}, connect.Retriable(fmt.Errorf("the broker throttled a check of %v", name))
 }
 
 // closeUnused drops the connections that no fetch has used since its last call.

@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/copier"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 const offsetResetKey = "auto.offset.reset"
@@ -60,7 +61,7 @@ func parseOffsetReset(text string, s *copier.Settings) (err error) {
 	case strings.EqualFold(text, "none"):
 		s.FailOnLoss = true
 	case strings.EqualFold(text, "latest"):
-		s.Start.Reset = func(time.Time) int64 { return kafka.Latest }
+		s.Start.Reset = func(time.Time) int64 { return cluster.Latest }
 	case strings.EqualFold(strategy, "by_duration"):
 		var millis int64
 		millis, err = parseISODuration(duration)

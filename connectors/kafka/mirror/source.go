@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 const (
@@ -44,7 +45,7 @@ func declare(c *connect.Config, s *copier.Settings) {
 		},
 		OffsetField: "offset", LastCopied: true,
 	}
-	s.Start.All = kafka.Earliest
+	s.Start.All = cluster.Earliest
 	s.DeclareCommon(c)
 	s.IgnorePlannedStarts(c)
 	declareNaming(c, s, policy)

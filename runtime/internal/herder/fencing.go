@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -43,7 +44,7 @@ func (h *Herder) fenceProducers(ctx context.Context, name string, c state.Connec
 	if loaded == nil {
 		return report.Err()
 	}
-	client, release, err := h.opts.Clients.Get(&loaded.Producer.Settings, h.log)
+	client, release, err := h.opts.Clients.Get(&loaded.Producer.Connection, h.log)
 	if err != nil {
 		return err
 	}
@@ -52,7 +53,7 @@ func (h *Herder) fenceProducers(ctx context.Context, name string, c state.Connec
 	fences.SetLimit(parallelFences)
 	for task := range c.FencedCount {
 		fences.Go(func() error {
-			return client.FenceProducer(ctx, h.transactionalID(wire.Job{Connector: name, Task: task}))
+			return producer.Fence(ctx, client, h.transactionalID(wire.Job{Connector: name, Task: task}))
 		})
 	}
 	return fences.Wait()

@@ -11,7 +11,7 @@ import (
 	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
@@ -38,8 +38,8 @@ type Options struct {
 	Version string
 
 	Loader      *spec.Loader
-	Client      *kafka.Client
-	Clients     *kafka.Pool
+	Client      *cluster.Client
+	Clients     *cluster.Pool
 	Coordinator member.Coordinator
 
 	Configs Configs

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -153,7 +153,7 @@ func (h *Herder) Append(ctx context.Context, entries ...wire.ConfigEntry) error 
 
 func (h *Herder) appendWith(ctx context.Context, write func(context.Context, ...wire.ConfigEntry) error, entries []wire.ConfigEntry) error {
 	err := write(ctx, entries...)
-	if kafka.IsRejected(err) {
+	if producer.IsRejected(err) {
 		return fmt.Errorf("%w: %w", ErrTooLarge, err)
 	}
 	if err == nil {

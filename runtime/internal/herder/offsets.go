@@ -7,7 +7,7 @@ import (
 	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
@@ -58,15 +58,15 @@ func (h *Herder) ownOffsetsTopic(ctx context.Context, loaded *spec.Connector) (s
 }
 
 func (h *Herder) writesToWorkersCluster(ctx context.Context, loaded *spec.Connector) (bool, error) {
-	if slices.Equal(loaded.Producer.Servers, h.opts.Servers) {
+	if slices.Equal(loaded.Producer.Connection.Servers, h.opts.Servers) {
 		return true, nil // and offsets can be listed with Kafka down
 	}
-	client, release, err := h.opts.Clients.Get(&loaded.Producer.Settings, h.log)
+	client, release, err := h.opts.Clients.Get(&loaded.Producer.Connection, h.log)
 	if err != nil {
 		return false, err
 	}
 	defer release()
-	same, err := kafka.SameCluster(ctx, h.opts.Client, client)
+	same, err := cluster.Same(ctx, h.opts.Client, client)
 	if err != nil {
 		return false, fmt.Errorf("comparing the producer's cluster with the worker's: %w", err)
 	}
@@ -94,7 +94,7 @@ func (h *Herder) openOffsets(ctx context.Context, loaded *spec.Connector) (*offs
 	}
 	topic := h.opts.OffsetsTopic
 	topic.Spec.Name, topic.Setting = name, "offsets.storage.topic"
-	client, release, err := h.opts.Clients.Get(&loaded.Producer.Settings, h.log)
+	client, release, err := h.opts.Clients.Get(&loaded.Producer.Connection, h.log)
 	if err != nil {
 		return nil, err
 	}

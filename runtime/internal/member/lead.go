@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/group"
 	"github.com/penstock-connect/penstock/runtime/internal/assign"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -18,7 +18,7 @@ type leaderView struct {
 }
 
 // lead decides a round. It returns each member's assignment, and who owns what.
-func (m *Member) lead(ctx context.Context, joined kafka.Joined) (map[string][]byte, leaderView) {
+func (m *Member) lead(ctx context.Context, joined group.Joined) (map[string][]byte, leaderView) {
 	members, peers, offsets := m.readMembers(joined.Members)
 	common := wire.Assignment{Version: wire.Compatible.Version, LeaderID: joined.MemberID, LeaderURL: m.opts.URL}
 	if joined.Protocol == wire.Sessioned.Name {
@@ -61,7 +61,7 @@ func (m *Member) lead(ctx context.Context, joined kafka.Joined) (map[string][]by
 }
 
 // readMembers also returns what each says of itself, by ID, and our members' config offsets.
-func (m *Member) readMembers(joined []kafka.GroupMember) (members []assign.Member, peers map[string]Peer, offsets []int64) {
+func (m *Member) readMembers(joined []group.MemberInfo) (members []assign.Member, peers map[string]Peer, offsets []int64) {
 	peers, offsets = map[string]Peer{}, []int64{configOffset(m.opts.Configs.Snapshot().Mark)}
 	for _, other := range joined {
 		metadata, err := wire.DecodeMetadata(other.Metadata)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/group"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -119,10 +120,10 @@ func (m *Member) watchRound(ctx context.Context) {
 			return
 		}
 		sent := time.Now()
-		group, err := m.opts.Coordinator.Describe(ctx)
+		described, err := m.opts.Coordinator.Describe(ctx)
 		id := m.id.Load()
 		if err == nil && (len(m.View().Owned) == 0 || id != nil &&
-			slices.ContainsFunc(group.Members, func(other kafka.GroupMember) bool { return other.ID == *id })) {
+			slices.ContainsFunc(described.Members, func(other group.MemberInfo) bool { return other.ID == *id })) {
 			m.renew(sent, false)
 		}
 	}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/group"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/assign"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
@@ -153,7 +154,7 @@ func (m *Member) Run(ctx context.Context) error {
 		idPrefix += "-" + name
 		m.removePredecessors(ctx, idPrefix)
 	}
-	m.session = m.opts.Coordinator.NewSession(kafka.GroupOptions{
+	m.session = m.opts.Coordinator.NewSession(group.Options{
 		ID: m.opts.GroupID, ProtocolType: wire.ProtocolType, ClientID: markedClientID(idPrefix, m.opts.ClientID),
 		SessionTimeout: m.opts.SessionTimeout, RebalanceTimeout: m.opts.RebalanceTimeout,
 	})

@@ -13,7 +13,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/group"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/member/membertest"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -216,8 +216,8 @@ func TestAConnectorGoesToTheWorkerWithItsClass(t *testing.T) {
 
 func TestAStartRefusesAJavaWorkerThatOutlastsASession(t *testing.T) {
 	onFakeClock(t, func(c *cluster) {
-		java := c.group.Link().NewSession(kafka.GroupOptions{ClientID: "connect-1", SessionTimeout: 2 * session})
-		if _, err := java.Join(c.t.Context(), []kafka.GroupProtocol{{Name: "sessioned"}}); err != nil {
+		java := c.group.Link().NewSession(group.Options{ClientID: "connect-1", SessionTimeout: 2 * session})
+		if _, err := java.Join(c.t.Context(), []group.Protocol{{Name: "sessioned"}}); err != nil {
 			c.t.Fatal(err)
 		}
 		if err := c.newWorker("a").RefuseStrangers(c.t.Context()); err == nil || !strings.Contains(err.Error(), "live Java workers") {

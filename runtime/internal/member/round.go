@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/group"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -47,9 +48,9 @@ func (m *Member) round(ctx context.Context, actedOn int64) (revoked bool, err er
 	return len(assignment.Revoked) > 0, nil
 }
 
-func (m *Member) protocols(actedOn int64) []kafka.GroupProtocol {
+func (m *Member) protocols(actedOn int64) []group.Protocol {
 	metadata := wire.Metadata{URL: m.opts.URL, ConfigOffset: configOffset(actedOn), Classes: m.opts.Classes}
-	var protocols []kafka.GroupProtocol
+	var protocols []group.Protocol
 	for _, protocol := range m.opts.Protocols {
 		metadata.Version = protocol.Version
 		if view := m.View(); view.Rounds > 0 {
@@ -58,7 +59,7 @@ func (m *Member) protocols(actedOn int64) []kafka.GroupProtocol {
 				ConfigOffset: configOffset(view.ConfigMark), Assigned: m.ownedJobs(),
 			}
 		}
-		protocols = append(protocols, kafka.GroupProtocol{Name: protocol.Name, Metadata: metadata.Encode()})
+		protocols = append(protocols, group.Protocol{Name: protocol.Name, Metadata: metadata.Encode()})
 	}
 	return protocols
 }
@@ -71,7 +72,7 @@ func configOffset(mark int64) int64 {
 	return mark
 }
 
-func (m *Member) accept(joined kafka.Joined, a wire.Assignment, led leaderView) {
+func (m *Member) accept(joined group.Joined, a wire.Assignment, led leaderView) {
 	owned := map[wire.Job]bool{}
 	maps.Copy(owned, m.View().Owned)
 	for _, job := range a.Revoked {

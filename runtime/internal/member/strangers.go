@@ -8,7 +8,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -36,7 +36,7 @@ func isOurs(id string) bool { return strings.HasPrefix(id, marker) }
 func (m *Member) isPeer(id string) bool { return strings.HasPrefix(id, m.mark) }
 
 // JavaWorkers describes the group's members that are not Penstock workers.
-func JavaWorkers(ctx context.Context, client *kafka.Client, groupID string) ([]string, error) {
+func JavaWorkers(ctx context.Context, client *cluster.Client, groupID string) ([]string, error) {
 	return membersOtherThan(ctx, OnKafka(client, groupID), groupID, isOurs)
 }
 

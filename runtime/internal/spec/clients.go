@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
 )
 
 const (
@@ -28,7 +29,7 @@ func (v *validation) loadClients() {
 	if _, secured := producer["security.protocol"]; onWorkersBrokers && !secured {
 		producer = merge(connection, producer)
 	}
-	c.Producer = new(kafka.ProducerSettings)
+	c.Producer = new(kafkaproducer.Settings)
 	v.parseClient(producerOverride, c.Producer.Declare, producer, producerOwn)
 
 	adminOwn := v.overrides(adminOverride)

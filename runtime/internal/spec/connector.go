@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/chain"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
@@ -38,7 +39,7 @@ type Connector struct {
 	MaxTasks        int
 	EnforceMaxTasks bool
 
-	Producer *kafka.ProducerSettings
+	Producer *producer.Settings
 	// Admin and Destination are the admin client's settings, parsed and as
 	// properties.
 	Admin       *kafka.Settings

@@ -9,7 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 )
 
 const (
@@ -33,7 +33,7 @@ type topicGroup struct {
 
 // Spec returns how to create a missing topic, or nil if that is left to the
 // broker. The error is a pattern that took too long.
-func (t *TopicCreation) Spec(topic string) (*kafka.TopicSpec, error) {
+func (t *TopicCreation) Spec(topic string) (*admin.TopicSpec, error) {
 	if t.fallback == nil {
 		return nil, nil
 	}
@@ -49,7 +49,7 @@ func (t *TopicCreation) Spec(topic string) (*kafka.TopicSpec, error) {
 			break
 		}
 	}
-	return &kafka.TopicSpec{
+	return &admin.TopicSpec{
 		Name:        topic,
 		Partitions:  int32(cmp.Or(chosen.partitions, t.fallback.partitions)),
 		Replication: int16(cmp.Or(chosen.replication, t.fallback.replication)),

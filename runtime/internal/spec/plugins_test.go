@@ -18,7 +18,7 @@ func TestLoadCommonNeedsNoPlugin(t *testing.T) {
 	if c == nil {
 		t.Fatal(report.Err())
 	}
-	if got := fmt.Sprint(c.Producer.Servers, c.Source.OffsetsTopic, c.Redact(" swordfish")); got != "[away:1]own [hidden]" {
+	if got := fmt.Sprint(c.Producer.Connection.Servers, c.Source.OffsetsTopic, c.Redact(" swordfish")); got != "[away:1]own [hidden]" {
 		t.Errorf("got %s", got)
 	}
 	if c, _ := loader.LoadCommon(parse(config + "configs")); c != nil {

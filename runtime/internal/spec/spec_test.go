@@ -270,8 +270,8 @@ func TestClientsInheritLoginsOnlyAtHome(t *testing.T) {
 		if logsIn != test.producerLogsIn || differs(c.Destination, home.Destination) != test.adminLogsIn {
 			t.Errorf("%s: the producer logs in: %v; the admin client has %v", test.config, logsIn, sortedKeys(c.Destination))
 		}
-		if !slices.Equal(c.Producer.Servers, []string{test.servers}) || !slices.Equal(c.Admin.Servers, c.Producer.Servers) {
-			t.Errorf("%s: servers are %v and %v", test.config, c.Producer.Servers, c.Admin.Servers)
+		if !slices.Equal(c.Producer.Connection.Servers, []string{test.servers}) || !slices.Equal(c.Admin.Servers, c.Producer.Connection.Servers) {
+			t.Errorf("%s: servers are %v and %v", test.config, c.Producer.Connection.Servers, c.Admin.Servers)
 		}
 	}
 }

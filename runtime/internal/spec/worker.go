@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 )
 
@@ -51,7 +52,7 @@ func (w *Worker) Declare(c *connect.Config) {
 	c.List(nil, "config.providers", "Names of the providers that fill in ${name:path:key} placeholders. "+
 		"Each has config.providers.<name>.class, and may have .param.allowed.paths or .param.allowlist.pattern.")
 	c.Prefixed("config.providers.")
-	checkClient(c, "producer.", new(kafka.ProducerSettings).Declare)
+	checkClient(c, "producer.", new(producer.Settings).Declare)
 	checkClient(c, "admin.", new(kafka.Settings).Declare)
 }
 

@@ -5,7 +5,8 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -54,7 +55,7 @@ func (c *Configs) fold() {
 	}
 }
 
-func (c *Configs) apply(r kafka.LogRecord) {
+func (c *Configs) apply(r tail.Record) {
 	entry, err := wire.DecodeConfig(r.Key, r.Value)
 	if err != nil {
 		_ = c.reportDamage(r, err)
@@ -80,8 +81,8 @@ func (c *Configs) Append(ctx context.Context, entries ...wire.ConfigEntry) error
 	return c.send(ctx, c.messages(entries)...)
 }
 
-func (c *Configs) messages(entries []wire.ConfigEntry) []kafka.Message {
-	messages := make([]kafka.Message, len(entries))
+func (c *Configs) messages(entries []wire.ConfigEntry) []producer.Message {
+	messages := make([]producer.Message, len(entries))
 	for i, entry := range entries {
 		messages[i] = c.message(entry.Encode())
 	}
@@ -92,13 +93,13 @@ func (c *Configs) messages(entries []wire.ConfigEntry) []kafka.Message {
 // every earlier one, so a deposed leader can change nothing.
 type LeaderWriter struct {
 	configs *Configs
-	writer  *kafka.Writer
+	writer  *producer.Writer
 }
 
 // NewLeaderWriter claims the leader's transactional ID in the group.
 func (c *Configs) NewLeaderWriter(ctx context.Context, group string) (*LeaderWriter, error) {
 	id := "connect-cluster-" + group
-	writer := c.Client.NewWriter(c.Producer, kafka.WriterOptions{TransactionalID: id})
+	writer := producer.NewWriter(c.Client, c.Producer, producer.Options{TransactionalID: id})
 	if err := writer.InitTransactions(ctx); err != nil {
 		writer.Close()
 		return nil, fmt.Errorf("cannot claim transactional ID %s: %w", id, err)

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -125,7 +125,7 @@ func (c *ConnectorOffsets) write(ctx context.Context, to *Offsets, changes []con
 }
 
 // Messages returns the records that store changes, for a task's transaction.
-func (c *ConnectorOffsets) Messages(changes []connect.OffsetChange) ([]kafka.Message, error) {
+func (c *ConnectorOffsets) Messages(changes []connect.OffsetChange) ([]producer.Message, error) {
 	return c.primary.messages(c.connector, changes)
 }
 

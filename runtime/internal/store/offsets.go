@@ -7,7 +7,8 @@ import (
 	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -44,7 +45,7 @@ func NewOffsets(cluster Cluster, topic string) *Offsets {
 	return o
 }
 
-func (o *Offsets) apply(r kafka.LogRecord) {
+func (o *Offsets) apply(r tail.Record) {
 	connector, partition, err := wire.DecodeOffsetKey(r.Key)
 	if err != nil {
 		_ = o.reportDamage(r, err)
@@ -119,10 +120,10 @@ func (o *Offsets) Count(connector string) (int, error) {
 	return len(found), nil
 }
 
-func (o *Offsets) messages(connector string, changes []connect.OffsetChange) ([]kafka.Message, error) {
+func (o *Offsets) messages(connector string, changes []connect.OffsetChange) ([]producer.Message, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	var messages []kafka.Message
+	var messages []producer.Message
 	for _, change := range changes {
 		value, err := wire.EncodeOffset(change.Offset)
 		if err != nil {

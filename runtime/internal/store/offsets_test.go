@@ -8,7 +8,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/standin"
 )
 
@@ -23,9 +24,9 @@ func TestAStoppedTaskDoesNotFailAnothersOffsets(t *testing.T) {
 	check(err)
 	defer broker.Close()
 	check(broker.CreateTopic("offsets", 1, nil))
-	var producer kafka.ProducerSettings
+	var producer producer.Settings
 	check(connect.Parse(producer.Declare, map[string]string{"bootstrap.servers": broker.Addr()}, nil).Err())
-	client, err := kafka.NewClient(&producer.Settings, nil)
+	client, err := cluster.NewClient(&producer.Connection, nil)
 	check(err)
 	defer client.Close()
 	offsets := NewOffsets(Cluster{Client: client, Producer: &producer, Log: slog.New(slog.DiscardHandler)}, "offsets")

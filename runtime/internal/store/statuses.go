@@ -8,7 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -157,7 +158,7 @@ func supersedes(held, incoming wire.Status) bool {
 	return held.State != "" && held.WorkerID != incoming.WorkerID && held.Generation > incoming.Generation
 }
 
-func (s *Statuses) apply(r kafka.LogRecord) {
+func (s *Statuses) apply(r tail.Record) {
 	key, err := wire.DecodeStatusKey(r.Key)
 	if err == nil && key.Topic != "" {
 		s.applyTopic(key, r.Value != nil)
@@ -251,7 +252,7 @@ func (s *Statuses) dueWrites() map[wire.StatusKey]*statusWrite {
 func (s *Statuses) write(ctx context.Context, writes map[wire.StatusKey]*statusWrite) error {
 	ctx, cancel := context.WithTimeout(ctx, statusWriteTimeout)
 	defer cancel()
-	var messages []kafka.Message
+	var messages []producer.Message
 	for key, write := range writes {
 		value := write.value
 		if key.Topic == "" {

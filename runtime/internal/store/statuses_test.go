@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -24,7 +24,7 @@ func TestWhichStatusesOfAClaimedJobAreAnswered(t *testing.T) {
 			var log strings.Builder
 			s := NewStatuses(Cluster{Log: slog.New(slog.NewTextHandler(&log, nil))}, "statuses", "self")
 			key := wire.StatusKey{Job: wire.Job{Connector: "c"}}
-			read := func(status wire.Status) { s.apply(kafka.LogRecord{Key: key.Encode(), Value: status.Encode()}) }
+			read := func(status wire.Status) { s.apply(tail.Record{Key: key.Encode(), Value: status.Encode()}) }
 			s.SetGeneration(5)
 			s.Claim(key.Job, wire.Status{State: wire.StateRunning})
 			writes := s.dueWrites()

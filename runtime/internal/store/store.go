@@ -9,13 +9,15 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 )
 
 // Cluster is the Kafka cluster that a topic is on.
 type Cluster struct {
-	Client   *kafka.Client
-	Producer *kafka.ProducerSettings
+	Client   *cluster.Client
+	Producer *producer.Settings
 	Log      *slog.Logger
 }
 
@@ -24,17 +26,17 @@ type Cluster struct {
 type topicLog struct {
 	Cluster
 	topic   string
-	tail    *kafka.Tail
+	tail    *tail.Reader
 	damaged atomic.Int64
 
 	writerMu sync.Mutex
-	writer   *kafka.Writer
+	writer   *producer.Writer
 }
 
-func newTopicLog(cluster Cluster, topic string, apply func(kafka.LogRecord)) *topicLog {
+func newTopicLog(cluster Cluster, topic string, apply func(tail.Record)) *topicLog {
 	// Reading committed records only is right whether or not this worker uses
 	// transactions: an earlier one may have.
-	return &topicLog{Cluster: cluster, topic: topic, tail: cluster.Client.NewTail(topic, true, apply)}
+	return &topicLog{Cluster: cluster, topic: topic, tail: tail.NewReader(cluster.Client, topic, true, apply)}
 }
 
 // Run follows the topic until ctx ends.
@@ -66,22 +68,22 @@ func (l *topicLog) Name() string { return l.topic }
 func (l *topicLog) Damaged() int64 { return l.damaged.Load() }
 
 // reportDamage logs an unreadable record, and returns an error with its position.
-func (l *topicLog) reportDamage(r kafka.LogRecord, cause error) error {
+func (l *topicLog) reportDamage(r tail.Record, cause error) error {
 	l.damaged.Add(1)
 	l.Log.Error("Skipped an unreadable record in an internal topic", "topic", l.topic,
 		"partition", r.Partition, "offset", r.Offset, "key", fmt.Sprintf("%.200s", r.Key), "cause", cause)
 	return fmt.Errorf("the record at partition %d, offset %d of topic %s is unreadable: %w", r.Partition, r.Offset, l.topic, cause)
 }
 
-func (l *topicLog) message(key, value []byte) kafka.Message {
-	return kafka.Message{Topic: l.topic, Partition: -1, Key: key, Value: value}
+func (l *topicLog) message(key, value []byte) producer.Message {
+	return producer.Message{Topic: l.topic, Partition: -1, Key: key, Value: value}
 }
 
 // send writes messages and waits for Kafka to confirm them.
-func (l *topicLog) send(ctx context.Context, messages ...kafka.Message) error {
+func (l *topicLog) send(ctx context.Context, messages ...producer.Message) error {
 	l.writerMu.Lock()
 	if l.writer == nil {
-		l.writer = l.Client.NewWriter(l.Producer, kafka.WriterOptions{})
+		l.writer = producer.NewWriter(l.Client, l.Producer, producer.Options{})
 	}
 	writer := l.writer
 	l.writerMu.Unlock()

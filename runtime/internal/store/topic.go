@@ -10,6 +10,8 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/runtime/internal/topics"
 )
 
@@ -19,7 +21,7 @@ var ErrUnchecked = errors.New("its cleanup.policy is unchecked")
 // Topic is an internal topic, as it is created if missing.
 type Topic struct {
 	// Spec's Replication may be zero, for three or as many as there are brokers.
-	Spec kafka.TopicSpec
+	Spec admin.TopicSpec
 	// Setting is the key that names the topic.
 	Setting string
 	// OnePartition is for the config topic, whose records have one order.
@@ -27,7 +29,7 @@ type Topic struct {
 }
 
 // Ensure creates the topic if it is missing, and checks that it keeps state.
-func (t Topic) Ensure(ctx context.Context, client *kafka.Client, log *slog.Logger) (created bool, err error) {
+func (t Topic) Ensure(ctx context.Context, client *cluster.Client, log *slog.Logger) (created bool, err error) {
 	err = t.Check(ctx, client)
 	if errors.Is(err, ErrUnchecked) {
 		log.Warn("Using an internal topic that may not be compacted", "topic", t.Spec.Name, "cause", err)
@@ -50,7 +52,7 @@ func (t Topic) Ensure(ctx context.Context, client *kafka.Client, log *slog.Logge
 }
 
 // Check reports whether the topic exists and is fit to keep state.
-func (t Topic) Check(ctx context.Context, client *kafka.Client) error {
+func (t Topic) Check(ctx context.Context, client *cluster.Client) error {
 	name := t.Spec.Name
 	topic, err := client.Topic(ctx, name)
 	if err != nil {
@@ -60,7 +62,7 @@ func (t Topic) Check(ctx context.Context, client *kafka.Client) error {
 		return fmt.Errorf("topic %s (%s) has %d partitions, and configs need a single order: use a topic with one partition",
 			name, t.Setting, len(topic.Partitions))
 	}
-	config, _, err := client.TopicConfig(ctx, name)
+	config, _, err := admin.TopicConfig(ctx, client, name)
 	if errors.Is(err, kafka.ErrDenied) || errors.Is(err, kafka.ErrUnsupported) {
 		// Workers often may not describe a topic's settings, and some services cannot.
 		return fmt.Errorf("%w: %w", ErrUnchecked, err)
@@ -76,7 +78,7 @@ func (t Topic) Check(ctx context.Context, client *kafka.Client) error {
 }
 
 // Replicas returns the fewest replicas that a partition of the topic has.
-func Replicas(topic kafka.Topic) int {
+func Replicas(topic cluster.Topic) int {
 	fewest := len(topic.Partitions[0].Replicas)
 	for _, p := range topic.Partitions {
 		fewest = min(fewest, len(p.Replicas))

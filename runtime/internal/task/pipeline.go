@@ -8,7 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/convert"
 	"github.com/penstock-connect/penstock/runtime/internal/chain"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
@@ -46,7 +46,7 @@ func NewPipeline(c *spec.Connector, report *Reporter) *Pipeline {
 //
 // An error is a [*RecordError] if r is at fault. After one for which
 // [IsConversionOutage] holds, call RetryEncode. Any other fails the task.
-func (p *Pipeline) Encode(ctx context.Context, r *connect.Record, m *kafka.Message, headers *[]kafka.Header) (keep bool, err error) {
+func (p *Pipeline) Encode(ctx context.Context, r *connect.Record, m *producer.Message, headers *[]producer.Header) (keep bool, err error) {
 	if r.Fault != nil {
 		return false, &RecordError{stage: stagePoll, topic: r.Topic, cause: r.Fault}
 	}
@@ -78,7 +78,7 @@ func (p *Pipeline) Encode(ctx context.Context, r *connect.Record, m *kafka.Messa
 // RetryEncode follows an Encode that met an outage, and repeats it with backoff
 // until the outage ends. It gives up at m's deadline or when ctx ends. It then
 // returns the outage, which stays in the status until Converting is cleared.
-func (p *Pipeline) RetryEncode(ctx context.Context, outage error, r *connect.Record, m *kafka.Message, headers *[]kafka.Header) (keep bool, err error) {
+func (p *Pipeline) RetryEncode(ctx context.Context, outage error, r *connect.Record, m *producer.Message, headers *[]producer.Header) (keep bool, err error) {
 	ctx, cancel := WithDeadline(ctx, m.Deadline)
 	defer cancel()
 	first := true
@@ -112,7 +112,7 @@ func (p *Pipeline) copyOf(r *connect.Record) *connect.Record {
 	return &p.record
 }
 
-func setDestination(r *connect.Record, m *kafka.Message) error {
+func setDestination(r *connect.Record, m *producer.Message) error {
 	m.Topic, m.Partition, m.Time = r.Topic, -1, r.Time
 	if r.HasPartition {
 		if m.Partition = r.Partition; r.Partition < 0 {
@@ -125,7 +125,7 @@ func setDestination(r *connect.Record, m *kafka.Message) error {
 	return nil
 }
 
-func (p *Pipeline) convert(ctx context.Context, using *converters, r *connect.Record, m *kafka.Message, headers *[]kafka.Header) (err error) {
+func (p *Pipeline) convert(ctx context.Context, using *converters, r *connect.Record, m *producer.Message, headers *[]producer.Header) (err error) {
 	c := &p.conversion
 	c.Topic = r.Topic
 	if first := len(*headers); len(r.Headers) > 0 {
@@ -137,7 +137,7 @@ func (p *Pipeline) convert(ctx context.Context, using *converters, r *connect.Re
 			if err != nil {
 				return pluginError(ctx, stageHeader, r.Topic, fmt.Errorf("header %.100q: %w", h.Name, err))
 			}
-			*headers = append(*headers, kafka.Header{Name: h.Name, Value: bytes})
+			*headers = append(*headers, producer.Header{Name: h.Name, Value: bytes})
 		}
 		m.Headers = (*headers)[first:len(*headers):len(*headers)]
 	}

@@ -9,7 +9,7 @@ import (
 	"log/slog"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
 
@@ -40,7 +40,7 @@ type Options struct {
 	Spec *spec.Connector
 	// Log already names the connector and the task.
 	Log     *slog.Logger
-	Clients *kafka.Pool
+	Clients *cluster.Pool
 	// InternalTopics are never written to.
 	InternalTopics []string
 	// OnStatus is called once the task is open, paused or held up, and on each

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/convert"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
@@ -46,7 +46,7 @@ func NewTolerance(policy spec.ErrorPolicy, connector string, taskID int, report 
 // Handle decides whether a record that met err is Withheld, Dropped or
 // DeadLettered. In the last case, m has become the dead letter. The error says
 // what went wrong.
-func (t *Tolerance) Handle(r *connect.Record, m *kafka.Message, err error) (Disposition, error) {
+func (t *Tolerance) Handle(r *connect.Record, m *producer.Message, err error) (Disposition, error) {
 	failure, ok := errors.AsType[*RecordError](err)
 	if !ok {
 		return Withheld, err
@@ -80,17 +80,17 @@ func (t *Tolerance) LogSkipped(r *connect.Record, d Disposition, cause error) {
 
 // deadLetter holds r as it came in. It has no timestamp or partition of its own,
 // since those may be what is wrong with r.
-func (t *Tolerance) deadLetter(r *connect.Record, failure *RecordError, failed *kafka.Message) kafka.Message {
-	letter := kafka.Message{
+func (t *Tolerance) deadLetter(r *connect.Record, failure *RecordError, failed *producer.Message) producer.Message {
+	letter := producer.Message{
 		Topic: t.policy.DeadLetterTopic, Partition: -1, Deadline: failed.Deadline,
 		Key: originalBytes(r.Key), Value: originalBytes(r.Value),
 	}
 	for _, h := range r.Headers {
-		letter.Headers = append(letter.Headers, kafka.Header{Name: h.Name, Value: originalBytes(h.Value)})
+		letter.Headers = append(letter.Headers, producer.Header{Name: h.Name, Value: originalBytes(h.Value)})
 	}
 	add := func(name, value string) {
 		if t.policy.ContextHeaders && value != "" {
-			letter.Headers = append(letter.Headers, kafka.Header{Name: "__connect.errors." + name, Value: []byte(clip(value))})
+			letter.Headers = append(letter.Headers, producer.Header{Name: "__connect.errors." + name, Value: []byte(clip(value))})
 		}
 	}
 	add("topic", failure.topic)

@@ -12,6 +12,8 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
 
@@ -21,7 +23,7 @@ const PreferredReplication = 3
 
 // Create creates a topic unless it exists, which needs no right to create. A
 // Replication of 0 means [PreferredReplication], or as many as there are brokers.
-func Create(ctx context.Context, client *kafka.Client, topic connect.Topic) error {
+func Create(ctx context.Context, client *cluster.Client, topic connect.Topic) error {
 	if err := kafka.CheckTopicName(topic.Name); err != nil {
 		return fmt.Errorf("create topic %.300q: %w", topic.Name, err)
 	}
@@ -32,7 +34,7 @@ func Create(ctx context.Context, client *kafka.Client, topic connect.Topic) erro
 		}
 		topic.Replication = int16(min(PreferredReplication, cluster.Brokers))
 	}
-	_, err := client.CreateTopic(ctx, kafka.TopicSpec{
+	_, err := admin.CreateTopic(ctx, client, admin.TopicSpec{
 		Name: topic.Name, Partitions: cmp.Or(topic.Partitions, -1), Replication: topic.Replication, Config: topic.Config,
 	})
 	return err
@@ -41,13 +43,13 @@ func Create(ctx context.Context, client *kafka.Client, topic connect.Topic) erro
 // Creator is one connector's [connect.Topics]. It holds no connection between
 // calls, and is safe for concurrent use.
 type Creator struct {
-	clients   *kafka.Pool
+	clients   *cluster.Pool
 	connector *spec.Connector
 	log       *slog.Logger
 }
 
 // For returns a connector's Creator.
-func For(clients *kafka.Pool, connector *spec.Connector, log *slog.Logger) *Creator {
+func For(clients *cluster.Pool, connector *spec.Connector, log *slog.Logger) *Creator {
 	return &Creator{clients: clients, connector: connector, log: log}
 }
 
@@ -85,7 +87,7 @@ func (c *Creator) CreateExactly(ctx context.Context, topic connect.Topic) error 
 	}
 	// A producer that may have the broker auto-create a topic has the right to
 	// create it, even where the admin client has none.
-	second := c.createAs(ctx, &c.connector.Producer.Settings, topic)
+	second := c.createAs(ctx, &c.connector.Producer.Connection, topic)
 	if errors.Is(second, kafka.ErrDenied) && second.Error() != err.Error() {
 		return fmt.Errorf("as the admin client: %w; as the producer: %w", err, second)
 	}

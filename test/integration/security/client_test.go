@@ -14,6 +14,9 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
@@ -62,13 +65,14 @@ func inline(t *testing.T, key, certificate string) props {
 	}
 }
 
-func open(t *testing.T, settings props) (context.Context, *kafka.Client, *kafka.Writer) {
+func open(t *testing.T, settings props) (context.Context, *cluster.Client, *producer.Writer) {
 	parsed, err := kafka.ParseSettings(settings)
 	rig.Check(t, err)
-	client, err := kafka.NewClient(parsed, nil)
+	client, err := cluster.NewClient(parsed, nil)
 	rig.Check(t, err)
 	t.Cleanup(client.Close)
-	writer := client.NewWriter(&kafka.ProducerSettings{Settings: *parsed}, kafka.WriterOptions{CreateTopic: client.AutoCreateTopic})
+	create := func(ctx context.Context, topic string) error { return admin.AutoCreateTopic(ctx, client, topic) }
+	writer := producer.NewWriter(client, &producer.Settings{Connection: *parsed}, producer.Options{CreateTopic: create})
 	t.Cleanup(writer.Close)
 	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
 	t.Cleanup(cancel)
@@ -96,7 +100,7 @@ func TestRecordsFlow(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			ctx, _, writer := open(t, settings)
 			topic := rig.Name("t")
-			rig.Check(t, writer.Send(ctx, kafka.Message{Topic: topic, Value: []byte(name)}))
+			rig.Check(t, writer.Send(ctx, producer.Message{Topic: topic, Value: []byte(name)}))
 			records, err := broker.WaitRecords(topic, 1, rig.ReadCommitted)
 			if rig.Check(t, err); len(records) != 1 || string(records[0].Value) != name {
 				t.Errorf("the topic holds %v", records)
@@ -136,7 +140,7 @@ func TestMistakesFailAtOnceWithTheCause(t *testing.T) {
 			if connect.IsRetriable(asking) {
 				t.Fatalf("taken for a passing fault: %v", asking)
 			}
-			writing := writer.Send(ctx, kafka.Message{Topic: "never"})
+			writing := writer.Send(ctx, producer.Message{Topic: "never"})
 			runtime.ReadMemStats(&after)
 			for _, err := range []error{asking, writing} {
 				if text := fmt.Sprint(err); connect.IsRetriable(err) || !strings.Contains(text, c.want) || strings.Contains(text, "s3cret") {
@@ -159,17 +163,17 @@ func TestConnectionsOutliveTheirLogin(t *testing.T) {
 			ctx, client, first := open(t, on("SHORT", "SASL_PLAINTEXT", login))
 			topic := rig.Name("t")
 			rig.Check(t, broker.CreateTopic(topic, 1, nil))
-			rig.Check(t, first.Send(ctx, kafka.Message{Topic: topic})) // waits out the broker's own start
+			rig.Check(t, first.Send(ctx, producer.Message{Topic: topic})) // waits out the broker's own start
 			// With this backoff, a single dropped connection outlasts the test.
-			var settings kafka.ProducerSettings
+			var settings producer.Settings
 			rig.Check(t, connect.Parse(settings.Declare, props{"retry.backoff.ms": "3600000", "retry.backoff.max.ms": "3600000"}, nil).Err())
-			writer := client.NewWriter(&settings, kafka.WriterOptions{})
+			writer := producer.NewWriter(client, &settings, producer.Options{})
 			defer writer.Close()
 			for range 2 {
-				rig.Check(t, writer.Send(ctx, kafka.Message{Topic: topic}))
+				rig.Check(t, writer.Send(ctx, producer.Message{Topic: topic}))
 				time.Sleep(sessionLife * 6 / 5) // the session's end shows only in the next request
 			}
-			rig.Check(t, writer.Send(ctx, kafka.Message{Topic: topic}))
+			rig.Check(t, writer.Send(ctx, producer.Message{Topic: topic}))
 			if name == "OAUTHBEARER" && issued.Load() < 2 {
 				t.Error("the token was never renewed")
 			}

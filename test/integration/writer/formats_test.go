@@ -19,7 +19,8 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
@@ -55,13 +56,13 @@ func firstSegment(b *rig.Broker, topic string) string {
 func TestABatchThatDoesNotDecompressFailsAndNamesItsPartition(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 1, nil)
-	w := f.writer(kafka.WriterOptions{}, nil)
+	w := f.writer(producer.Options{}, nil)
 	for i := range 3 {
 		rig.Check(t, w.Send(f.ctx, f.numbered(i, i+1)...))
 	}
 	// Brokers refuse to take such a batch, but serve whatever their files hold.
 	// So the second of three equal batches is marked as gzip, with a good checksum.
-	for _, b := range cluster.Brokers {
+	for _, b := range brokers.Brokers {
 		log, err := os.ReadFile(firstSegment(b, f.topic))
 		rig.Check(t, err)
 		size := len(log) / 3
@@ -73,8 +74,8 @@ func TestABatchThatDoesNotDecompressFailsAndNamesItsPartition(t *testing.T) {
 		_, err = file.WriteAt(batch, int64(size))
 		rig.Check(t, errors.Join(err, file.Close()))
 	}
-	values, err := readValues(t, cluster, 3, f.topic)
-	if !slices.Equal(values, []string{"0"}) || !errors.Is(err, kafka.ErrUnreadable) || connect.IsRetriable(err) ||
+	values, err := readValues(t, brokers, 3, f.topic)
+	if !slices.Equal(values, []string{"0"}) || !errors.Is(err, fetch.ErrUnreadable) || connect.IsRetriable(err) ||
 		!strings.Contains(err.Error(), f.topic+"-0 at offset 1") {
 		t.Errorf("read %q, and then: %v", values, err)
 	}
@@ -117,8 +118,8 @@ func TestKafka21(t *testing.T) {
 		msgs[5].Key = nil
 		soon, cancel := context.WithTimeout(ctx, time.Minute)
 		defer cancel()
-		_ = f.writer(kafka.WriterOptions{SkipRejected: true}, map[string]string{"compression.type": "zstd"}).Send(soon, msgs...)
-		if !kafka.IsRejected(msgs[5].Err) || msgs[5].Result != connect.Unsent {
+		_ = f.writer(producer.Options{SkipRejected: true}, map[string]string{"compression.type": "zstd"}).Send(soon, msgs...)
+		if !producer.IsRejected(msgs[5].Err) || msgs[5].Result != connect.Unsent {
 			t.Fatalf("the record with no key: %v, %v", msgs[5].Result, msgs[5].Err)
 		}
 		if got, err := readValues(t, old, 7, f.topic); err != nil || fmt.Sprint(got) != "[0 1 2 3 4 6 7]" {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -33,7 +35,7 @@ func printRecords(ctx context.Context, broker string, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	client, err := kafka.NewClient(settings, slog.New(slog.DiscardHandler))
+	client, err := cluster.NewClient(settings, slog.New(slog.DiscardHandler))
 	if err != nil {
 		return err
 	}
@@ -49,7 +51,7 @@ func printRecords(ctx context.Context, broker string, out io.Writer) error {
 				continue
 			}
 			followed[topic.Name] = true
-			tail := client.NewTail(topic.Name, true, func(r kafka.LogRecord) { printer.print(topic.Name, r) })
+			tail := tail.NewReader(client, topic.Name, true, func(r tail.Record) { printer.print(topic.Name, r) })
 			tails.Go(func() { tail.Run(ctx) })
 		}
 		if !signal.Sleep(ctx, topicScanInterval) {
@@ -59,7 +61,7 @@ func printRecords(ctx context.Context, broker string, out io.Writer) error {
 	}
 }
 
-func (p *recordPrinter) print(topic string, r kafka.LogRecord) {
+func (p *recordPrinter) print(topic string, r tail.Record) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.seen++; p.seen <= maxLinesPerScan {

@@ -12,6 +12,7 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 )
 
 // AlterOffsets checks changes, and puts their keys in the order that is stored.
@@ -50,7 +51,7 @@ func (s *source) AlterOffsets(ctx context.Context, env connect.Env, changes []co
 
 // clearGroupOffsets keeps the next first start from resuming at the group's offsets.
 func (s *Settings) clearGroupOffsets(ctx context.Context, deleted map[kafka.TopicPartition]int64) error {
-	client, release, err := origin.Connect(&s.Client.Settings)
+	client, release, err := origin.Connect(&s.Client.Connection)
 	if err != nil {
 		return err
 	}
@@ -59,7 +60,7 @@ func (s *Settings) clearGroupOffsets(ctx context.Context, deleted map[kafka.Topi
 	if err == nil {
 		present := partitionsOf(topics)
 		maps.DeleteFunc(deleted, func(tp kafka.TopicPartition, _ int64) bool { return !slices.Contains(present, tp) })
-		err = client.CommitGroupOffsets(ctx, s.Group, deleted)
+		err = admin.CommitGroupOffsets(ctx, client, s.Group, deleted)
 	}
 	if err != nil {
 		return fmt.Errorf("clearing the offsets of offsets.group.id: %w", err)
@@ -108,7 +109,7 @@ func (s *Settings) lookUpRanges(ctx context.Context, partitions []kafka.TopicPar
 	// Offsets can be changed while the source is down.
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	source, release, err := origin.Connect(&s.Client.Settings)
+	source, release, err := origin.Connect(&s.Client.Connection)
 	if err != nil {
 		return nil, err
 	}

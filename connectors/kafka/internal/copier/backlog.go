@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // logRange is what a source partition holds now.
@@ -19,19 +20,19 @@ type logRange struct {
 }
 
 // logRanges leaves out partitions that do not exist. With an error come those that were found.
-func logRanges(ctx context.Context, source *kafka.Client, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]logRange, error) {
+func logRanges(ctx context.Context, source *cluster.Client, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]logRange, error) {
 	found, err := source.TopicsNamed(ctx, topicNames(partitions))
 	if err != nil {
 		return nil, err
 	}
-	topics := map[string]kafka.Topic{}
+	topics := map[string]cluster.Topic{}
 	for _, topic := range found {
 		topics[topic.Name] = topic
 	}
 	earliest, latest := map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]int64{}
 	for _, tp := range partitions {
 		if int(tp.Partition) < len(topics[tp.Topic].Partitions) {
-			earliest[tp], latest[tp] = kafka.Earliest, kafka.Latest
+			earliest[tp], latest[tp] = cluster.Earliest, cluster.Latest
 		}
 	}
 	starts, startErr := source.ListOffsets(ctx, earliest, false)
@@ -68,7 +69,7 @@ func (s *source) MeasureBacklog(ctx context.Context, env connect.Env, report fun
 	if err != nil {
 		return err
 	}
-	client, release, err := origin.Connect(&s.settings.Client.Settings)
+	client, release, err := origin.Connect(&s.settings.Client.Connection)
 	if err != nil {
 		return err
 	}

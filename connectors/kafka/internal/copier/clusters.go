@@ -9,13 +9,14 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // clusters holds clients of the source and the target, for one goroutine.
 type clusters struct {
 	settings       *Settings
 	env            connect.Env
-	source, target *kafka.Client
+	source, target *cluster.Client
 	releases       []func()
 	// shareRequests lets a look at the source's topics wait for other connectors' looks.
 	shareRequests bool
@@ -33,7 +34,7 @@ func openClusters(settings *Settings, env connect.Env) (*clusters, error) {
 		c.target, err = c.connect(target)
 	}
 	if err == nil {
-		c.source, err = c.connect(&settings.Client.Settings)
+		c.source, err = c.connect(&settings.Client.Connection)
 	}
 	if err != nil {
 		c.close()
@@ -42,7 +43,7 @@ func openClusters(settings *Settings, env connect.Env) (*clusters, error) {
 	return c, nil
 }
 
-func (c *clusters) connect(settings *kafka.Settings) (*kafka.Client, error) {
+func (c *clusters) connect(settings *kafka.Settings) (*cluster.Client, error) {
 	client, release, err := origin.Connect(settings)
 	if err == nil {
 		c.releases = append(c.releases, release)
@@ -62,7 +63,7 @@ func (c *clusters) compare(ctx context.Context) (err error) {
 	if c.destinations != nil {
 		return nil
 	}
-	if c.same, err = kafka.SameCluster(ctx, c.source, c.target); err != nil {
+	if c.same, err = cluster.Same(ctx, c.source, c.target); err != nil {
 		return fmt.Errorf("comparing the source with the worker's cluster: %w", err)
 	}
 	ownLogin, err := c.useOwnAdmin(ctx)
@@ -83,7 +84,7 @@ func (c *clusters) useOwnAdmin(ctx context.Context) (used bool, err error) {
 	if err != nil {
 		return false, err
 	}
-	same, err := kafka.SameCluster(ctx, admin, c.target)
+	same, err := cluster.Same(ctx, admin, c.target)
 	if same {
 		c.target, c.releases = admin, append(c.releases, release)
 		return true, nil
@@ -95,7 +96,7 @@ func (c *clusters) useOwnAdmin(ctx context.Context) (used bool, err error) {
 }
 
 // discover returns the source's topics that the connector reads.
-func (c *clusters) discover(ctx context.Context) ([]kafka.Topic, error) {
+func (c *clusters) discover(ctx context.Context) ([]cluster.Topic, error) {
 	if err := c.compare(ctx); err != nil {
 		return nil, err
 	}
@@ -103,7 +104,7 @@ func (c *clusters) discover(ctx context.Context) ([]kafka.Topic, error) {
 	if err != nil {
 		return nil, fmt.Errorf("listing the source's topics: %w", err)
 	}
-	var read []kafka.Topic
+	var read []cluster.Topic
 	written := slices.Concat(c.settings.workerTopics, c.env.InternalTopics)
 	for _, topic := range topics {
 		if selected, err := c.reads(topic.Name); err != nil {
@@ -124,7 +125,7 @@ func (c *clusters) discover(ctx context.Context) ([]kafka.Topic, error) {
 }
 
 // candidates lists the source topics that the connector names, or all if it has a pattern.
-func (c *clusters) candidates(ctx context.Context) ([]kafka.Topic, error) {
+func (c *clusters) candidates(ctx context.Context) ([]cluster.Topic, error) {
 	switch selection := &c.settings.Selection; {
 	case c.shareRequests && selection.Match != nil:
 		return c.source.RecheckTopics(ctx, nil)

@@ -8,6 +8,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -54,7 +55,7 @@ func (c *clusters) maintain(ctx context.Context, planned map[string]bool) (inOrd
 	if c.settings.namedByTransforms() {
 		return missing == "", nil
 	}
-	topics = slices.DeleteFunc(topics, func(topic kafka.Topic) bool {
+	topics = slices.DeleteFunc(topics, func(topic cluster.Topic) bool {
 		return !planned[topic.Name] || c.isWorkerTopic(c.settings.Destination.Name(topic.Name))
 	})
 	inOrder, err = c.destinations.Maintain(ctx, c.settings.Destination.routes(topics))
@@ -62,7 +63,7 @@ func (c *clusters) maintain(ctx context.Context, planned map[string]bool) (inOrd
 }
 
 // routes groups source topics by their destination.
-func (d *Destination) routes(topics []kafka.Topic) (routes []destination.Route) {
+func (d *Destination) routes(topics []cluster.Topic) (routes []destination.Route) {
 	index := map[string]int{}
 	for _, topic := range topics {
 		name := d.Name(topic.Name)

@@ -8,6 +8,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 )
 
 // storedOffsets is what the worker held for a task when it was opened.
@@ -58,7 +59,7 @@ func (t *task) Committed(ctx context.Context, positions []connect.Position) {
 			t.uncommitted[p.name] = at.Index
 		}
 	}
-	err := t.clusters.source.CommitGroupOffsets(ctx, t.settings.Group, t.uncommitted)
+	err := admin.CommitGroupOffsets(ctx, t.clusters.source, t.settings.Group, t.uncommitted)
 	if err == nil {
 		clear(t.uncommitted)
 	} else if !t.commitFailing {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -64,7 +65,7 @@ func (s *source) Plan(ctx context.Context, env connect.Env, maxTasks int) ([]map
 
 // partitionsToRead includes partitions that do not exist, so that a task can
 // tell whether records were deleted with them.
-func (s *source) partitionsToRead(topics []kafka.Topic) []kafka.TopicPartition {
+func (s *source) partitionsToRead(topics []cluster.Topic) []kafka.TopicPartition {
 	if s.settings.Selection.Assigned != nil {
 		return s.settings.Selection.Assigned
 	}
@@ -78,7 +79,7 @@ func (s *source) partitionsToRead(topics []kafka.Topic) []kafka.TopicPartition {
 	return sortPartitions(all)
 }
 
-func partitionsOf(topics []kafka.Topic) (partitions []kafka.TopicPartition) {
+func partitionsOf(topics []cluster.Topic) (partitions []kafka.TopicPartition) {
 	for _, topic := range topics {
 		for _, p := range topic.Partitions {
 			partitions = append(partitions, kafka.TopicPartition{Topic: topic.Name, Partition: p.ID})

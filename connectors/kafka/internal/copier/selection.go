@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // maxListed bounds the lists in a notice.
@@ -34,14 +35,14 @@ func (s *Selection) Includes(topic string) (bool, error) {
 	if s.Match == nil {
 		return slices.Contains(s.Names, topic), nil
 	}
-	if origin.IsInternal(kafka.Topic{Name: topic}) {
+	if origin.IsInternal(cluster.Topic{Name: topic}) {
 		return false, nil
 	}
 	return s.Match(topic)
 }
 
 // describeMissing says what the connector subscribes to and the source lacks, or returns "".
-func (s *Selection) describeMissing(topics []kafka.Topic) string {
+func (s *Selection) describeMissing(topics []cluster.Topic) string {
 	partitions := map[string]int{}
 	for _, topic := range topics {
 		partitions[topic.Name] = len(topic.Partitions)
@@ -58,7 +59,7 @@ func (s *Selection) describeMissing(topics []kafka.Topic) string {
 		}
 	}
 	for _, pattern := range s.Patterns {
-		if !slices.ContainsFunc(topics, func(topic kafka.Topic) bool {
+		if !slices.ContainsFunc(topics, func(topic cluster.Topic) bool {
 			matches, _ := pattern.Matches(topic.Name) // discover has reported a timeout
 			return matches
 		}) {

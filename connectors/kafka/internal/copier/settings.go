@@ -11,13 +11,14 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 // Settings say what a connector copies, and how. A class's declaration fills
 // them in, and nothing changes them afterwards.
 type Settings struct {
 	// Client reaches the source cluster.
-	Client kafka.FetchSettings
+	Client fetch.Settings
 	// Reader lacks what depends on the task; see [Settings.ReaderConfig].
 	Reader      microbatch.Config
 	PollRecords int

@@ -11,6 +11,8 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/origin"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // Start says where partitions with no stored offset begin, in the terms of ListOffsets.
@@ -42,7 +44,7 @@ func firstStartMarker() *connect.Partition {
 
 func resolveFirstStart(ctx context.Context, c *clusters, planned, present []kafka.TopicPartition) (*firstStart, error) {
 	s := c.settings
-	skips := s.Start.All != kafka.Earliest || slices.Contains(slices.Collect(maps.Values(s.Start.Each)), kafka.Latest)
+	skips := s.Start.All != cluster.Earliest || slices.Contains(slices.Collect(maps.Values(s.Start.Each)), cluster.Latest)
 	if !skips && s.Group == "" {
 		return new(firstStart), nil
 	}
@@ -55,7 +57,7 @@ func resolveFirstStart(ctx context.Context, c *clusters, planned, present []kafk
 	}
 	var committed map[kafka.TopicPartition]int64
 	if s.Group != "" {
-		if committed, err = c.source.GroupOffsets(ctx, s.Group); err != nil {
+		if committed, err = admin.GroupOffsets(ctx, c.source, s.Group); err != nil {
 			return nil, fmt.Errorf("reading offsets.group.id: %w", err)
 		}
 	}
@@ -64,12 +66,12 @@ func resolveFirstStart(ctx context.Context, c *clusters, planned, present []kafk
 	for _, tp := range present {
 		given, named := s.Start.Each[tp]
 		switch offset, ok := committed[tp]; {
-		case named && given == kafka.Latest:
+		case named && given == cluster.Latest:
 			lookUp[tp] = given
 		case named:
 		case ok && offset >= 0 && s.Start.All < 0:
 			first.offsets[tp] = offset
-		case s.Start.All != kafka.Earliest:
+		case s.Start.All != cluster.Earliest:
 			lookUp[tp] = s.Start.All
 		}
 	}
@@ -83,7 +85,7 @@ func resolveFirstStart(ctx context.Context, c *clusters, planned, present []kafk
 }
 
 // taskStarts returns where partitions with no stored offset begin, unless at their earliest.
-func (s *Settings) taskStarts(ctx context.Context, source *kafka.Client, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
+func (s *Settings) taskStarts(ctx context.Context, source *cluster.Client, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {
 	starts := map[kafka.TopicPartition]int64{}
 	if s.Start.Reset != nil {
 		when := s.Start.Reset(time.Now())

@@ -12,18 +12,19 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // ParseStart reads starting.offsets.
 func ParseStart(text string) (Start, error) {
 	switch {
 	case strings.EqualFold(text, "earliest"):
-		return Start{All: kafka.Earliest}, nil
+		return Start{All: cluster.Earliest}, nil
 	case strings.EqualFold(text, "latest"):
-		return Start{All: kafka.Latest}, nil
+		return Start{All: cluster.Latest}, nil
 	case strings.HasPrefix(text, "{"):
 		each, err := parseOffsets(text)
-		return Start{All: kafka.Earliest, Each: each}, err
+		return Start{All: cluster.Earliest, Each: each}, err
 	}
 	when, err := time.Parse(time.RFC3339, text)
 	if err != nil {
@@ -41,7 +42,7 @@ func parseOffsets(text string) (map[kafka.TopicPartition]int64, error) {
 	for topic, partitions := range topics {
 		for partition, offset := range partitions {
 			tp := kafka.TopicPartition{Topic: topic, Partition: partition}
-			if partition < 0 || offset == nil || *offset < kafka.Earliest {
+			if partition < 0 || offset == nil || *offset < cluster.Earliest {
 				return nil, fmt.Errorf("for %.300v, use a partition of 0 or more, and an offset, -1 (latest) or -2 (earliest)", tp)
 			}
 			offsets[tp] = *offset

@@ -10,7 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 )
 
 // Kafka's topic settings that decide which records a topic accepts and keeps.
@@ -49,7 +49,7 @@ var (
 	sourceOnlyPrefixes = []string{"remote.", "local.retention.", "message.format.", "message.downconversion.", "confluent.", "redpanda."}
 
 	// unknownSource stands in for a source topic whose settings cannot be read.
-	unknownSource = kafka.TopicSettings{All: map[string]string{cleanupPolicy: "delete", retentionMs: "-1", retentionBytes: "-1"}}
+	unknownSource = admin.TopicSettings{All: map[string]string{cleanupPolicy: "delete", retentionMs: "-1", retentionBytes: "-1"}}
 )
 
 // Inheritance says which settings are copied although the source topic only
@@ -92,7 +92,7 @@ func (p *Policy) copies(name string) bool {
 func isTimestampBound(name string) bool { return anyTimestamp[name] == unbounded }
 
 // explicit returns the settings that are copied whatever the target's defaults are.
-func (p *Policy) explicit(source kafka.TopicSettings) map[string]string {
+func (p *Policy) explicit(source admin.TopicSettings) map[string]string {
 	config := map[string]string{}
 	if maps.Copy(config, source.Overridden); p.Inherit == InheritAll {
 		maps.Copy(config, source.All)
@@ -107,7 +107,7 @@ func (p *Policy) inherits(name string) bool {
 
 // initialConfig returns the settings of a new topic. defaults are the target's,
 // or nil if unknown: a value that the topic gets from them anyway is not set.
-func (p *Policy) initialConfig(source kafka.TopicSettings, defaults map[string]string) map[string]string {
+func (p *Policy) initialConfig(source admin.TopicSettings, defaults map[string]string) map[string]string {
 	config := p.explicit(source)
 	for name, value := range source.All {
 		// A copy may be less compressed than its source, so a higher limit on size is kept.
@@ -126,7 +126,7 @@ func (p *Policy) initialConfig(source kafka.TopicSettings, defaults map[string]s
 }
 
 // changes returns what brings an existing topic's settings in step with its source's.
-func (p *Policy) changes(source, target kafka.TopicSettings, defaults map[string]string) (set map[string]string, remove []string) {
+func (p *Policy) changes(source, target admin.TopicSettings, defaults map[string]string) (set map[string]string, remove []string) {
 	set = p.explicit(source)
 	for name, value := range source.All {
 		if _, explicit := set[name]; explicit || !p.copies(name) {
@@ -215,7 +215,7 @@ func limit(text string) int64 {
 
 // merge returns settings that keep the records of all the sources in one topic.
 // It is never compacted, since one source's key would replace another's.
-func merge(sources []kafka.TopicSettings) kafka.TopicSettings {
+func merge(sources []admin.TopicSettings) admin.TopicSettings {
 	switch len(sources) {
 	case 0: // deleted after its records were read
 		return unknownSource
@@ -237,7 +237,7 @@ func merge(sources []kafka.TopicSettings) kafka.TopicSettings {
 	if retention < math.MaxInt64 {
 		all[retentionMs] = strconv.FormatInt(retention, 10)
 	}
-	return kafka.TopicSettings{All: all}
+	return admin.TopicSettings{All: all}
 }
 
 // topicDefaults translates a broker's settings into those that its topics

@@ -9,7 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 )
 
 // stock is what a topic inherits on Kafka 4.
@@ -27,8 +27,8 @@ func config(texts ...string) map[string]string {
 	return values
 }
 
-func topic(inherited, own string) kafka.TopicSettings {
-	return kafka.TopicSettings{All: config(stock, "segment.ms=604800000", inherited, own), Overridden: config(own)}
+func topic(inherited, own string) admin.TopicSettings {
+	return admin.TopicSettings{All: config(stock, "segment.ms=604800000", inherited, own), Overridden: config(own)}
 }
 
 func policy(t *testing.T, inherit Inheritance, exclude string) *Policy {
@@ -42,7 +42,7 @@ func policy(t *testing.T, inherit Inheritance, exclude string) *Policy {
 func TestInitialConfig(t *testing.T) {
 	const anyFuture = "message.timestamp.after.max.ms=" + unbounded
 	for name, c := range map[string]struct {
-		source  kafka.TopicSettings
+		source  admin.TopicSettings
 		inherit Inheritance
 		exclude string
 		want    string
@@ -67,7 +67,7 @@ func TestInitialConfig(t *testing.T) {
 
 func TestChanges(t *testing.T) {
 	for name, c := range map[string]struct {
-		source, target kafka.TopicSettings
+		source, target admin.TopicSettings
 		defaults       string
 		set, remove    string
 	}{

@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 )
 
 // create makes a route's topic with its sources' settings, less those that the target refuses.
@@ -101,7 +102,7 @@ func (m *Manager) createTopic(ctx context.Context, topic connect.Topic) error {
 	if err != nil {
 		return err
 	}
-	_, err = m.clusters.Target.CreateTopic(ctx, kafka.TopicSpec{
+	_, err = admin.CreateTopic(ctx, m.clusters.Target, admin.TopicSpec{
 		Name: resolved.Name, Partitions: resolved.Partitions, Replication: resolved.Replication, Config: resolved.Config,
 	})
 	if m.topics != nil && errors.Is(err, kafka.ErrDenied) {

@@ -13,6 +13,8 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // topicsPerRequest bounds the topics whose settings are read at once.
@@ -21,7 +23,7 @@ const topicsPerRequest = 200
 // Route is a destination topic, and the source topics that are copied to it.
 type Route struct {
 	Name    string
-	Sources []kafka.Topic
+	Sources []cluster.Topic
 }
 
 func (r Route) partitions() (most int) {
@@ -33,7 +35,7 @@ func (r Route) partitions() (most int) {
 
 // Clusters are the clients that a [Manager] works with.
 type Clusters struct {
-	Source, Target *kafka.Client
+	Source, Target *cluster.Client
 	// OwnLogin says that Target has a login from the connector's settings. Topics
 	// are then created with it, and not by the worker.
 	OwnLogin bool
@@ -144,7 +146,7 @@ func (m *Manager) grow(ctx context.Context, route Route, partitions, needed int)
 	}
 	cause := errors.New("add partitions, or set topic.grow.enabled=true")
 	if m.policy.Grow {
-		if cause = m.clusters.Target.GrowTopic(ctx, route.Name, int32(route.partitions())); cause == nil || connect.IsRetriable(cause) {
+		if cause = admin.GrowTopic(ctx, m.clusters.Target, route.Name, int32(route.partitions())); cause == nil || connect.IsRetriable(cause) {
 			return cause
 		}
 	}
@@ -198,7 +200,7 @@ func (m *Manager) review(ctx context.Context, routes []Route, sync bool) error {
 }
 
 // sync copies changed settings to a topic, and returns those that it then has.
-func (m *Manager) sync(ctx context.Context, name string, source, target kafka.TopicSettings) (kafka.TopicSettings, error) {
+func (m *Manager) sync(ctx context.Context, name string, source, target admin.TopicSettings) (admin.TopicSettings, error) {
 	defaults, err := m.targetDefaults(ctx)
 	if err != nil {
 		return target, err
@@ -221,7 +223,7 @@ func (m *Manager) sync(ctx context.Context, name string, source, target kafka.To
 		m.notices.add(unsynced, name, "topic %q did not get its source's %s: %v", name, strings.Join(failed, ", "), err)
 	}
 	// Reading the settings back could reach a broker that has not seen the change.
-	after := kafka.TopicSettings{All: maps.Clone(target.All)}
+	after := admin.TopicSettings{All: maps.Clone(target.All)}
 	for _, setting := range slices.AppendSeq(remove, maps.Keys(set)) {
 		if !slices.Contains(failed, setting) {
 			after.All[setting] = cmp.Or(set[setting], defaults[setting], source.All[setting])
@@ -233,7 +235,7 @@ func (m *Manager) sync(ctx context.Context, name string, source, target kafka.To
 // alter changes what it can of a topic's settings, and names the others.
 func (m *Manager) alter(ctx context.Context, topic string, set map[string]string, remove []string) (failed []string, err error) {
 	names := slices.Concat(slices.Sorted(maps.Keys(set)), remove)
-	if err = m.clusters.Target.SetTopicConfig(ctx, topic, set, remove...); err == nil {
+	if err = admin.SetTopicConfig(ctx, m.clusters.Target, topic, set, remove...); err == nil {
 		return nil, nil
 	} else if len(names) == 1 || !errors.Is(err, kafka.ErrSettingRefused) {
 		return names, err
@@ -242,9 +244,9 @@ func (m *Manager) alter(ctx context.Context, topic string, set map[string]string
 	for _, name := range names {
 		var cause error
 		if value, ok := set[name]; ok {
-			cause = m.clusters.Target.SetTopicConfig(ctx, topic, map[string]string{name: value})
+			cause = admin.SetTopicConfig(ctx, m.clusters.Target, topic, map[string]string{name: value})
 		} else {
-			cause = m.clusters.Target.SetTopicConfig(ctx, topic, nil, name)
+			cause = admin.SetTopicConfig(ctx, m.clusters.Target, topic, nil, name)
 		}
 		if cause != nil {
 			failed, err = append(failed, name), cmp.Or(err, cause)
@@ -257,7 +259,7 @@ func (m *Manager) alter(ctx context.Context, topic string, set map[string]string
 // nil if its brokers do not tell. Without them, topics only get more settings.
 func (m *Manager) targetDefaults(ctx context.Context) (map[string]string, error) {
 	if !m.haveDefaults {
-		broker, err := m.clusters.Target.BrokerConfig(ctx)
+		broker, err := admin.BrokerConfig(ctx, m.clusters.Target)
 		if connect.IsRetriable(err) {
 			return nil, err
 		}
@@ -267,20 +269,20 @@ func (m *Manager) targetDefaults(ctx context.Context) (map[string]string, error)
 }
 
 // readSettings fails only for a retriable cause. Any other is in each topic's Err.
-func readSettings(ctx context.Context, client *kafka.Client, names []string) (map[string]kafka.TopicSettings, error) {
-	found, err := client.TopicConfigs(ctx, names)
+func readSettings(ctx context.Context, client *cluster.Client, names []string) (map[string]admin.TopicSettings, error) {
+	found, err := admin.TopicConfigs(ctx, client, names)
 	if err == nil || connect.IsRetriable(err) {
 		return found, err
 	}
-	found = map[string]kafka.TopicSettings{}
+	found = map[string]admin.TopicSettings{}
 	for _, name := range names {
-		found[name] = kafka.TopicSettings{Err: err}
+		found[name] = admin.TopicSettings{Err: err}
 	}
 	return found, nil
 }
 
-func sourceSettings(route Route, all map[string]kafka.TopicSettings) kafka.TopicSettings {
-	var sources []kafka.TopicSettings
+func sourceSettings(route Route, all map[string]admin.TopicSettings) admin.TopicSettings {
+	var sources []admin.TopicSettings
 	for _, source := range route.Sources {
 		if sources = append(sources, all[source.Name]); all[source.Name].Err != nil {
 			return all[source.Name]

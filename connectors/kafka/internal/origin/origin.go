@@ -8,37 +8,38 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
 // clients lets all readers and connectors of a process share their metadata
 // and admin connections. It holds nothing once they are closed.
-var clients kafka.Pool
+var clients cluster.Pool
 
 // Connect returns a client for s, and the function that gives it back.
-func Connect(s *kafka.Settings) (client *kafka.Client, release func(), err error) {
+func Connect(s *kafka.Settings) (client *cluster.Client, release func(), err error) {
 	if s.ClientID == "" {
 		return clients.Get(s, nil)
 	}
 	// Quotas go by client.id, which a shared client would not carry.
-	if client, err = kafka.NewClient(s, nil); err != nil {
+	if client, err = cluster.NewClient(s, nil); err != nil {
 		return nil, nil, err
 	}
 	return client, client.Close, nil
 }
 
 // IsInternal reports whether a topic belongs to the cluster's own machinery.
-func IsInternal(topic kafka.Topic) bool {
+func IsInternal(topic cluster.Topic) bool {
 	return topic.Internal || strings.HasPrefix(topic.Name, "__")
 }
 
-// Resolve is [kafka.Client.ListOffsets], except that a time after the last
+// Resolve is [cluster.Client.ListOffsets], except that a time after the last
 // record gives the partition's end.
-func Resolve(ctx context.Context, client *kafka.Client, at map[kafka.TopicPartition]int64, readCommitted bool) (map[kafka.TopicPartition]int64, error) {
+func Resolve(ctx context.Context, client *cluster.Client, at map[kafka.TopicPartition]int64, readCommitted bool) (map[kafka.TopicPartition]int64, error) {
 	// The ends come first: a record written in between must not be passed over.
 	timed := map[kafka.TopicPartition]int64{}
 	for tp, when := range at {
 		if when >= 0 {
-			timed[tp] = kafka.Latest
+			timed[tp] = cluster.Latest
 		}
 	}
 	ends, err := client.ListOffsets(ctx, timed, readCommitted)

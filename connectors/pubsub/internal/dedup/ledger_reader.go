@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 )
 
 // ledgerReader rebuilds a ledger from its topic's records.
@@ -23,7 +23,7 @@ func newLedgerReader(l *ledger, log *slog.Logger) *ledgerReader {
 	return &ledgerReader{ledger: l, log: log, batches: map[int64]*Batch{}, damaged: map[int64]error{}}
 }
 
-func (r *ledgerReader) apply(record kafka.LogRecord) {
+func (r *ledgerReader) apply(record tail.Record) {
 	l := r.ledger
 	var key ledgerKey
 	if err := json.Unmarshal(record.Key, &key); err != nil {

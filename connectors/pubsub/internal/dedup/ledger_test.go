@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 )
 
 // testLedger drives a ledger with a slice for its topic.
@@ -23,7 +23,7 @@ func (b *testLedger) reopen(hasOffset bool) error {
 	b.ledger = newLedger("ledger", Owner{"c", "s"}, b.limits, 1)
 	reader := newLedgerReader(b.ledger, slog.New(slog.DiscardHandler))
 	for i, r := range b.topic {
-		reader.apply(kafka.LogRecord{Offset: int64(i), Key: r.Key.Raw, Value: r.Value.Raw})
+		reader.apply(tail.Record{Offset: int64(i), Key: r.Key.Raw, Value: r.Value.Raw})
 	}
 	return reader.finish(hasOffset)
 }
@@ -111,7 +111,7 @@ func FuzzLedgerEntry(f *testing.F) {
 	f.Fuzz(func(t *testing.T, key, value []byte) {
 		l := newLedger("t", Owner{"c", "s"}, Limits{Age: time.Minute, IDs: 1}, 1)
 		reader := newLedgerReader(l, slog.New(slog.DiscardHandler))
-		reader.apply(kafka.LogRecord{Key: key, Value: value})
+		reader.apply(tail.Record{Key: key, Value: value})
 		if err := reader.finish(true); err != nil {
 			mentions(t, err, "partition 0, offset 0")
 			return

@@ -11,6 +11,9 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/tail"
 )
 
 // LedgerTopicKey is the setting that names the ledger topic.
@@ -46,7 +49,7 @@ func (l *ledger) load(ctx context.Context, env connect.Env, hasOffset bool) erro
 	if err != nil {
 		return err
 	}
-	client, err := kafka.NewClient(settings, env.Log)
+	client, err := cluster.NewClient(settings, env.Log)
 	if err != nil {
 		return err
 	}
@@ -55,13 +58,13 @@ func (l *ledger) load(ctx context.Context, env connect.Env, hasOffset bool) erro
 		return err
 	}
 	reader := newLedgerReader(l, env.Log)
-	if err := readTopic(ctx, client.NewTail(l.topic, true, reader.apply), env.Trouble); err != nil {
+	if err := readTopic(ctx, tail.NewReader(client, l.topic, true, reader.apply), env.Trouble); err != nil {
 		return err
 	}
 	return reader.finish(hasOffset)
 }
 
-func (l *ledger) prepareTopic(ctx context.Context, client *kafka.Client, env connect.Env) error {
+func (l *ledger) prepareTopic(ctx context.Context, client *cluster.Client, env connect.Env) error {
 	_, err := client.Topic(ctx, l.topic)
 	if errors.Is(err, kafka.ErrUnknownTopic) {
 		return l.createTopic(ctx, env)
@@ -69,7 +72,7 @@ func (l *ledger) prepareTopic(ctx context.Context, client *kafka.Client, env con
 	if err != nil {
 		return err
 	}
-	config, _, err := client.TopicConfig(ctx, l.topic)
+	config, _, err := admin.TopicConfig(ctx, client, l.topic)
 	switch policy := config["cleanup.policy"]; {
 	case errors.Is(err, kafka.ErrDenied), errors.Is(err, kafka.ErrUnsupported):
 		env.Log.Warn("Cannot check that the ledger topic has cleanup.policy=compact", "topic", l.topic, "error", err)
@@ -100,7 +103,7 @@ func (l *ledger) createTopic(ctx context.Context, env connect.Env) error {
 }
 
 // readTopic returns only once the tail has stopped.
-func readTopic(ctx context.Context, tail *kafka.Tail, trouble func(error)) error {
+func readTopic(ctx context.Context, tail *tail.Reader, trouble func(error)) error {
 	var running sync.WaitGroup
 	defer running.Wait()
 	ctx, stop := context.WithCancel(ctx)

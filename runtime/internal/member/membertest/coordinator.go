@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/group"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -31,9 +32,9 @@ type Group struct {
 
 type entry struct {
 	id, clientID string
-	protocol     kafka.GroupProtocol
+	protocol     group.Protocol
 	waiting      bool // in a join, during which its session cannot expire
-	joined       kafka.Joined
+	joined       group.Joined
 	expiry       *time.Timer
 }
 
@@ -76,8 +77,8 @@ func (g *Group) rebalance() {
 	g.joining = false
 	leader := g.members[0]
 	for _, e := range g.members {
-		e.waiting, e.joined = false, kafka.Joined{MemberID: e.id, LeaderID: leader.id, Protocol: leader.protocol.Name, Generation: g.generation}
-		leader.joined.Members = append(leader.joined.Members, kafka.GroupMember{ID: e.id, Metadata: e.protocol.Metadata})
+		e.waiting, e.joined = false, group.Joined{MemberID: e.id, LeaderID: leader.id, Protocol: leader.protocol.Name, Generation: g.generation}
+		leader.joined.Members = append(leader.joined.Members, group.MemberInfo{ID: e.id, Metadata: e.protocol.Metadata})
 	}
 }
 
@@ -116,11 +117,11 @@ func (l *Link) request(ctx context.Context, answer func() error) error {
 }
 
 // Describe implements [member.Coordinator].
-func (l *Link) Describe(ctx context.Context) (described kafka.GroupDescription, err error) {
+func (l *Link) Describe(ctx context.Context) (described group.Description, err error) {
 	err = l.request(ctx, func() error {
 		described.ProtocolType = wire.ProtocolType
 		for _, e := range l.group.members {
-			described.Members = append(described.Members, kafka.GroupMember{ID: e.id, ClientID: e.clientID})
+			described.Members = append(described.Members, group.MemberInfo{ID: e.id, ClientID: e.clientID})
 		}
 		return nil
 	})
@@ -137,19 +138,19 @@ func (l *Link) Remove(ctx context.Context, memberID string) error {
 }
 
 // NewSession implements [member.Coordinator].
-func (l *Link) NewSession(o kafka.GroupOptions) member.Session {
+func (l *Link) NewSession(o group.Options) member.Session {
 	return &session{link: l, group: l.group, options: o}
 }
 
 type session struct {
 	link       *Link
 	group      *Group
-	options    kafka.GroupOptions
+	options    group.Options
 	id         string
 	generation int32
 }
 
-func (s *session) Join(ctx context.Context, protocols []kafka.GroupProtocol) (joined kafka.Joined, err error) {
+func (s *session) Join(ctx context.Context, protocols []group.Protocol) (joined group.Joined, err error) {
 	g := s.group
 	var e *entry
 	err = s.link.request(ctx, func() error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
@@ -108,7 +109,7 @@ func (c *transactionCommitter) nextBefore(until time.Time) *batch {
 // does every record in it.
 func (c *transactionCommitter) commit() {
 	changes, err := offsetsOf(c.positions.take())
-	var offsets []kafka.Message
+	var offsets []kafkaproducer.Message
 	if err == nil && len(changes) > 0 {
 		offsets, err = c.offsets.Messages(changes)
 	}
@@ -142,7 +143,7 @@ func (c *transactionCommitter) abort(result connect.Result) {
 	}
 }
 
-func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []kafka.Message) {
+func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []kafkaproducer.Message) {
 	written := signal.NewWakeup()
 	if len(offsets) == 0 {
 		written.Notify()
@@ -152,7 +153,7 @@ func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []kafka.Messa
 		}
 		c.producer.writer.Write(offsets, written.Notify)
 	}
-	c.producer.writer.Hurry()
+	c.producer.writer.FlushNow()
 	for _, b := range c.batches {
 		c.settler.awaitResults(b, c.markFailed)
 	}
@@ -180,7 +181,7 @@ func (c *transactionCommitter) offsetsDeadline() time.Time {
 func (c *transactionCommitter) markFailed(topic string, cause error) {
 	// The broker fences a producer whose transaction it timed out, just as if it
 	// had a successor. The owner check before the source reopens tells them apart.
-	if errors.Is(cause, kafka.ErrTransactionExpired) {
+	if errors.Is(cause, kafkaproducer.ErrTransactionExpired) {
 		cause = connect.Retriable(cause)
 	}
 	if severity(cause) > severity(c.err) {

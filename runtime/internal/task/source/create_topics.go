@@ -99,7 +99,7 @@ func (p *topicPreparer) askSource(ctx context.Context, r route) error {
 	return nil
 }
 
-// createMissing is the writer's [kafka.WriterOptions.CreateTopic].
+// createMissing is the writer's [producer.Options.CreateTopic].
 func (p *topicPreparer) createMissing(ctx context.Context, topic string) error {
 	return plugin.Call(ctx, "PrepareTopic", func() error {
 		return p.timeout.Run(ctx, func(ctx context.Context) error { return p.recreate(ctx, topic) })

@@ -6,14 +6,16 @@ import (
 	"log/slog"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
+	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 	"github.com/penstock-connect/penstock/runtime/internal/topics"
 )
 
 // destination is the cluster that records go to.
 type destination interface {
-	newWriter(kafka.WriterOptions) writer
+	newWriter(kafkaproducer.Options) writer
 	writable(ctx context.Context, topic string) error
 	connect.Topics
 	// CreateExactly is Create without topic.creation.*.
@@ -23,10 +25,10 @@ type destination interface {
 	close()
 }
 
-// writer is what a task needs of a [kafka.Writer].
+// writer is what a task needs of a [producer.Writer].
 type writer interface {
-	Write(msgs []kafka.Message, done func())
-	Hurry()
+	Write(msgs []kafkaproducer.Message, done func())
+	FlushNow()
 	InitTransactions(context.Context) error
 	Commit(context.Context) error
 	Abort(context.Context) error
@@ -34,19 +36,19 @@ type writer interface {
 }
 
 type cluster struct {
-	settings kafka.ProducerSettings
-	producer *kafka.Client
+	settings kafkaproducer.Settings
+	producer *kafkacluster.Client
 	topics   *topics.Creator
 	release  [2]func()
 }
 
 func dialKafka(o task.Options, log *slog.Logger) (destination, error) {
 	c := &cluster{settings: *o.Spec.Producer, topics: topics.For(o.Clients, o.Spec, log)}
-	if c.settings.ClientID == "" {
-		c.settings.ClientID = fmt.Sprintf("connector-producer-%s-%d", o.Spec.Name, o.ID)
+	if c.settings.Connection.ClientID == "" {
+		c.settings.Connection.ClientID = fmt.Sprintf("connector-producer-%s-%d", o.Spec.Name, o.ID)
 	}
 	var err error
-	if c.producer, c.release[0], err = o.Clients.Get(&c.settings.Settings, log); err != nil {
+	if c.producer, c.release[0], err = o.Clients.Get(&c.settings.Connection, log); err != nil {
 		return nil, fmt.Errorf("setting up the producer: %w", err)
 	}
 	// Holding the admin client lets c.topics reuse its connections.
@@ -57,12 +59,12 @@ func dialKafka(o task.Options, log *slog.Logger) (destination, error) {
 	return c, nil
 }
 
-func (c *cluster) newWriter(o kafka.WriterOptions) writer {
-	return c.producer.NewWriter(&c.settings, o)
+func (c *cluster) newWriter(o kafkaproducer.Options) writer {
+	return kafkaproducer.NewWriter(c.producer, &c.settings, o)
 }
 
 func (c *cluster) writable(ctx context.Context, topic string) error {
-	return c.producer.Writable(ctx, topic)
+	return admin.Writable(ctx, c.producer, topic)
 }
 
 func (c *cluster) Resolve(topic connect.Topic) (connect.Topic, error) { return c.topics.Resolve(topic) }
@@ -76,7 +78,7 @@ func (c *cluster) CreateExactly(ctx context.Context, topic connect.Topic) error 
 }
 
 func (c *cluster) autoCreate(ctx context.Context, topic string) error {
-	return c.producer.AutoCreateTopic(ctx, topic)
+	return admin.AutoCreateTopic(ctx, c.producer, topic)
 }
 
 func (c *cluster) close() {

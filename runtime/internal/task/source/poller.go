@@ -38,7 +38,7 @@ func (p *poller) start(ctx context.Context) {
 		defer close(done)
 		defer p.report.Status.Clear(task.Polling)
 		p.run(ctx)
-		p.producer.writer.Hurry() // no more is coming
+		p.producer.writer.FlushNow() // no more is coming
 	}()
 }
 
@@ -164,7 +164,7 @@ func (p *poller) send(b *batch) bool {
 	if !p.exactlyOnce { // otherwise the transaction writes it
 		p.producer.write(b)
 		if p.queue.IsHalfFull() { // a lingering batch would soon hold up the polls
-			p.producer.writer.Hurry()
+			p.producer.writer.FlushNow()
 		}
 	}
 	return true

@@ -3,7 +3,7 @@ package source
 import (
 	"sync/atomic"
 
-	"github.com/penstock-connect/penstock/internal/kafka"
+	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
 
@@ -11,14 +11,14 @@ import (
 type producer struct {
 	cluster destination
 	status  *task.StatusTracker
-	options kafka.WriterOptions
+	options kafkaproducer.Options
 
 	// These change only while the poller is stopped and nothing is in flight.
 	writer writer
 	closed *atomic.Bool // keeps a closed writer's errors out of the status
 }
 
-func openProducer(cluster destination, status *task.StatusTracker, options kafka.WriterOptions) *producer {
+func openProducer(cluster destination, status *task.StatusTracker, options kafkaproducer.Options) *producer {
 	p := &producer{cluster: cluster, status: status, options: options}
 	p.open()
 	return p

@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
@@ -45,7 +46,7 @@ func newSession(ctx context.Context, parts *taskParts, cluster destination) *ses
 	}
 	s.failures = &writeFailures{life: s.life, status: report.Status, wakeup: parts.wakeup}
 	s.topics = newTopicPreparer(settings.topics, cluster, s.gate, settings.budget)
-	s.producer = openProducer(cluster, report.Status, kafka.WriterOptions{
+	s.producer = openProducer(cluster, report.Status, kafkaproducer.Options{
 		TransactionalID: settings.transactions.id, SkipRejected: settings.skipRejected,
 		LargeRecords: settings.largeRecords, CreateTopic: s.topics.createMissing,
 	})

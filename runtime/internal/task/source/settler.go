@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
@@ -78,7 +79,7 @@ func (s *settler) awaitResults(b *batch, onFailure failureFunc) {
 }
 
 // setFailed fills in the outcome of a message that was not written, and returns its error.
-func (*settler) setFailed(outcome *connect.Outcome, m *kafka.Message, d task.Disposition) error {
+func (*settler) setFailed(outcome *connect.Outcome, m *kafkaproducer.Message, d task.Disposition) error {
 	if outcome.Result = m.Result; d == task.DeadLettered {
 		outcome.Err = fmt.Errorf("%w; nor could it be written to the dead-letter topic %q: %w", outcome.Err, m.Topic, m.Err)
 	} else {
@@ -87,7 +88,7 @@ func (*settler) setFailed(outcome *connect.Outcome, m *kafka.Message, d task.Dis
 	return outcome.Err
 }
 
-func (s *settler) describe(cause error, m *kafka.Message, d task.Disposition) error {
+func (s *settler) describe(cause error, m *kafkaproducer.Message, d task.Disposition) error {
 	switch {
 	case d == task.DeadLettered:
 		return cause
@@ -102,7 +103,7 @@ func (s *settler) describe(cause error, m *kafka.Message, d task.Disposition) er
 // handleRejected applies errors.tolerance to the records that Kafka refused for
 // their own fault, and waits for their dead letters.
 func (s *settler) handleRejected(b *batch, onFailure failureFunc) {
-	var letters []kafka.Message
+	var letters []kafkaproducer.Message
 	var indexes []int32 // in b.msgs, of each letter
 	for i := range b.entries {
 		e := &b.entries[i]
@@ -110,7 +111,7 @@ func (s *settler) handleRejected(b *batch, onFailure failureFunc) {
 			continue
 		}
 		m := &b.msgs[e.message]
-		if m.Result == connect.Written || !kafka.IsRejected(m.Err) {
+		if m.Result == connect.Written || !kafkaproducer.IsRejected(m.Err) {
 			continue
 		}
 		disposition, err := s.tolerance.Handle(&b.records[i], m, task.NewWriteError(m.Topic, m.Err))
@@ -126,7 +127,7 @@ func (s *settler) handleRejected(b *batch, onFailure failureFunc) {
 		return
 	}
 	s.producer.writer.Write(letters, b.onWritten)
-	s.producer.writer.Hurry()
+	s.producer.writer.FlushNow()
 	<-b.written
 	for i, index := range indexes {
 		b.msgs[index] = letters[i]

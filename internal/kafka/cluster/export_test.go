@@ -1,0 +1,3 @@
+package cluster
+
+func (c *Client) IsClosed() bool { return c.life.Err() != nil }

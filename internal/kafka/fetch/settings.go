@@ -1,0 +1,49 @@
+package fetch
+
+import (
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+)
+
+// Settings are the settings of a client that reads.
+type Settings struct {
+	Connection kafka.Settings
+
+	Rack                                  string
+	MinBytes, MaxBytes, PartitionMaxBytes int
+	MaxWait                               time.Duration
+
+	isolation string
+}
+
+// Declare declares the connection's settings and the consumer's.
+func (s *Settings) Declare(c *connect.Config) {
+	s.Connection.Declare(c)
+	c.String(&s.Rack, "client.rack", "The reader's rack, so that brokers with a replica selector can name the nearest replica.")
+	c.String(&s.isolation, "isolation.level", "Whether records of open and aborted transactions are hidden.").
+		Default("read_committed").OneOf("read_committed", "read_uncommitted").AnyCase()
+	c.Int(&s.MinBytes, "fetch.min.bytes", "In continuous mode, how much a broker gathers before it answers.").Default("1").AtLeast(0)
+	c.Millis(&s.MaxWait, "fetch.max.wait.ms", "In continuous mode, the longest a broker waits for fetch.min.bytes. "+
+		"The default is 500, or 5000 where any record ends the wait.").AtLeast(0)
+	c.Int(&s.MaxBytes, "fetch.max.bytes", "The most to fetch in one request. One larger batch is still read.").Default("4194304").AtLeast(1)
+	c.Int(&s.PartitionMaxBytes, "max.partition.fetch.bytes", "The most to fetch of one partition in one request. One larger batch is still read.").
+		Default("1048576").AtLeast(1)
+	c.Check(func() error {
+		if _, set := c.Lookup("fetch.max.wait.ms"); !set {
+			if s.MaxWait = 500 * time.Millisecond; s.MinBytes <= 1 {
+				s.MaxWait = 5 * time.Second
+			}
+		}
+		return nil
+	})
+}
+
+// ReadCommitted reports whether isolation.level is read_committed.
+func (s *Settings) ReadCommitted() bool { return s.isolation == "read_committed" }
+
+// RefreshInterval shortens an interval between looks at metadata to metadata.max.age.ms.
+func (s *Settings) RefreshInterval(wanted time.Duration) time.Duration {
+	return min(wanted, max(s.Connection.MetadataMaxAge, s.Connection.RetryDelay(1)))
+}
