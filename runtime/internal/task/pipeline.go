@@ -28,15 +28,24 @@ type Pipeline struct {
 	conversion connect.Conversion
 }
 
-type converters struct{ key, value, header connect.Converter }
+type converters struct {
+	key, value, header connect.Converter
+	// keepBytes says that the key's and the value's leave bytes as they are.
+	keepBytes bool
+}
+
+func newConverters(key, value, header connect.Converter) converters {
+	raw := convert.PassThrough()
+	return converters{key: key, value: value, header: header, keepBytes: key == raw && value == raw}
+}
 
 // NewPipeline returns the pipeline of a connector's plugins.
 func NewPipeline(c *spec.Connector, report *Reporter) *Pipeline {
 	raw := convert.PassThrough()
 	return &Pipeline{
 		transforms: &c.Transforms, report: report,
-		configured:  converters{c.KeyConverter, c.ValueConverter, c.HeaderConverter},
-		passThrough: converters{raw, raw, raw},
+		configured:  newConverters(c.KeyConverter, c.ValueConverter, c.HeaderConverter),
+		passThrough: newConverters(raw, raw, raw),
 	}
 }
 
@@ -140,6 +149,10 @@ func (p *Pipeline) convert(ctx context.Context, using *converters, r *connect.Re
 			*headers = append(*headers, producer.Header{Name: h.Name, Value: bytes})
 		}
 		m.Headers = (*headers)[first:len(*headers):len(*headers)]
+	}
+	if using.keepBytes && r.Key.Value == nil && r.Value.Value == nil {
+		m.Key, m.Value = r.Key.Raw, r.Value.Raw // the common case, without two calls
+		return nil
 	}
 	c.Part, c.Header = connect.PartKey, ""
 	if m.Key, err = using.key.Encode(ctx, c, r.Key); err != nil {
