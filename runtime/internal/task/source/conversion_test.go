@@ -207,8 +207,8 @@ func TestARecordThatIsAtFaultAfterAnOutageIsDeadLetteredAsPolled(t *testing.T) {
 	r.stop()
 	wantEqual(t, "topic", k.values("t"), "0!", "1!", "3!", "4!")
 	wantEqual(t, "dead letters", k.values("dead"), "2")
-	if header := k.topic("dead")[0].Headers[0]; string(header.Value) != "2" {
-		t.Errorf("the dead letter's header is %s", header)
+	if header := k.topic("dead")[0].Headers[0]; string(header.Value) != "2" || attempts != 3 {
+		t.Errorf("the dead letter's header is %s, after %d attempts", header, attempts)
 	}
 }
 
