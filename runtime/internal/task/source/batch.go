@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
@@ -24,8 +24,8 @@ type batch struct {
 	records  []connect.Record
 	entries  []entry
 	outcomes []connect.Outcome
-	msgs     []kafkaproducer.Message
-	headers  []kafkaproducer.Header // backs those of msgs
+	msgs     []producer.Message
+	headers  []producer.Header // backs those of msgs
 	bytes    int64
 	polled   time.Time
 	// incomplete says that some of the records are withheld.
@@ -82,7 +82,7 @@ func (b *batch) allocate() {
 	if size := batchSizes[b.class]; b.entries == nil {
 		b.entries = make([]entry, 0, size)
 		b.outcomes = make([]connect.Outcome, 0, size)
-		b.msgs = make([]kafkaproducer.Message, 0, size)
+		b.msgs = make([]producer.Message, 0, size)
 	}
 }
 
@@ -111,11 +111,11 @@ func (b *batch) splitOffUnbuilt() *batch {
 func (b *batch) size() task.Size { return task.Size{Records: int64(len(b.records)), Bytes: b.bytes} }
 
 // addMessage returns a new, empty message for r.
-func (b *batch) addMessage(r *connect.Record, deadline time.Time) *kafkaproducer.Message {
+func (b *batch) addMessage(r *connect.Record, deadline time.Time) *producer.Message {
 	if b.headers == nil && len(r.Headers) > 0 {
-		b.headers = make([]kafkaproducer.Header, 0, cap(b.records))
+		b.headers = make([]producer.Header, 0, cap(b.records))
 	}
-	b.msgs = append(b.msgs, kafkaproducer.Message{})
+	b.msgs = append(b.msgs, producer.Message{})
 	m := &b.msgs[len(b.msgs)-1]
 	m.Deadline = deadline
 	return m
@@ -123,7 +123,7 @@ func (b *batch) addMessage(r *connect.Record, deadline time.Time) *kafkaproducer
 
 func (b *batch) removeLastMessage() {
 	last := len(b.msgs) - 1
-	b.msgs[last], b.msgs = kafkaproducer.Message{}, b.msgs[:last]
+	b.msgs[last], b.msgs = producer.Message{}, b.msgs[:last]
 }
 
 // addEntry sets the disposition of the next record.
@@ -166,7 +166,7 @@ func (b *batch) recycle() {
 	batchPools[b.class].Put(b)
 }
 
-func messageSize(m *kafkaproducer.Message) int {
+func messageSize(m *producer.Message) int {
 	size := len(m.Key) + len(m.Value)
 	for i := range m.Headers {
 		size += len(m.Headers[i].Name) + len(m.Headers[i].Value)

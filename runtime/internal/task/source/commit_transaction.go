@@ -7,7 +7,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
@@ -27,7 +27,7 @@ type transactionCommitter struct {
 	deliveryTimeout deliveryTimeout
 	offsets         OffsetStore
 	queue           *inflightQueue
-	producer        *producer
+	output          *currentWriter
 	settler         *settler
 	failures        *writeFailures
 	life            *task.Lifetime
@@ -74,7 +74,7 @@ func (c *transactionCommitter) writeUntilBoundary(first *batch) {
 			c.positions.advance(b, true)
 		}
 		c.batches = append(c.batches, b)
-		c.producer.write(b)
+		c.output.write(b)
 		if size = size.Plus(b.size()); b.incomplete || size.Reaches(limit) {
 			return
 		}
@@ -109,7 +109,7 @@ func (c *transactionCommitter) nextBefore(until time.Time) *batch {
 // does every record in it.
 func (c *transactionCommitter) commit() {
 	changes, err := offsetsOf(c.positions.take())
-	var offsets []kafkaproducer.Message
+	var offsets []producer.Message
 	if err == nil && len(changes) > 0 {
 		offsets, err = c.offsets.Messages(changes)
 	}
@@ -120,7 +120,7 @@ func (c *transactionCommitter) commit() {
 
 	result := connect.Unsent
 	if c.err == nil {
-		if err := task.WithTimeout(c.life.Draining(), c.settings.timeout, c.producer.writer.Commit); err != nil {
+		if err := task.WithTimeout(c.life.Draining(), c.settings.timeout, c.output.writer.Commit); err != nil {
 			result = connect.Unknown
 			c.markFailed("", fmt.Errorf("committing a transaction: %w", err))
 		}
@@ -136,14 +136,14 @@ func (c *transactionCommitter) abort(result connect.Result) {
 	c.failures.report(c.errTopic, c.err)
 	if result == connect.Unsent && !errors.Is(c.err, kafka.ErrFenced) {
 		// This only saves readers a wait: the next producer's start aborts too.
-		_ = task.WithTimeout(c.life.Draining(), abortTimeout, c.producer.writer.Abort)
+		_ = task.WithTimeout(c.life.Draining(), abortTimeout, c.output.writer.Abort)
 	}
 	for _, b := range c.batches {
 		b.failAll(result, c.err)
 	}
 }
 
-func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []kafkaproducer.Message) {
+func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []producer.Message) {
 	written := signal.NewWakeup()
 	if len(offsets) == 0 {
 		written.Notify()
@@ -151,9 +151,9 @@ func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []kafkaproduc
 		for i := range offsets {
 			offsets[i].Deadline = c.offsetsDeadline()
 		}
-		c.producer.writer.Write(offsets, written.Notify)
+		c.output.writer.Write(offsets, written.Notify)
 	}
-	c.producer.writer.FlushNow()
+	c.output.writer.FlushNow()
 	for _, b := range c.batches {
 		c.settler.awaitResults(b, c.markFailed)
 	}
@@ -181,7 +181,7 @@ func (c *transactionCommitter) offsetsDeadline() time.Time {
 func (c *transactionCommitter) markFailed(topic string, cause error) {
 	// The broker fences a producer whose transaction it timed out, just as if it
 	// had a successor. The owner check before the source reopens tells them apart.
-	if errors.Is(cause, kafkaproducer.ErrTransactionExpired) {
+	if errors.Is(cause, producer.ErrTransactionExpired) {
 		cause = connect.Retriable(cause)
 	}
 	if severity(cause) > severity(c.err) {

@@ -7,15 +7,15 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
-	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 	"github.com/penstock-connect/penstock/runtime/internal/topics"
 )
 
 // destination is the cluster that records go to.
 type destination interface {
-	newWriter(kafkaproducer.Options) writer
+	newWriter(producer.Options) writer
 	writable(ctx context.Context, topic string) error
 	connect.Topics
 	// CreateExactly is Create without topic.creation.*.
@@ -27,7 +27,7 @@ type destination interface {
 
 // writer is what a task needs of a [producer.Writer].
 type writer interface {
-	Write(msgs []kafkaproducer.Message, done func())
+	Write(msgs []producer.Message, done func())
 	FlushNow()
 	InitTransactions(context.Context) error
 	Commit(context.Context) error
@@ -35,20 +35,20 @@ type writer interface {
 	Close()
 }
 
-type cluster struct {
-	settings kafkaproducer.Settings
-	producer *kafkacluster.Client
+type kafkaDestination struct {
+	settings producer.Settings
+	client   *cluster.Client
 	topics   *topics.Creator
 	release  [2]func()
 }
 
 func dialKafka(o task.Options, log *slog.Logger) (destination, error) {
-	c := &cluster{settings: *o.Spec.Producer, topics: topics.For(o.Clients, o.Spec, log)}
+	c := &kafkaDestination{settings: *o.Spec.Producer, topics: topics.For(o.Clients, o.Spec, log)}
 	if c.settings.Connection.ClientID == "" {
 		c.settings.Connection.ClientID = fmt.Sprintf("connector-producer-%s-%d", o.Spec.Name, o.ID)
 	}
 	var err error
-	if c.producer, c.release[0], err = o.Clients.Get(&c.settings.Connection, log); err != nil {
+	if c.client, c.release[0], err = o.Clients.Get(&c.settings.Connection, log); err != nil {
 		return nil, fmt.Errorf("setting up the producer: %w", err)
 	}
 	// Holding the admin client lets c.topics reuse its connections.
@@ -59,29 +59,31 @@ func dialKafka(o task.Options, log *slog.Logger) (destination, error) {
 	return c, nil
 }
 
-func (c *cluster) newWriter(o kafkaproducer.Options) writer {
-	return kafkaproducer.NewWriter(c.producer, &c.settings, o)
+func (c *kafkaDestination) newWriter(o producer.Options) writer {
+	return producer.NewWriter(c.client, &c.settings, o)
 }
 
-func (c *cluster) writable(ctx context.Context, topic string) error {
-	return admin.Writable(ctx, c.producer, topic)
+func (c *kafkaDestination) writable(ctx context.Context, topic string) error {
+	return admin.Writable(ctx, c.client, topic)
 }
 
-func (c *cluster) Resolve(topic connect.Topic) (connect.Topic, error) { return c.topics.Resolve(topic) }
+func (c *kafkaDestination) Resolve(topic connect.Topic) (connect.Topic, error) {
+	return c.topics.Resolve(topic)
+}
 
-func (c *cluster) Create(ctx context.Context, topic connect.Topic) error {
+func (c *kafkaDestination) Create(ctx context.Context, topic connect.Topic) error {
 	return c.topics.Create(ctx, topic)
 }
 
-func (c *cluster) CreateExactly(ctx context.Context, topic connect.Topic) error {
+func (c *kafkaDestination) CreateExactly(ctx context.Context, topic connect.Topic) error {
 	return c.topics.CreateExactly(ctx, topic)
 }
 
-func (c *cluster) autoCreate(ctx context.Context, topic string) error {
-	return admin.AutoCreateTopic(ctx, c.producer, topic)
+func (c *kafkaDestination) autoCreate(ctx context.Context, topic string) error {
+	return admin.AutoCreateTopic(ctx, c.client, topic)
 }
 
-func (c *cluster) close() {
+func (c *kafkaDestination) close() {
 	for _, release := range c.release {
 		release()
 	}

@@ -15,8 +15,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/penstock-connect/penstock/connect"
-	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
@@ -89,7 +89,7 @@ func newRun(t *testing.T, given properties) *run {
 	r.given, r.connector, r.sourceOptions.Offsets = given, r.source, r.offsets
 	r.reportErrorAfter, r.reportSilenceAfter = 20*time.Millisecond, 10*time.Second
 	r.options = task.Options{
-		Clients:        new(kafkacluster.Pool),
+		Clients:        new(cluster.Pool),
 		InternalTopics: []string{"configs"}, Log: slog.New(slog.NewTextHandler(r, nil)),
 		OnStatus: func(s task.Status) { r.locked(func() { r.statuses = append(r.statuses, s) }) },
 		OnTopic:  func(topic string) { r.locked(func() { r.topics = append(r.topics, topic) }) },
@@ -250,7 +250,7 @@ type memoryOffsets struct {
 	// beforeStore may refuse a Store.
 	beforeStore func(partition string, next int64) error
 	// committed, under exactly-once, returns the records of the offsets topic.
-	committed func() []kafkaproducer.Message
+	committed func() []producer.Message
 }
 
 func (o *memoryOffsets) get(partition string) int64 { return o.all()[partition] }
@@ -294,10 +294,10 @@ func (o *memoryOffsets) Store(_ context.Context, changes []connect.OffsetChange)
 	return nil
 }
 
-func (o *memoryOffsets) Messages(changes []connect.OffsetChange) (msgs []kafkaproducer.Message, _ error) {
+func (o *memoryOffsets) Messages(changes []connect.OffsetChange) (msgs []producer.Message, _ error) {
 	for _, change := range changes {
 		partition, next := unpack(change)
-		msgs = append(msgs, kafkaproducer.Message{Topic: "offsets", Key: []byte(partition), Value: strconv.AppendInt(nil, next, 10)})
+		msgs = append(msgs, producer.Message{Topic: "offsets", Key: []byte(partition), Value: strconv.AppendInt(nil, next, 10)})
 	}
 	return msgs, nil
 }

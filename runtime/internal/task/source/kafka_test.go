@@ -17,8 +17,8 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/standin"
 )
 
@@ -43,9 +43,9 @@ func onBroker(t *testing.T, o standin.KafkaOptions, layers ...properties) *broke
 	}
 	r := &brokerRun{newRun(t, given), broker}
 	if r.exactlyOnce() {
-		r.offsets.committed = func() (msgs []kafkaproducer.Message) {
+		r.offsets.committed = func() (msgs []producer.Message) {
 			for _, record := range r.read("offsets") {
-				msgs = append(msgs, kafkaproducer.Message{Key: record.Key, Value: record.Value})
+				msgs = append(msgs, producer.Message{Key: record.Key, Value: record.Value})
 			}
 			return msgs
 		}
@@ -310,12 +310,12 @@ func TestFencedTaskEndsWithoutFencingBack(t *testing.T) {
 	r := onBroker(t, standin.KafkaOptions{}, exactlyOnce)
 	r.source.feed("a", numbered(0, 2)...)
 	r.start().untilDone(2)
-	client, err := kafkacluster.NewClient(r.options.Spec.Admin, r.options.Log)
+	client, err := cluster.NewClient(r.options.Spec.Admin, r.options.Log)
 	if err != nil {
 		t.Fatal(err)
 	}
 	defer client.Close()
-	if err := kafkaproducer.Fence(t.Context(), client, r.sourceOptions.TransactionalID); err != nil {
+	if err := producer.Fence(t.Context(), client, r.sourceOptions.TransactionalID); err != nil {
 		t.Fatal(err)
 	}
 	inits := r.broker.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.InitProducerID}, Observe: true, Count: -1})

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/penstock-connect/penstock/connect"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 )
 
 var errOutage = connect.Retriable(errors.New("the broker is down"))
@@ -23,7 +23,7 @@ type memoryKafka struct {
 	nextResult func() (result connect.Result, lands bool)
 
 	mu      sync.Mutex
-	log     []kafkaproducer.Message
+	log     []producer.Message
 	commits int
 	writer  *memoryWriter
 }
@@ -32,7 +32,7 @@ type memoryWriter struct {
 	*memoryKafka
 	transactional, closed bool
 	failed                map[string]bool
-	uncommitted           []kafkaproducer.Message
+	uncommitted           []producer.Message
 	waiting               []func()
 }
 
@@ -42,15 +42,15 @@ func inMemory(t *testing.T, given properties) (*run, *memoryKafka) {
 	r, k := newRun(t, given), new(memoryKafka)
 	r.dial = func() (destination, error) { return k, nil }
 	if r.exactlyOnce() {
-		r.offsets.committed = func() []kafkaproducer.Message { return k.topic("offsets") }
+		r.offsets.committed = func() []producer.Message { return k.topic("offsets") }
 	}
 	return r, k
 }
 
-func (k *memoryKafka) topic(name string) []kafkaproducer.Message {
+func (k *memoryKafka) topic(name string) []producer.Message {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(k.log), func(m kafkaproducer.Message) bool { return m.Topic != name })
+	return slices.DeleteFunc(slices.Clone(k.log), func(m producer.Message) bool { return m.Topic != name })
 }
 
 func (k *memoryKafka) values(topic string) (values []string) {
@@ -67,7 +67,7 @@ func (k *memoryKafka) unstall() {
 	k.writer.answer()
 }
 
-func (k *memoryKafka) newWriter(o kafkaproducer.Options) writer {
+func (k *memoryKafka) newWriter(o producer.Options) writer {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.writer = &memoryWriter{memoryKafka: k, transactional: o.TransactionalID != "", failed: map[string]bool{}}
@@ -107,7 +107,7 @@ func (w *memoryWriter) attempt() (result connect.Result, lands bool) {
 	return connect.Written, true
 }
 
-func (w *memoryWriter) Write(msgs []kafkaproducer.Message, done func()) {
+func (w *memoryWriter) Write(msgs []producer.Message, done func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.waiting = append(w.waiting, func() {
@@ -128,7 +128,7 @@ func (w *memoryWriter) answer() {
 	w.waiting = nil
 }
 
-func (w *memoryWriter) append(m *kafkaproducer.Message) {
+func (w *memoryWriter) append(m *producer.Message) {
 	lands := false
 	if m.Result = connect.Unsent; !w.failed[m.Topic] {
 		m.Result, lands = w.attempt()

@@ -6,7 +6,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
@@ -69,7 +69,7 @@ func (mb *messageBuilder) guard(work func() error) error {
 
 // finish adds r's entry to b, given what the pipeline returned. After an error, b
 // has neither an entry nor a message for r.
-func (mb *messageBuilder) finish(ctx context.Context, b *batch, r *connect.Record, m *kafkaproducer.Message, keep bool, err error) error {
+func (mb *messageBuilder) finish(ctx context.Context, b *batch, r *connect.Record, m *producer.Message, keep bool, err error) error {
 	disposition := task.Filtered
 	if keep {
 		disposition = task.Sent

@@ -21,7 +21,7 @@ type poller struct {
 	builder     *messageBuilder
 	queue       *inflightQueue
 	committer   *offsetCommitter
-	producer    *producer
+	output      *currentWriter
 	failures    *writeFailures
 	life        *task.Lifetime
 	report      *task.Reporter
@@ -38,7 +38,7 @@ func (p *poller) start(ctx context.Context) {
 		defer close(done)
 		defer p.report.Status.Clear(task.Polling)
 		p.run(ctx)
-		p.producer.writer.FlushNow() // no more is coming
+		p.output.writer.FlushNow() // no more is coming
 	}()
 }
 
@@ -162,9 +162,9 @@ func (p *poller) send(b *batch) bool {
 		return false
 	}
 	if !p.exactlyOnce { // otherwise the transaction writes it
-		p.producer.write(b)
+		p.output.write(b)
 		if p.queue.IsHalfFull() { // a lingering batch would soon hold up the polls
-			p.producer.writer.FlushNow()
+			p.output.writer.FlushNow()
 		}
 	}
 	return true

@@ -76,7 +76,7 @@ func (s *session) recoverFrom(failure *writeFailure) error {
 		return task.ErrStopped
 	}
 	current.written = s.report.Counters.Stats().Written
-	s.producer.close()
+	s.output.close()
 	if !s.report.BackOff(running, &current.backoff) {
 		return task.ErrStopped
 	}
@@ -92,7 +92,7 @@ func (s *session) recoverFrom(failure *writeFailure) error {
 		}
 		return errReopen
 	}
-	s.producer.open()
+	s.output.open()
 	s.failures.clear()
 	status.Recovered()
 	return nil
@@ -109,7 +109,7 @@ func (s *session) fence(delayed bool) error {
 			}
 		}
 		delayed = true
-		if err := s.producer.writer.InitTransactions(ctx); err != nil {
+		if err := s.output.writer.InitTransactions(ctx); err != nil {
 			return fmt.Errorf("starting transactions as %q: %w", s.settings.transactions.id, err)
 		}
 		return nil

@@ -9,7 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
@@ -25,7 +25,7 @@ type session struct {
 	notices  *task.Notices
 	gate     *pollGate
 	topics   *topicPreparer
-	producer *producer
+	output   *currentWriter
 	queue    *inflightQueue
 	failures *writeFailures
 
@@ -46,7 +46,7 @@ func newSession(ctx context.Context, parts *taskParts, cluster destination) *ses
 	}
 	s.failures = &writeFailures{life: s.life, status: report.Status, wakeup: parts.wakeup}
 	s.topics = newTopicPreparer(settings.topics, cluster, s.gate, settings.budget)
-	s.producer = openProducer(cluster, report.Status, kafkaproducer.Options{
+	s.output = openWriter(cluster, report.Status, producer.Options{
 		TransactionalID: settings.transactions.id, SkipRejected: settings.skipRejected,
 		LargeRecords: settings.largeRecords, CreateTopic: s.topics.createMissing,
 	})
@@ -144,7 +144,7 @@ func (s *session) startGoroutines() {
 		interval: s.settings.flushInterval, timeout: s.settings.flushTimeout, exactlyOnce: exactlyOnce,
 	})
 	s.poller = &poller{
-		source: s.source, gate: s.gate, queue: s.queue, committer: s.committer, producer: s.producer,
+		source: s.source, gate: s.gate, queue: s.queue, committer: s.committer, output: s.output,
 		failures: s.failures, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
 		builder: &messageBuilder{
 			pipeline: s.parts.pipeline, tolerance: s.parts.tolerance, topics: s.topics,
@@ -152,14 +152,14 @@ func (s *session) startGoroutines() {
 		},
 	}
 	settler := &settler{
-		source: s.source, queue: s.queue, committer: s.committer, producer: s.producer, tolerance: s.parts.tolerance,
+		source: s.source, queue: s.queue, committer: s.committer, output: s.output, tolerance: s.parts.tolerance,
 		activeTopics: s.parts.activeTopics, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
 	}
 	settle := func() { settler.run(s.failures.report) }
 	if exactlyOnce {
 		settle = (&transactionCommitter{
 			settings: s.settings.transactions, deliveryTimeout: s.settings.deliveryTimeout, offsets: s.parts.offsets,
-			queue: s.queue, producer: s.producer, settler: settler, failures: s.failures, life: s.life, report: s.report,
+			queue: s.queue, output: s.output, settler: settler, failures: s.failures, life: s.life, report: s.report,
 		}).run
 	}
 	s.settlerDone = make(chan struct{})
@@ -197,7 +197,7 @@ func (s *session) drain() {
 		s.report.Log.Warn("abandoning a call to the connector, a converter or a transform that ignores its context")
 	}
 	s.queue.Close()
-	s.producer.close()
+	s.output.close()
 	if !plugin.AwaitReturn(s.settlerDone) {
 		s.report.Log.Warn("abandoning a call to the connector's Settle, which must not block")
 	}
@@ -211,7 +211,7 @@ func (s *session) closeSource(source connect.SourceTask, deadline time.Time) err
 // release frees what newSession made, whether or not the source was opened.
 func (s *session) release() {
 	s.life.End()
-	s.producer.close()
+	s.output.close()
 	s.report.Status.Clear(task.ReportedByPlugin)
 	s.notices.Close()
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
@@ -19,7 +19,7 @@ type settler struct {
 	source       connect.SourceTask
 	queue        *inflightQueue
 	committer    *offsetCommitter
-	producer     *producer
+	output       *currentWriter
 	tolerance    *task.Tolerance
 	activeTopics *activeTopics
 	life         *task.Lifetime
@@ -79,7 +79,7 @@ func (s *settler) awaitResults(b *batch, onFailure failureFunc) {
 }
 
 // setFailed fills in the outcome of a message that was not written, and returns its error.
-func (*settler) setFailed(outcome *connect.Outcome, m *kafkaproducer.Message, d task.Disposition) error {
+func (*settler) setFailed(outcome *connect.Outcome, m *producer.Message, d task.Disposition) error {
 	if outcome.Result = m.Result; d == task.DeadLettered {
 		outcome.Err = fmt.Errorf("%w; nor could it be written to the dead-letter topic %q: %w", outcome.Err, m.Topic, m.Err)
 	} else {
@@ -88,7 +88,7 @@ func (*settler) setFailed(outcome *connect.Outcome, m *kafkaproducer.Message, d 
 	return outcome.Err
 }
 
-func (s *settler) describe(cause error, m *kafkaproducer.Message, d task.Disposition) error {
+func (s *settler) describe(cause error, m *producer.Message, d task.Disposition) error {
 	switch {
 	case d == task.DeadLettered:
 		return cause
@@ -103,7 +103,7 @@ func (s *settler) describe(cause error, m *kafkaproducer.Message, d task.Disposi
 // handleRejected applies errors.tolerance to the records that Kafka refused for
 // their own fault, and waits for their dead letters.
 func (s *settler) handleRejected(b *batch, onFailure failureFunc) {
-	var letters []kafkaproducer.Message
+	var letters []producer.Message
 	var indexes []int32 // in b.msgs, of each letter
 	for i := range b.entries {
 		e := &b.entries[i]
@@ -111,7 +111,7 @@ func (s *settler) handleRejected(b *batch, onFailure failureFunc) {
 			continue
 		}
 		m := &b.msgs[e.message]
-		if m.Result == connect.Written || !kafkaproducer.IsRejected(m.Err) {
+		if m.Result == connect.Written || !producer.IsRejected(m.Err) {
 			continue
 		}
 		disposition, err := s.tolerance.Handle(&b.records[i], m, task.NewWriteError(m.Topic, m.Err))
@@ -126,8 +126,8 @@ func (s *settler) handleRejected(b *batch, onFailure failureFunc) {
 	if len(letters) == 0 {
 		return
 	}
-	s.producer.writer.Write(letters, b.onWritten)
-	s.producer.writer.FlushNow()
+	s.output.writer.Write(letters, b.onWritten)
+	s.output.writer.FlushNow()
 	<-b.written
 	for i, index := range indexes {
 		b.msgs[index] = letters[i]

@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/penstock-connect/penstock/connect"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
@@ -52,11 +52,11 @@ type instantKafka struct {
 	source *repeatingSource
 }
 
-func (d instantKafka) newWriter(kafkaproducer.Options) writer { return d }
-func (instantKafka) Close()                                   {}
-func (instantKafka) Commit(context.Context) error             { return nil }
+func (d instantKafka) newWriter(producer.Options) writer { return d }
+func (instantKafka) Close()                              {}
+func (instantKafka) Commit(context.Context) error        { return nil }
 
-func (d instantKafka) Write(msgs []kafkaproducer.Message, done func()) {
+func (d instantKafka) Write(msgs []producer.Message, done func()) {
 	if m := &msgs[0]; m.Topic == "t" && &m.Value[0] != &d.source.record.Value.Raw[0] {
 		d.source.copied = true
 	}

@@ -23,7 +23,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
@@ -34,7 +34,7 @@ type OffsetStore interface {
 	// Store makes changes durable, under at-least-once.
 	Store(context.Context, []connect.OffsetChange) error
 	// Messages renders changes for the task's own transaction, under exactly-once.
-	Messages([]connect.OffsetChange) ([]kafkaproducer.Message, error)
+	Messages([]connect.OffsetChange) ([]producer.Message, error)
 	// Committed follows that transaction's commit. It does not block.
 	Committed([]connect.OffsetChange)
 }
