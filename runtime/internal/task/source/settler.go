@@ -151,9 +151,10 @@ func (s *settler) reportOutcomes(b *batch) {
 		if !b.outcomes[i].Result.Done() || b.records[i].Bookkeeping {
 			continue
 		}
-		if e.disposition == task.Sent {
+		switch e.disposition {
+		case task.Sent:
 			s.activeTopics.add(b.msgs[e.message].Topic)
-		} else if e.disposition == task.Dropped || e.disposition == task.DeadLettered {
+		case task.Dropped, task.DeadLettered:
 			s.tolerance.LogSkipped(&b.records[i], e.disposition, b.outcomes[i].Err)
 		}
 	}
