@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
-	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/kafka/group"
 	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
@@ -42,7 +42,7 @@ type Finding struct {
 // that they write to. It needs no Run, changes nothing in Kafka and contacts no
 // connector's source. timeout bounds each check.
 func (w *Worker) Doctor(ctx context.Context, timeout time.Duration, report func(Finding)) {
-	d := &doctor{worker: w, timeout: timeout, report: report, log: slog.New(slog.DiscardHandler), reached: map[*kafkacluster.Client]error{}}
+	d := &doctor{worker: w, timeout: timeout, report: report, log: slog.New(slog.DiscardHandler), reached: map[*cluster.Client]error{}}
 	defer func() {
 		for _, release := range d.releases {
 			release()
@@ -77,11 +77,11 @@ type doctor struct {
 	report  func(Finding)
 	log     *slog.Logger
 
-	clients  kafkacluster.Pool
+	clients  cluster.Pool
 	releases []func()
-	reached  map[*kafkacluster.Client]error
-	client   *kafkacluster.Client // the worker's own
-	cluster  kafkacluster.Info
+	reached  map[*cluster.Client]error
+	client   *cluster.Client // the worker's own
+	cluster  cluster.Info
 	hasState bool // an internal topic exists
 }
 
@@ -109,7 +109,7 @@ func (d *doctor) check(ctx context.Context, subject string, run func(context.Con
 
 // reach returns a client that every broker has answered. Each distinct set of
 // connection settings is tried once.
-func (d *doctor) reach(ctx context.Context, settings *kafka.Settings) (*kafkacluster.Client, error) {
+func (d *doctor) reach(ctx context.Context, settings *kafka.Settings) (*cluster.Client, error) {
 	client, release, err := d.clients.Get(settings, d.log)
 	if err != nil {
 		return nil, err

@@ -37,7 +37,7 @@ func (w *Worker) stillStarting() error {
 }
 
 // cutOff says why this worker's view of the cluster may be stale, or returns nil.
-func (c *cluster) cutOff() error {
+func (c *services) cutOff() error {
 	return cmp.Or(c.herder.Member.View().Lost, c.configs.Trouble())
 }
 

@@ -28,7 +28,7 @@ func (w *Worker) Fence(ctx context.Context, name string, call SignedCall) error 
 	return publicError(name, c.herder.Fence(ctx, name))
 }
 
-func (w *Worker) verify(ctx context.Context, name string, call SignedCall) (*cluster, error) {
+func (w *Worker) verify(ctx context.Context, name string, call SignedCall) (*services, error) {
 	c, err := w.started(ctx)
 	if err != nil {
 		return nil, err

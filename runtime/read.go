@@ -15,7 +15,7 @@ const (
 )
 
 // started waits briefly for the worker to have read its topics.
-func (w *Worker) started(ctx context.Context) (*cluster, error) {
+func (w *Worker) started(ctx context.Context) (*services, error) {
 	if isClosed(w.loaded) {
 		return w.cluster, nil
 	}
@@ -30,7 +30,7 @@ func (w *Worker) started(ctx context.Context) (*cluster, error) {
 
 // read returns the config with every write that any worker has answered, or
 // with Kafka down, as it was last known.
-func (w *Worker) read(ctx context.Context) (*cluster, state.Snapshot, error) {
+func (w *Worker) read(ctx context.Context) (*services, state.Snapshot, error) {
 	c, err := w.started(ctx)
 	if err != nil {
 		return nil, state.Snapshot{}, err
@@ -44,7 +44,7 @@ func (w *Worker) read(ctx context.Context) (*cluster, state.Snapshot, error) {
 }
 
 // find is read for one connector, which must exist.
-func (w *Worker) find(ctx context.Context, name string) (*cluster, state.Connector, error) {
+func (w *Worker) find(ctx context.Context, name string) (*services, state.Connector, error) {
 	c, snapshot, err := w.read(ctx)
 	if err != nil {
 		return nil, state.Connector{}, err

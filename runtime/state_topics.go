@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
 )
 
@@ -13,7 +13,7 @@ const addReplicas = "add replicas with kafka-reassign-partitions"
 // prepareTopic readies one of the worker's topics, and warns if the state in it
 // is less safe than the user may think. Kafka lists only the brokers that are
 // up, so a cluster of one looks like a cluster of three with two down.
-func (w *Worker) prepareTopic(ctx context.Context, client *kafkacluster.Client, t store.Topic, brokers int) error {
+func (w *Worker) prepareTopic(ctx context.Context, client *cluster.Client, t store.Topic, brokers int) error {
 	created, err := t.Ensure(ctx, client, w.log)
 	if err != nil {
 		return err

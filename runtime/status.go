@@ -44,7 +44,7 @@ func (w *Worker) Overview(ctx context.Context) (map[string]Overview, error) {
 	return all, err
 }
 
-func (w *Worker) findTask(ctx context.Context, name string, task int) (*cluster, wire.Job, error) {
+func (w *Worker) findTask(ctx context.Context, name string, task int) (*services, wire.Job, error) {
 	c, connector, err := w.find(ctx, name)
 	job := wire.Job{Connector: name, Task: task}
 	if err == nil && (task < 0 || task >= len(connector.Tasks)) {
@@ -53,7 +53,7 @@ func (w *Worker) findTask(ctx context.Context, name string, task int) (*cluster,
 	return c, job, err
 }
 
-func (w *Worker) statusOf(c *cluster, name string, connector state.Connector) ConnectorStatus {
+func (w *Worker) statusOf(c *services, name string, connector state.Connector) ConnectorStatus {
 	status := ConnectorStatus{Name: name, Connector: w.stateOf(c, wire.ConnectorJob(name)), Tasks: []TaskStatus{}, Type: w.typeOf(connector)}
 	for task := range connector.Tasks {
 		status.Tasks = append(status.Tasks, TaskStatus{ID: task, State: w.stateOf(c, wire.Job{Connector: name, Task: task})})
@@ -61,7 +61,7 @@ func (w *Worker) statusOf(c *cluster, name string, connector state.Connector) Co
 	return status
 }
 
-func (w *Worker) stateOf(c *cluster, job wire.Job) State {
+func (w *Worker) stateOf(c *services, job wire.Job) State {
 	status, own := c.statuses.Get(job)
 	if status.State == "" || !own && status.WorkerID == w.id {
 		// No one has spoken for the job, or an earlier life of this worker has.

@@ -34,7 +34,7 @@ func (w *Worker) ResetTopics(ctx context.Context, name string) error {
 	return nil
 }
 
-func (w *Worker) tracking(ctx context.Context) (*cluster, error) {
+func (w *Worker) tracking(ctx context.Context) (*services, error) {
 	if !w.settings.trackTopics {
 		return nil, failure(http.StatusForbidden, "Topic tracking is disabled by topic.tracking.enable=false.")
 	}

@@ -21,7 +21,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/penstock-connect/penstock/connect"
-	kafkacluster "github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
@@ -78,15 +78,15 @@ type Worker struct {
 	scrapes  http.Handler
 
 	// Run sets cluster and then closes loaded; it closes ready once in the group.
-	cluster       *cluster
+	cluster       *services
 	loaded, ready chan struct{}
 
 	mu       sync.Mutex
 	starting error // what holds the start up
 }
 
-// cluster is the part of a worker that needs Kafka.
-type cluster struct {
+// services is the part of a worker that needs Kafka.
+type services struct {
 	id       string
 	configs  *store.Configs
 	offsets  *store.Offsets
@@ -153,13 +153,13 @@ func (e redacted) Error() string { return e.message }
 func (e redacted) Unwrap() error { return e.cause }
 
 func (w *Worker) run(ctx context.Context) error {
-	var clients kafkacluster.Pool
+	var clients cluster.Pool
 	client, release, err := clients.Get(&w.settings.kafka, w.Logger("penstock.kafka"))
 	if err != nil {
 		return err
 	}
 	defer release()
-	c, err := w.newCluster(client, &clients)
+	c, err := w.newServices(client, &clients)
 	if err != nil {
 		return err
 	}
@@ -191,14 +191,14 @@ func (w *Worker) run(ctx context.Context) error {
 	return c.herder.Run(ctx)
 }
 
-func (w *Worker) newCluster(client *kafkacluster.Client, clients *kafkacluster.Pool) (*cluster, error) {
+func (w *Worker) newServices(client *cluster.Client, clients *cluster.Pool) (*services, error) {
 	s := w.settings
 	producer, err := s.stateProducer()
 	if err != nil {
 		return nil, err
 	}
 	on := store.Cluster{Client: client, Producer: producer, Log: w.Logger("penstock.store")}
-	c := &cluster{
+	c := &services{
 		configs:  store.NewConfigs(on, s.configTopic.Spec.Name),
 		offsets:  store.NewOffsets(on, s.offsetTopic.Spec.Name),
 		statuses: store.NewStatuses(on, s.statusTopic.Spec.Name, w.id),
@@ -220,7 +220,7 @@ func (w *Worker) newCluster(client *kafkacluster.Client, clients *kafkacluster.P
 }
 
 // prepareKafka checks that the group is ours to join, and readies the topics.
-func (w *Worker) prepareKafka(ctx context.Context, client *kafkacluster.Client, c *cluster) error {
+func (w *Worker) prepareKafka(ctx context.Context, client *cluster.Client, c *services) error {
 	about, err := client.Cluster(ctx)
 	if err != nil {
 		return fmt.Errorf("cannot use Kafka at bootstrap.servers=%s: %w", w.settings.values["bootstrap.servers"], err)
@@ -236,7 +236,7 @@ func (w *Worker) prepareKafka(ctx context.Context, client *kafkacluster.Client, 
 
 // replay reads what the REST API answers from. The offset topic is left to each
 // task: a dead task's open transaction can hold it up until its successor starts.
-func (c *cluster) replay(ctx context.Context) error {
+func (c *services) replay(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
 	defer cancel()
 	err := c.configs.CatchUp(ctx)
