@@ -35,6 +35,8 @@ type KafkaOptions struct {
 	// Brokers is 1 (the default) or 3. Their IDs count from 0, and each is also a
 	// controller, so three stand the loss of one.
 	Brokers int
+	// ClusterID is random unless it is set.
+	ClusterID string
 	// Properties are added to every broker's, and win over the rig's. Kafka's
 	// default of creating topics on first use is left on.
 	Properties map[string]string
@@ -68,7 +70,8 @@ type Kafka struct {
 	// Admin is an admin client, closed by Stop.
 	Admin *kadm.Client
 
-	client *kgo.Client
+	options KafkaOptions
+	client  *kgo.Client
 }
 
 // Broker is one node of a cluster. Kill, Freeze and Thaw come from Process.
@@ -88,10 +91,11 @@ func NewKafka(t testing.TB, options KafkaOptions) *Kafka {
 	return adopt(t, k, err)
 }
 
-// StartKafka starts a cluster with an ID of its own, and returns when every
-// broker serves.
+// StartKafka starts a cluster, and returns when every broker serves.
 func StartKafka(options KafkaOptions) (*Kafka, error) {
-	k := &Kafka{}
+	// 22 letters that end in A are the base64 of 16 bytes, as a cluster ID must be.
+	options.ClusterID = cmp.Or(options.ClusterID, rand.Text()[:21]+"A")
+	k := &Kafka{options: options}
 	if err := k.start(options); err != nil {
 		k.Stop()
 		return nil, err
@@ -142,8 +146,7 @@ func brokerServer(options KafkaOptions) (javaServer, error) {
 		return javaServer{}, err
 	}
 	classes, err := compile(launcher, classPath)
-	// 22 letters that end in A are the base64 of 16 bytes, as a cluster ID must be.
-	args := []string{"server.properties", "--cluster-id", rand.Text()[:21] + "A"}
+	args := []string{"server.properties", "--cluster-id", options.ClusterID}
 	for name, password := range options.SCRAMUsers {
 		for _, mechanism := range []string{"SCRAM-SHA-256", "SCRAM-SHA-512"} {
 			args = append(args, "--add-scram", fmt.Sprintf("%s=[name=%s,password=%s]", mechanism, name, password))
