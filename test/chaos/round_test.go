@@ -24,6 +24,9 @@ func TestAShortRound(t *testing.T) {
 			if k.name == "broker-fence" || worker == hastyWorker {
 				s.hold = 12 * time.Second // long enough for the lag check
 			}
+			if k == longPause {
+				s.flow = kafkaFlow
+			}
 			r.steps = append(r.steps, s)
 		}
 		result, err := r.run(kafka)
@@ -34,7 +37,10 @@ func TestAShortRound(t *testing.T) {
 		return result
 	}
 	t.Run("at-least-once", func(t *testing.T) {
-		rig.Check(t, run(t, atLeastOnce, "", "worker-kill", "kafka-cut", "pubsub-redeliver", "reconfigure").broken())
+		result := run(t, atLeastOnce, "", "worker-kill", "kafka-cut", "pubsub-redeliver", "reconfigure", "long-pause")
+		if rig.Check(t, result.broken()); result.lag.withBacklog == 0 {
+			t.Errorf("the lag check saw no backlog: %v", result.lag)
+		}
 	})
 	t.Run("exactly-once", func(t *testing.T) {
 		rig.Check(t, run(t, exactlyOnce, "", "worker-kill", "broker-fence", "leader-move", "kafka-replies-lost", "pubsub-acks-refused", "pause").broken())
