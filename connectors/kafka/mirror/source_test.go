@@ -134,3 +134,15 @@ func TestOffsetResetByDuration(t *testing.T) {
 		}
 	}
 }
+
+func TestTopicsNamedInternalAreMirroredUnlessExcluded(t *testing.T) {
+	for want, extra := range map[bool]settings{true: nil, false: {"topics.exclude": `.*[-.]internal`}} {
+		m, report := parseMirror(extra, nil)
+		must(t, report.Err())
+		for _, topic := range []string{"orders-internal", "orders.internal"} {
+			selected, err := m.Selection.Includes(topic)
+			must(t, err)
+			wantEqual(t, topic, selected, want)
+		}
+	}
+}
