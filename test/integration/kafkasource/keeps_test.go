@@ -289,3 +289,17 @@ func TestWhereAMirrorStarts(t *testing.T) {
 		})
 	}
 }
+
+func TestAMirrorWithNoHeaderConverterWritesBase64(t *testing.T) {
+	t.Parallel()
+	topic := newTopic(t, 1, nil)
+	rig.Check(t, source.Produce(&kgo.Record{Topic: topic, Headers: []kgo.RecordHeader{{Key: "trace", Value: []byte("abc")}}}))
+	config := mirroring(topic, nil)
+	delete(config, "header.converter")
+	rig.Check(t, newWorker(t).CreateConnector("mirror", config))
+	records, err := destination.WaitRecords(topic, 1, rig.ReadUncommitted)
+	rig.Check(t, err)
+	if headers := records[0].Headers; len(headers) != 1 || string(headers[0].Value) != "YWJj" {
+		t.Errorf("the headers are %q", headers)
+	}
+}
