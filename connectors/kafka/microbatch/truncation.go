@@ -101,10 +101,10 @@ func (c *truncationCheck) signOfRecreation(ctx context.Context, probes *prober) 
 }
 
 func (c *truncationCheck) describeTruncation(resume int64) string {
-	switch {
-	case c.start == startGiven:
+	switch c.start {
+	case startGiven:
 		return fmt.Sprintf("the starting offset is %d, but the log ends at %d: give an offset within the log", c.position, c.last)
-	case c.start == startStored:
+	case startStored:
 		return fmt.Sprintf("the stored offset is %d, but the log ends at %d: the offset was set past the end, "+
 			"or was stored when the log was longer", c.position, c.last)
 	}

@@ -57,7 +57,9 @@ func TestATaskSaysThatItRunsAnOlderConfig(t *testing.T) {
 		rig.Check(t, w.Expect(http.StatusOK, http.MethodPatch, "/connectors/"+name+"/config", map[string]string{"source.cluster.bootstrap.servers": servers}))
 	}
 	readFrom(dead)
-	waitTask(t, w, name, func(s rig.State) bool { return s.State == "RUNNING" && strings.Contains(s.Trace, "runs an older config") })
+	waitTask(t, w, name, func(s rig.State) bool {
+		return s.State == "RUNNING" && strings.Contains(s.Trace, "runs an older config")
+	})
 	readFrom(kafka.Bootstrap())
 	waitTask(t, w, name, func(s rig.State) bool { return s.State == "RUNNING" && s.Trace == "" })
 }

@@ -50,7 +50,9 @@ func TestRecordsBehindAnOpenTransactionShowInLagAndStatus(t *testing.T) {
 	rig.Check(t, transactional.EndTransaction(t.Context(), kgo.TryCommit))
 	awaitCount(t, topic, 5011)
 	awaitTotalLag(t, worker, 0)
-	_, err := worker.WaitStatus("copy", func(s rig.Status) bool { return len(s.Tasks) == 1 && !strings.Contains(s.Tasks[0].Trace, "transaction") })
+	_, err := worker.WaitStatus("copy", func(s rig.Status) bool {
+		return len(s.Tasks) == 1 && !strings.Contains(s.Tasks[0].Trace, "transaction")
+	})
 	rig.Check(t, err)
 }
 
