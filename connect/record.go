@@ -22,6 +22,14 @@ type Record struct {
 	// bytes bypass transforms and converters, it is never skipped, and its
 	// topic is not listed as active.
 	Bookkeeping bool
+	// Compression is the codec that the record came in. It is written with the
+	// same, unless the user sets the producer's compression.type.
+	Compression Compression
+	// Encoded, if not nil, stands for many records, with one Position and one
+	// Outcome. Key, Value, Headers and Time are then unused, and HasPartition must
+	// be set. Position is that of the last record; each one before it has an
+	// Index of one less.
+	Encoded EncodedBatch
 	// Fault marks input that the source could not make sense of; Value holds
 	// its original bytes. The record is never written to Topic: errors.tolerance
 	// decides, as for one that cannot be converted.

@@ -93,7 +93,10 @@ func (r Result) String() string {
 	return [...]string{"Unsent", "Unknown", "Written", "Skipped"}[r]
 }
 
-// Outcome settles one record.
+// Outcome settles one record, or all those of a [Record.Encoded]. Such a batch is
+// Written if all its records are, and Offset is then that of the first, or -1 if
+// the broker did not say. It is Skipped if some were skipped and the rest written,
+// and Unknown if it failed after some may have been written.
 type Outcome struct {
 	Token  any // the record's Token
 	Result Result
@@ -125,6 +128,12 @@ type Env struct {
 	// ExactlyOnce says that records are written in transactions, and that
 	// earlier runs of the task were fenced before Open.
 	ExactlyOnce bool
+	// AcceptsEncoded says that no transform or converter needs the task's records,
+	// so that Poll may return whole batches in [Record.Encoded]. It also means that
+	// every record keeps its topic.
+	AcceptsEncoded bool
+	// MemoryShare answers [Env.ReadAhead]. It may be nil.
+	MemoryShare func() int64
 	// Planned has, for Plan, the task settings that an earlier run of the
 	// connector left in force under the same config. Planning the same again
 	// keeps those tasks running when the connector moves. For [Runner.Run] it
@@ -145,6 +154,17 @@ func (e Env) Notice(subject, text string) {
 	if e.OnNotice != nil {
 		e.OnNotice(subject, text)
 	}
+}
+
+// ReadAhead returns how many bytes the task may hold, or have asked for, that Poll
+// has not returned yet. It is the task's share of the worker's memory, and changes
+// as tasks start, stop and get busy, so ask before each read. A task may always
+// hold one record or batch, however large. It is cheap and never blocks.
+func (e Env) ReadAhead() int64 {
+	if e.MemoryShare == nil {
+		return 64 << 20
+	}
+	return e.MemoryShare()
 }
 
 // OffsetReader reads a connector's stored offsets.
@@ -168,6 +188,9 @@ type Defaults struct {
 	// LargeRecords leaves a record's size to its destination topic, unless the
 	// worker or the connector sets the producer's max.request.size.
 	LargeRecords bool
+	// PreparesConcurrently lets the worker call [TopicPreparer.PrepareTopic] for
+	// all the new topics of a poll at once.
+	PreparesConcurrently bool
 }
 
 // Defaulter is a [Source] with [Defaults].
