@@ -31,6 +31,7 @@ type bench struct {
 type member struct {
 	*rig.Process
 	rig.REST
+	java   bool
 	worked time.Duration
 }
 
@@ -39,7 +40,7 @@ func startBench(o options) (*bench, error) {
 	b.ctx, b.cancel = context.WithTimeoutCause(context.Background(), o.budget, errOutOfTime)
 	var err error
 	b.kafka, err = rig.StartKafka(rig.KafkaOptions{
-		JVM: rig.JVM{FullJIT: true, Heap: "1g"},
+		JVM: rig.JVM{FullJIT: true, Heap: "1g"}, Proxied: true,
 		Properties: map[string]string{
 			"log.segment.delete.delay.ms": "0", // a checked output frees its disk at once
 			"log.retention.ms":            "-1",
@@ -58,6 +59,7 @@ func (b *bench) stop() {
 
 func (b *bench) changeFleet(fleet string) {
 	for _, m := range b.kept {
+		b.saveProfile(m.Process)
 		m.Stop()
 	}
 	clear(b.kept)
@@ -69,13 +71,17 @@ func (b *bench) scaled(n, step int) int { return max(int(float64(n)*b.size)/step
 
 // await tries done until it is true. The pauses stay a small share of the time taken.
 func (b *bench) await(what string, done func() (bool, error)) error {
+	return b.awaitFor(b.patience, what, done)
+}
+
+func (b *bench) awaitFor(limit time.Duration, what string, done func() (bool, error)) error {
 	for began := time.Now(); ; {
 		ok, err := done()
 		switch {
 		case ok || err != nil:
 			return err
-		case time.Since(began) > b.patience:
-			return fmt.Errorf("waited %v for %s", b.patience, what)
+		case time.Since(began) > limit:
+			return fmt.Errorf("waited %v for %s", limit, what)
 		case b.ctx.Err() != nil:
 			return context.Cause(b.ctx)
 		}
@@ -89,6 +95,12 @@ type row struct {
 	// fleet names the kept processes that the row may share with the one before.
 	fleet string
 	scale bool
+	// once rows take too long to repeat, and do not depend on the machine's speed by much.
+	once bool
+	// waiting rows spend their time on the link, so a warm process needs no pass to get used to them.
+	waiting bool
+	// noisy rows vary too much for one run to rule out a Java setup.
+	noisy bool
 	goals []goal
 	sides func(*bench) ([]side, error)
 }
@@ -107,8 +119,7 @@ type side struct {
 	role report.Role
 	// pass runs once and checks the output.
 	pass func() (sample, error)
-	// warm says, after a pass, whether the following ones count. Nil means
-	// that all do.
+	// warm says whether the following passes may count. Nil means that all do.
 	warm func() bool
 }
 
@@ -131,6 +142,7 @@ func (b *bench) runRow(r row) report.Row {
 }
 
 // takeTurns warms each side and then alternates them. A side that fails drops out.
+// So does a Java setup that its first run leaves far behind the other; that run still counts.
 func (b *bench) takeTurns(r row, figures []report.Figure) (failures error) {
 	if b.ctx.Err() != nil {
 		return context.Cause(b.ctx)
@@ -154,7 +166,7 @@ func (b *bench) takeTurns(r row, figures []report.Figure) (failures error) {
 		return false
 	}
 	sides = slices.DeleteFunc(sides, func(s side) bool {
-		for cold := s.warm != nil; cold; cold = !s.warm() {
+		for cold := s.warm != nil && (!r.waiting || !s.warm()); cold; cold = !s.warm() {
 			if fails(s, false) {
 				return true
 			}
@@ -163,6 +175,12 @@ func (b *bench) takeTurns(r row, figures []report.Figure) (failures error) {
 	})
 	for run, began := 0, time.Now(); len(sides) > 0 && (run < b.runs || time.Since(began) < b.turns); run++ {
 		sides = slices.DeleteFunc(sides, func(s side) bool { return fails(s, true) })
+		if r.once {
+			break
+		}
+		if run == 0 && !r.noisy {
+			sides = slices.DeleteFunc(sides, func(s side) bool { return figures[0].Outclassed(s.name) })
+		}
 		if b.against != "" { // the margin is narrow, so neither build always goes first
 			slices.Reverse(sides)
 		}
@@ -189,19 +207,29 @@ func record(figures []report.Figure, s side, got sample, counts bool) {
 	}
 }
 
+// keep returns a contestant's kept process, and starts it if there is none.
+func (b *bench) keep(c contestant, start func() (*member, error)) (m *member, err error) {
+	if m = b.kept[c.name]; m == nil {
+		if m, err = start(); err == nil {
+			b.kept[c.name] = m
+		}
+	}
+	return m, err
+}
+
 // keptSide is a side whose process lives through the fleet's rows. Each row
 // gives it a pass to warm up, and a JVM more until it has worked for -warm-up.
 func (b *bench) keptSide(c contestant, start func() (*member, error), pass func(*member) (sample, error)) side {
 	return side{
 		name: c.name, role: c.role,
-		warm: func() bool { return c.jvm == nil || b.kept[c.name].worked >= b.warmUp },
-		pass: func() (got sample, err error) {
+		warm: func() bool {
 			m := b.kept[c.name]
-			if m == nil {
-				if m, err = start(); err != nil {
-					return nil, err
-				}
-				b.kept[c.name] = m
+			return m != nil && (c.jvm == nil || m.worked >= b.warmUp)
+		},
+		pass: func() (got sample, err error) {
+			m, err := b.keep(c, start)
+			if err != nil {
+				return nil, err
 			}
 			m.Thaw()
 			defer m.Freeze()

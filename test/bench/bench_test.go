@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-connect/penstock/test/bench/report"
 )
@@ -82,6 +83,59 @@ func TestAFigureOverTenPercentWorseThanTheReleaseFailsItsRow(t *testing.T) {
 		}
 		if want := []report.Role{report.Subject, report.Peer, report.Peer, report.Subject}; !slices.Equal(order, want) {
 			t.Errorf("%s: ran %v, want %v", name, order, want)
+		}
+	}
+}
+
+func TestTheCheckerFindsFaultsInPartialAndRepeatedCopies(t *testing.T) {
+	data := dataset{records: 3, partitions: 1, valueSize: 20}
+	compressed := data
+	compressed.codec = "zstd"
+	for _, c := range []struct {
+		checker
+		numbers []int
+		want    string
+	}{
+		{checker{dataset: data, copies: 1, partial: true}, []int{0, 1}, ""},
+		{checker{dataset: data, copies: 1, partial: true}, []int{0, 2}, "out of place"},
+		{checker{dataset: data, copies: 1, partial: true}, []int{0, 0}, "arrived 2 times"},
+		{checker{dataset: data, copies: 2}, []int{0, 1, 0, 2, 1, 2}, ""},
+		{checker{dataset: data, copies: 2}, []int{0, 1, 1, 0, 2, 2}, "out of place"},
+		{checker{dataset: data, copies: 2}, []int{0, 1, 2, 0, 1}, "arrived 1 times"},
+		{checker{dataset: compressed, copies: 1}, []int{0, 1, 2}, "not compressed with zstd"},
+	} {
+		c.inPlace = true
+		for _, n := range c.numbers {
+			c.visit(data.record("t", n))
+		}
+		if err := c.result(); (err == nil) != (c.want == "") || err != nil && !strings.Contains(err.Error(), c.want) {
+			t.Errorf("%v: got %v, want %q", c.numbers, err, c.want)
+		}
+	}
+}
+
+func TestTheForwardingLoopTakesOnlyWholeAndSoundBatches(t *testing.T) {
+	compressor, err := kgo.DefaultCompressor(kgo.Lz4Compression())
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := batchWriter{sequences: map[int32]uint32{}, request: kmsg.ProduceRequest{Topics: make([]kmsg.ProduceRequestTopic, 1)}}
+	batch := tinyLZ4.batch(0, 2, compressor)
+	w.add(0, batch)
+	log := slices.Concat(batch, batch, batch[:100])
+	if batches, err := splitBatches(nil, log); len(batches) != 2 || err != nil {
+		t.Errorf("got %d batches and %v, want 2", len(batches), err)
+	}
+	log[len(batch)-1]++
+	if _, err := splitBatches(nil, log); err == nil {
+		t.Error("a damaged batch passed")
+	}
+}
+
+func TestARowsNameChoosesThatRowAlone(t *testing.T) {
+	for list, want := range map[string]int{"pubsub": 1, "pubsub-": 2, "far-source,json": 5, "": len(rows()), "none": 0} {
+		if got := len(chooseRows(list)); got != want {
+			t.Errorf("%q chose %d rows, want %d", list, got, want)
 		}
 	}
 }

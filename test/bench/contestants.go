@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"maps"
 	"path/filepath"
 
@@ -40,8 +41,8 @@ type contestant struct {
 }
 
 var (
-	penstock = contestant{name: "Penstock", role: report.Subject}
-	bareLoop = contestant{name: "Bare loop", role: report.Limit}
+	penstock       = contestant{name: "Penstock", role: report.Subject}
+	forwardingLoop = contestant{name: "Forwarding loop", role: report.Limit}
 	// javaDefault has the flags of Kafka's connect-distributed.sh.
 	javaDefault = contestant{name: "Java default", role: report.Peer, jvm: &rig.JVM{FullJIT: true, Heap: "2g", Flags: []string{
 		"-Xms256m", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20", "-XX:InitiatingHeapOccupancyPercent=35",
@@ -68,27 +69,55 @@ var longSessions = settings{"session.timeout.ms": "1200000", "rebalance.timeout.
 
 // launch starts a worker of the contestant's kind.
 func (b *bench) launch(c contestant, o rig.WorkerOptions) (*rig.Worker, error) {
-	o.Bootstrap, o.Commit = b.kafka.Bootstrap(), c.commit
+	o.Bootstrap, o.Commit = cmp.Or(o.Bootstrap, b.near()), c.commit
 	if c.jvm == nil {
+		if b.profile != "" {
+			o.Main = profiledMain
+		}
 		return rig.StartPenstock(o)
 	}
 	o.JVM = *c.jvm
 	return rig.StartJavaWorker(o)
 }
 
+func (c contestant) member(w *rig.Worker) *member {
+	return &member{Process: w.Process, REST: w.REST, java: c.jvm != nil}
+}
+
+// keptWorker gives the way to start a worker that may be frozen.
+func (b *bench) keptWorker(c contestant, o rig.WorkerOptions) func() (*member, error) {
+	o.Properties = merged(longSessions, o.Properties)
+	return func() (*member, error) {
+		w, err := b.launch(c, o)
+		if err != nil {
+			return nil, err
+		}
+		return c.member(w), nil
+	}
+}
+
 // workerSides gives each kind of worker a kept side.
 func (b *bench) workerSides(o rig.WorkerOptions, pass func(contestant, *member) (sample, error)) (sides []side) {
-	o.Properties = merged(longSessions, o.Properties)
 	for _, c := range b.workers() {
-		sides = append(sides, b.keptSide(c, func() (*member, error) {
-			w, err := b.launch(c, o)
-			if err != nil {
-				return nil, err
-			}
-			return &member{Process: w.Process, REST: w.REST}, nil
-		}, func(m *member) (sample, error) { return pass(c, m) }))
+		sides = append(sides, b.keptSide(c, b.keptWorker(c, o), func(m *member) (sample, error) { return pass(c, m) }))
 	}
 	return sides
+}
+
+// create creates a connector, in Penstock with the settings of -set.
+func (b *bench) create(m *member, name string, config settings) error {
+	if !m.java {
+		config = merged(config, b.set)
+	}
+	return m.CreateConnector(name, config)
+}
+
+// keeping gives the settings that keep a source's codec. Today's Penstock must do so unasked.
+func (c contestant) keeping(codec string) settings {
+	if codec == "" || c.jvm == nil && c.commit == "" {
+		return nil
+	}
+	return settings{"producer.override.compression.type": codec}
 }
 
 // mirrorConfig has MirrorMaker's class, in either product, copy a topic to alias.topic.
@@ -96,8 +125,8 @@ func (b *bench) mirrorConfig(c contestant, alias, topic string) settings {
 	return merged(prefixed("producer.override.", c.producer), prefixed("consumer.", c.consumer), settings{
 		"connector.class": "org.apache.kafka.connect.mirror.MirrorSourceConnector",
 		"tasks.max":       itoa(b.tasks), "topics": topic, "replication.factor": "1",
-		"source.cluster.alias": alias, "source.cluster.bootstrap.servers": b.kafka.Bootstrap(),
-		"target.cluster.alias": "target", "target.cluster.bootstrap.servers": b.kafka.Bootstrap(),
+		"source.cluster.alias": alias, "source.cluster.bootstrap.servers": b.near(),
+		"target.cluster.alias": "target", "target.cluster.bootstrap.servers": b.near(),
 		"sync.topic.acls.enabled": "false", "sync.topic.configs.enabled": "false", "emit.offset-syncs.enabled": "false",
 		"key.converter": byteArrayConverter, "value.converter": byteArrayConverter, "header.converter": byteArrayConverter,
 	})

@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/base64"
+	"errors"
 	"strconv"
 
 	"github.com/penstock-connect/penstock/test/rig"
@@ -11,7 +12,15 @@ import (
 type copying struct {
 	data              dataset
 	json, exactlyOnce bool
+	distant           distant
+	// loop adds the forwarding loop as a side.
+	loop bool
 }
+
+var (
+	exactlyOnceWorker   = rig.WorkerOptions{Mirror: true, Properties: settings{"exactly.once.source.support": "enabled"}}
+	exactlyOnceSettings = settings{"exactly.once.support": "required", "consumer.isolation.level": "read_committed"}
+)
 
 const transformPackage = "org.apache.kafka.connect.transforms."
 
@@ -37,45 +46,43 @@ func (r copying) sides(b *bench) ([]side, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := rig.WorkerOptions{Mirror: true}
+	o, more := rig.WorkerOptions{Mirror: true}, b.distantSettings(r.distant)
 	if r.exactlyOnce {
-		o.Properties = settings{"exactly.once.source.support": "enabled"}
+		o, more = exactlyOnceWorker, merged(more, exactlyOnceSettings)
+	}
+	if r.json {
+		more = merged(more, jsonSettings)
 	}
 	sides := b.workerSides(o, func(c contestant, m *member) (sample, error) {
 		return r.into(b, input, func(alias, output string) (sample, error) {
-			config := merged(b.mirrorConfig(c, alias, input), r.settings())
-			return drain{alias, output, config, r.data.records, r.exactlyOnce}.measure(b, m)
+			config := merged(b.mirrorConfig(c, alias, input), c.keeping(r.data.codec), more)
+			d := drain{name: alias, output: output, config: config, records: r.data.records, transactional: r.exactlyOnce}
+			if r.distant == neither {
+				return d.measure(b, m)
+			}
+			d.window = b.scaledWindow(linkWindow)
+			return d.measureOver(b.link(), b, m, r.data.valueSize)
 		})
 	})
-	if r.json || r.exactlyOnce || b.against != "" {
-		return sides, nil
+	if r.loop && b.against == "" {
+		sides = append(sides, r.loopSide(b, input))
 	}
-	return append(sides, b.keptSide(bareLoop, b.jobServer(bareLoop), func(m *member) (sample, error) {
+	return sides, nil
+}
+
+func (r copying) loopSide(b *bench, input string) side {
+	return b.keptSide(forwardingLoop, b.jobServer(forwardingLoop), func(m *member) (sample, error) {
 		return r.into(b, input, func(_, output string) (sample, error) {
 			j := b.jobOn(r.data, input)
-			j.To, j.Client["compression.type"] = output, r.codec()
-			done, err := m.do("/copy", j)
-			return done.rates(), err
+			j.To = output
+			before, errBefore := b.brokerCPU()
+			done, err := m.do("/forward", j)
+			after, errAfter := b.brokerCPU()
+			got := done.rates()
+			got[brokerCPU] = perMillion(after-before, r.data.records)
+			return got, errors.Join(errBefore, err, errAfter)
 		})
-	})), nil
-}
-
-func (r copying) codec() string {
-	if r.data.lz4 {
-		return "lz4"
-	}
-	return "none"
-}
-
-func (r copying) settings() settings {
-	config := settings{"producer.override.compression.type": r.codec()}
-	if r.exactlyOnce {
-		config["exactly.once.support"], config["consumer.isolation.level"] = "required", "read_committed"
-	}
-	if r.json {
-		return merged(config, jsonSettings)
-	}
-	return config
+	})
 }
 
 // into makes an output topic for pass to fill, checks it and deletes it.
@@ -91,6 +98,7 @@ func (r copying) into(b *bench, input string, pass func(alias, output string) (s
 		return nil, err
 	}
 	c := r.data.exactCopy()
+	c.partial = r.distant != neither
 	if r.json {
 		c.convert = asJSON
 	}

@@ -1,20 +1,13 @@
 package main
 
 import (
-	"bytes"
-	"cmp"
-	"errors"
-	"fmt"
 	"hash/crc32"
-	"log"
 	"math/rand/v2"
 	"strconv"
 	"sync"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
-
-	"github.com/penstock-connect/penstock/test/rig"
 )
 
 const (
@@ -28,8 +21,28 @@ var itoa = strconv.Itoa
 // They are dealt to the partitions in turn.
 type dataset struct {
 	records, partitions, valueSize int
-	lz4                            bool
+	codec                          string // a key of codecs
+	// tinyBatches hold two or three records, where the others hold up to 64 KiB.
+	tinyBatches bool
+	// zeros is how many records at the end are 900 KB of zeros, in a batch each.
+	// The values before them are then random bytes.
+	zeros int
 }
+
+// codecs are keyed by their compression.type, and have their ID in a batch's attributes.
+var codecs = map[string]struct {
+	compression kgo.CompressionCodec
+	id          uint8
+}{"": {kgo.NoCompression(), 0}, "lz4": {kgo.Lz4Compression(), 3}, "zstd": {kgo.ZstdCompression(), 4}}
+
+var (
+	zeroValue = make([]byte, 900_000)
+	noise     = sync.OnceValue(func() []byte {
+		bytes := make([]byte, corpusSize)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(bytes) // it never fails
+		return bytes
+	})
+)
 
 // corpus is random words, so that values compress about as text does.
 var corpus = sync.OnceValue(func() (text []byte) {
@@ -57,7 +70,13 @@ func numberOf(key []byte) int {
 func timeOf(number int) time.Time { return time.UnixMilli(1_700_000_000_000 + int64(number/100)) }
 
 func (d dataset) value(number int) []byte {
-	return corpus()[number*104_729%(corpusSize-d.valueSize):][:d.valueSize]
+	values := corpus
+	if d.zeros > 0 {
+		if values = noise; number >= d.records-d.zeros {
+			return zeroValue
+		}
+	}
+	return values()[number*104_729%(corpusSize-d.valueSize):][:d.valueSize]
 }
 
 func (d dataset) record(topic string, number int) *kgo.Record {
@@ -81,123 +100,4 @@ func (d dataset) digest() (sum int64) {
 func (b *bench) sized(d dataset) dataset {
 	d.records = b.scaled(d.records, d.partitions)
 	return d
-}
-
-// input returns a topic that holds d, and fills it the first time.
-func (b *bench) input(d dataset) (string, error) {
-	if topic, filled := b.inputs[d]; filled {
-		return topic, nil
-	}
-	topic, codec := rig.Name("in"), kgo.NoCompression()
-	if d.lz4 {
-		codec = kgo.Lz4Compression()
-	}
-	if err := b.kafka.CreateTopic(topic, d.partitions, nil); err != nil {
-		return "", err
-	}
-	err := b.produce(d.records, func(n int) *kgo.Record { return d.record(topic, n) }, kgo.ProducerBatchCompression(codec))
-	if err == nil {
-		b.inputs[d] = topic
-	}
-	return topic, err
-}
-
-// produce writes records in batches of up to 64 KiB.
-func (b *bench) produce(count int, record func(int) *kgo.Record, options ...kgo.Opt) error {
-	client, err := b.kafka.Client(append([]kgo.Opt{
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerBatchCompression(kgo.NoCompression()),
-		kgo.ProducerBatchMaxBytes(64 << 10), kgo.ProducerLinger(20 * time.Millisecond), kgo.MaxBufferedRecords(100_000),
-	}, options...)...)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	var failure error
-	note := func(_ *kgo.Record, err error) { failure = cmp.Or(failure, err) } // calls are serial
-	for n := range count {
-		client.Produce(b.ctx, record(n), note)
-	}
-	if err := client.Flush(b.ctx); err != nil {
-		return err
-	}
-	return failure
-}
-
-// drop deletes topics, to free their disk.
-func (b *bench) drop(topics ...string) {
-	if _, err := b.kafka.Admin.DeleteTopics(b.ctx, topics...); err != nil {
-		log.Printf("cannot delete %v: %v", topics, err)
-	}
-}
-
-// checker follows an output, which must hold each record of a dataset, and no other.
-type checker struct {
-	dataset
-	// copies is how often each record is due.
-	copies int
-	// inPlace also asks for the source's partitions, order and timestamps.
-	inPlace bool
-	// convert gives the value that is due for a source value.
-	convert func(value []byte, partition int32) []byte
-
-	seen  []int32
-	last  map[int32]int
-	fault error
-}
-
-// exactCopy checks a copy that changes nothing.
-func (d dataset) exactCopy() *checker { return &checker{dataset: d, copies: 1, inPlace: true} }
-
-func (c *checker) visit(r *kgo.Record) {
-	if c.fault != nil {
-		return
-	}
-	if c.seen == nil {
-		c.seen, c.last = make([]int32, c.records), map[int32]int{}
-	}
-	if err := c.judge(r); err != nil {
-		c.fault = fmt.Errorf("%s, partition %d, offset %d, key %q: %w", r.Topic, r.Partition, r.Offset, r.Key, err)
-	}
-}
-
-func (c *checker) judge(r *kgo.Record) error {
-	n := numberOf(r.Key)
-	if n < 0 || n >= c.records {
-		return errors.New("no such record was sent")
-	}
-	value := c.value(n)
-	if c.convert != nil {
-		value = c.convert(value, r.Partition)
-	}
-	switch {
-	case !bytes.Equal(r.Value, value) || len(r.Headers) > 0:
-		return fmt.Errorf("got %.200q with headers %v, want %.200q with none", r.Value, r.Headers, value)
-	case c.inPlace && (n%c.partitions != int(r.Partition) || n < c.last[r.Partition]):
-		return errors.New("out of place")
-	case c.inPlace && !r.Timestamp.Equal(timeOf(n)):
-		return fmt.Errorf("its timestamp is %v, want %v", r.Timestamp, timeOf(n))
-	}
-	c.seen[n]++
-	c.last[r.Partition] = n
-	return nil
-}
-
-// result gives the first fault, once every record has been visited.
-func (c *checker) result() error {
-	if c.fault == nil && c.seen == nil {
-		return errors.New("the output is empty")
-	}
-	for n, times := range c.seen {
-		if c.fault == nil && int(times) != c.copies {
-			return fmt.Errorf("record %d arrived %d times, want %d", n, times, c.copies)
-		}
-	}
-	return c.fault
-}
-
-func (b *bench) check(topic string, c *checker) error {
-	if err := b.kafka.Scan(topic, rig.ReadCommitted, c.visit); err != nil {
-		return err
-	}
-	return c.result()
 }

@@ -8,6 +8,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/penstock-connect/penstock/test/bench/profiler"
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
@@ -29,7 +30,7 @@ type outcome struct {
 func (o outcome) rates() sample { return rates(o.Records, o.CPU, o.Wall) }
 
 func (b *bench) jobOn(data dataset, topic string) job {
-	return job{From: topic, Records: data.records, Partitions: data.partitions, Client: settings{"bootstrap.servers": b.kafka.Bootstrap()}}
+	return job{From: topic, Records: data.records, Partitions: data.partitions, Client: settings{"bootstrap.servers": b.near()}}
 }
 
 func (m *member) do(path string, j job) (done outcome, err error) {
@@ -81,10 +82,12 @@ func (b *bench) startServer(name string, env []string, argv ...string) (*member,
 }
 
 func serveJobs(address string) error {
+	if err := profiler.Start(); err != nil {
+		return err
+	}
 	mux := http.NewServeMux()
 	mux.HandleFunc("/health", func(http.ResponseWriter, *http.Request) {})
-	mux.Handle("/copy", jobHandler(bareCopy))
-	mux.Handle("/receive", jobHandler(bareReceive))
+	mux.Handle("/forward", jobHandler(forward))
 	mux.Handle("/read", jobHandler(readWithLibrary))
 	return http.ListenAndServe(address, mux)
 }

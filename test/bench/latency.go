@@ -31,7 +31,7 @@ func latencySides(b *bench) ([]side, error) {
 		}
 		defer b.drop(input)
 		return copying{data: data}.into(b, input, func(alias, output string) (sample, error) {
-			if err := m.CreateConnector(alias, b.mirrorConfig(c, alias, input)); err != nil {
+			if err := b.create(m, alias, b.mirrorConfig(c, alias, input)); err != nil {
 				return nil, err
 			}
 			delays, err := b.timeRecords(data, input, output)

@@ -1,10 +1,15 @@
 package main
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
+	"time"
 
+	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
@@ -56,4 +61,37 @@ func (b *bench) startSpark(jvm rig.JVM) (*member, error) {
 	}
 	return b.startServer("spark", []string{"SPARK_LOCAL_IP=127.0.0.1", "SPARK_LOCAL_HOSTNAME=127.0.0.1"},
 		append(argv, "-cp", jars.With(classes).String(), "io.penstock.bench.SparkReader")...)
+}
+
+// readWithLibrary reads the topic as a program that uses microbatch would, with
+// the library's and the collector's defaults.
+func readWithLibrary(ctx context.Context, j job, done *outcome) error {
+	for range j.Sweeps {
+		reader, err := microbatch.Open(ctx, microbatch.Config{Client: j.Client, Subscription: microbatch.Topics(j.From), Interval: time.Second})
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(digestBatch(ctx, reader, done), reader.Close()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func digestBatch(ctx context.Context, reader *microbatch.Reader, done *outcome) error {
+	batch, err := reader.Next(ctx)
+	records := make([]microbatch.Record, 500)
+	for err == nil {
+		var chunk microbatch.Chunk
+		chunk, err = batch.Read(ctx, records)
+		for i := range chunk.Records {
+			r := &chunk.Records[i]
+			done.Digest += digest(r.Key, r.Value, r.Offset)
+		}
+		done.Records += len(chunk.Records)
+	}
+	if err == io.EOF { //nolint:errorlint // a broken connection wraps EOF
+		return nil
+	}
+	return err
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"os/exec"
 	"runtime"
@@ -35,8 +36,11 @@ func describeMachine() string {
 }
 
 func describeRun(o options) string {
-	return fmt.Sprintf("%s UTC, commit %s, `-runs %d -size %g -tasks %d -warm-up %v`",
-		time.Now().UTC().Format("2006-01-02 15:04"), firstLine("git", "describe", "--always", "--dirty"), o.runs, o.size, o.tasks, o.warmUp)
+	flags := fmt.Sprintf("-runs %d -size %g -tasks %d -warm-up %v", o.runs, o.size, o.tasks, o.warmUp)
+	for _, key := range slices.Sorted(maps.Keys(o.set)) {
+		flags += fmt.Sprintf(" -set %s=%s", key, o.set[key])
+	}
+	return fmt.Sprintf("%s UTC, commit %s, `%s`", time.Now().UTC().Format("2006-01-02 15:04"), firstLine("git", "describe", "--always", "--dirty"), flags)
 }
 
 func versions(o options) []string {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
 	"github.com/penstock-connect/penstock/test/rig"
+	"github.com/penstock-connect/penstock/test/rig/proxy"
 )
 
 const (
@@ -15,44 +16,66 @@ const (
 	keyAttribute  = "key"
 	// pubsubName names the project, the topic and the subscription.
 	pubsubName = "bench"
+	// pubsubWindow is longer than linkWindow, since gRPC takes some round trips to widen its own window.
+	pubsubWindow = 30 * roundTrip
 )
 
-func pubsubSides(b *bench) ([]side, error) {
-	data := b.sized(dataset{records: 100_000, partitions: 8, valueSize: 1024})
-	// Google's task ends only when its stream does, which the worker need not wait for.
-	o := rig.WorkerOptions{Properties: settings{"task.shutdown.graceful.timeout.ms": "500"}}
-	if b.against == "" {
-		var err error
-		if o.ClassPath, err = googleClassPath(); err != nil {
-			return nil, err
+// pubsubSides move a subscription's backlog to Kafka, with one of the two across the link or neither.
+func pubsubSides(end distant) func(*bench) ([]side, error) {
+	return func(b *bench) (_ []side, err error) {
+		// Google's task ends only when its stream does, which the worker need not wait for.
+		o := rig.WorkerOptions{Properties: settings{"task.shutdown.graceful.timeout.ms": "500"}}
+		if slices.ContainsFunc(b.workers(), func(c contestant) bool { return c.jvm != nil && selects(b.sides, c.name) }) {
+			o.ClassPath, err = googleClassPath()
 		}
+		return b.workerSides(o, func(c contestant, m *member) (sample, error) { return b.pubsubPass(c, m, end) }), err
 	}
-	sides := b.workerSides(o, func(c contestant, m *member) (sample, error) {
-		output := rig.Name("out")
-		if err := b.kafka.CreateTopic(output, data.partitions, nil); err != nil {
-			return nil, err
-		}
-		defer b.drop(output)
-		got, err := withBacklog(data, func(fake *pubsubfake.Server) (sample, error) {
-			return drain{name: output, output: output, config: pubsubConfig(c, fake.Addr(), output), records: data.records}.measure(b, m)
-		})
-		if err != nil {
-			return nil, err
-		}
-		return got, b.check(output, &checker{dataset: data, copies: 1})
-	})
-	if b.against != "" {
-		return sides, nil
+}
+
+func (b *bench) pubsubPass(c contestant, m *member, end distant) (got sample, err error) {
+	data, output := b.sized(dataset{records: 100_000, partitions: 8, valueSize: 1024}), rig.Name("out")
+	if err := b.kafka.CreateTopic(output, data.partitions, nil); err != nil {
+		return nil, err
 	}
-	return append(sides, b.keptSide(bareLoop, b.jobServer(bareLoop), func(m *member) (sample, error) {
-		return withBacklog(data, func(fake *pubsubfake.Server) (sample, error) {
-			done, err := m.do("/receive", job{From: fake.Addr(), Records: data.records})
-			if stats := fake.Stats(pubsubName, pubsubName); err == nil && stats.Acked != data.records {
-				err = fmt.Errorf("acked %d messages of %d", stats.Acked, data.records)
-			}
-			return done.rates(), err
-		})
-	})), nil
+	defer b.drop(output)
+	fake, err := pubsubfake.Start(0)
+	if err != nil {
+		return nil, err
+	}
+	defer fake.Close()
+	if err := publishBacklog(fake, data); err != nil {
+		return nil, err
+	}
+	link, address := b.link(), fake.Addr()
+	if end == distantSource {
+		if link, err = proxy.Start(address); err != nil {
+			return nil, err
+		}
+		defer link.Stop()
+		address = link.Addr()
+	}
+	d := drain{name: output, output: output, config: pubsubConfig(c, address, output), records: data.records}
+	if end == distantTarget {
+		d.config = merged(d.config, b.distantSettings(end))
+	}
+	if end == neither {
+		got, err = d.measure(b, m)
+	} else {
+		d.window = b.scaledWindow(pubsubWindow)
+		got, err = d.measureOver(link, b, m, data.valueSize)
+	}
+	acked := fake.Stats(pubsubName, pubsubName).Acked
+	// A stream that is merely cut would be retried for ever; this ends it for good.
+	fake.DeleteSubscription(pubsubName, pubsubName)
+	time.Sleep(200 * time.Millisecond) // for that to reach the client
+	if err != nil {
+		return nil, err
+	}
+	check := &checker{dataset: data, copies: 1, partial: end != neither}
+	if err = b.check(output, check); err == nil && acked > check.visited {
+		err = fmt.Errorf("%d messages were acked, and only %d written", acked, check.visited)
+	}
+	return got, err
 }
 
 func googleClassPath() (rig.ClassPath, error) {
@@ -68,26 +91,14 @@ func googleClassPath() (rig.ClassPath, error) {
 	return google.With(shim), err
 }
 
-// withBacklog runs pass on a fake whose subscription holds data.
-func withBacklog(data dataset, pass func(*pubsubfake.Server) (sample, error)) (sample, error) {
-	fake, err := pubsubfake.Start(0)
-	if err != nil {
-		return nil, err
-	}
-	defer fake.Close()
+func publishBacklog(fake *pubsubfake.Server, data dataset) error {
 	fake.CreateSubscription(pubsubName, pubsubName, pubsubName, pubsubfake.SubscriptionOptions{})
 	messages := make([]pubsubfake.Message, data.records)
 	for n := range messages {
 		messages[n] = pubsubfake.Message{Data: data.value(n), Attributes: settings{keyAttribute: string(keyOf(n))}}
 	}
-	if _, err := fake.Publish(pubsubName, pubsubName, messages...); err != nil {
-		return nil, err
-	}
-	got, err := pass(fake)
-	// A stream that is merely cut would be retried for ever; this ends it for good.
-	fake.DeleteSubscription(pubsubName, pubsubName)
-	time.Sleep(200 * time.Millisecond) // for that to reach the client
-	return got, err
+	_, err := fake.Publish(pubsubName, pubsubName, messages...)
+	return err
 }
 
 // pubsubConfig has both products write the same records, from one task.

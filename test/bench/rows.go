@@ -1,28 +1,37 @@
 package main
 
 import (
+	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/penstock-connect/penstock/test/bench/report"
 )
 
 var (
-	perCPU     = report.Metric{Unit: "records per CPU-second", HigherIsBetter: true}
-	perSecond  = report.Metric{Unit: "records per second", HigherIsBetter: true}
-	peakMemory = report.Metric{Unit: "MiB resident, peak"}
-	idleMemory = report.Metric{Unit: "MiB resident, idle"}
-	p99        = report.Metric{Unit: "ms, 99th percentile"}
-	p50        = report.Metric{Unit: "ms, median"}
-	seconds    = report.Metric{Unit: "seconds"}
-	idleCPU    = report.Metric{Unit: "% of a core, idle"}
-	sockets    = report.Metric{Unit: "sockets"}
+	perCPU             = report.Metric{Unit: "records per CPU-second", HigherIsBetter: true}
+	perSecond          = report.Metric{Unit: "records per second", HigherIsBetter: true}
+	committedPerSecond = report.Metric{Unit: "records committed per second", HigherIsBetter: true}
+	brokerCPU          = report.Metric{Unit: "broker CPU-s per million"}
+	peakMemory         = report.Metric{Unit: "MiB resident, peak"}
+	idleMemory         = report.Metric{Unit: "MiB resident, idle"}
+	p99                = report.Metric{Unit: "ms, 99th percentile"}
+	p50                = report.Metric{Unit: "ms, median"}
+	seconds            = report.Metric{Unit: "seconds"}
+	idleCPU            = report.Metric{Unit: "% of a core, idle"}
+	sockets            = report.Metric{Unit: "sockets"}
 )
 
 var (
-	small      = dataset{records: 1_000_000, partitions: 8, valueSize: 100}
-	halved     = dataset{records: 500_000, partitions: 8, valueSize: 100} // for the slower paths
-	large      = dataset{records: 200_000, partitions: 8, valueSize: 1024}
-	compressed = dataset{records: 200_000, partitions: 8, valueSize: 1024, lz4: true}
+	small     = dataset{records: 1_000_000, partitions: 8, valueSize: 100}
+	halved    = dataset{records: 500_000, partitions: 8, valueSize: 100} // for the slower paths
+	large     = dataset{records: 200_000, partitions: 8, valueSize: 1024}
+	largeLZ4  = dataset{records: 200_000, partitions: 8, valueSize: 1024, codec: "lz4"}
+	largeZstd = dataset{records: 200_000, partitions: 8, valueSize: 1024, codec: "zstd"}
+	tinyLZ4   = dataset{records: 100_000, partitions: 8, valueSize: 1024, codec: "lz4", tinyBatches: true}
+	// These have one partition.
+	smallInOne = dataset{records: 500_000, partitions: 1, valueSize: 100}
+	largeInOne = dataset{records: 64_000, partitions: 1, valueSize: 1024}
 )
 
 // loadGoals are those of a worker under load. Zero sets no target.
@@ -34,30 +43,91 @@ func loadGoals(timesPerCPU, timesPerSecond float64) []goal {
 	}
 }
 
+// copyRow is a plain copy, which must also reach 60% of the forwarding loop.
+func copyRow(name, title string, data dataset, timesPerCPU float64) row {
+	goals := append(loadGoals(timesPerCPU, 1), goal{metric: brokerCPU})
+	goals[0].target.OfLimit = 0.6
+	return row{name: name, title: title, fleet: "mirror", goals: goals, sides: copying{data: data, loop: true}.sides}
+}
+
+// distantRows copy each size of record in 1 and in 8 partitions, with one end across the link.
+func distantRows(end distant, word string) (rows []row) {
+	for _, data := range []dataset{smallInOne, small, largeInOne, large} {
+		short, size := "100", "100 B"
+		if data.valueSize == 1024 {
+			short, size = "1k", "1 KiB"
+		}
+		rows = append(rows, row{
+			name:  fmt.Sprintf("far-%s-%s-%d", word, short, data.partitions),
+			title: fmt.Sprintf("100 ms to the %s, %s, %s", word, size, map[int]string{1: "1 partition", 8: "8 partitions"}[data.partitions]),
+			fleet: "mirror", waiting: true, goals: []goal{{perSecond, report.Target{AtLeast: 1.5}}}, sides: copying{data: data, distant: end}.sides,
+		})
+	}
+	return rows
+}
+
+// rows are in an order that keeps those of a fleet together.
 func rows() []row {
-	linear := goal{seconds, report.Target{AtMost: 10}}
-	// A collector's peak varies from run to run, so a quarter more is not growth.
-	level, shown := goal{peakMemory, report.Target{AtMost: 1.25}}, goal{metric: peakMemory}
+	return slices.Concat(copyRows(), distantRows(distantSource, "source"), distantRows(distantTarget, "target"), otherRows())
+}
+
+var withinCeiling = goal{peakMemory, report.Target{Ceiling: 150}}
+
+func copyRows() []row {
 	return []row{
-		{name: "copy-100", title: "Kafka copy, 100 B", fleet: "mirror", goals: loadGoals(3, 1), sides: copying{data: small}.sides},
-		{name: "copy-1k", title: "Kafka copy, 1 KiB", fleet: "mirror", goals: loadGoals(2, 1), sides: copying{data: large}.sides},
-		{name: "copy-lz4", title: "Kafka copy, 1 KiB, lz4", fleet: "mirror", goals: loadGoals(2, 1), sides: copying{data: compressed}.sides},
+		copyRow("copy-100", "Kafka copy, 100 B", small, 12),
+		copyRow("copy-1k", "Kafka copy, 1 KiB", large, 4.5),
+		copyRow("copy-lz4", "Kafka copy, 1 KiB, lz4", largeLZ4, 8),
+		copyRow("copy-zstd", "Kafka copy, 1 KiB, zstd", largeZstd, 15),
 		{
-			name: "latency", title: "Latency at 10,000 records/s", fleet: "mirror", sides: latencySides,
+			name: "copy-tiny", title: "Kafka copy, lz4 batches of 2-3", fleet: "mirror", sides: copying{data: tinyLZ4}.sides,
+			goals: []goal{{perCPU, report.Target{AtLeast: 2}}, {metric: perSecond}, withinCeiling, {brokerCPU, report.Target{AtMost: 1}}},
+		},
+		{
+			name: "latency", title: "Latency at 10,000 records/s", fleet: "mirror", noisy: true, sides: latencySides,
 			goals: []goal{{p99, report.Target{AtMost: 1}}, {metric: p50}},
 		},
 		{
-			name: "json", title: "JsonConverter, three transforms", fleet: "mirror", goals: loadGoals(1.5, 0),
+			name: "json", title: "JsonConverter, three transforms", fleet: "mirror", goals: loadGoals(3, 0),
 			sides: copying{data: halved, json: true}.sides,
 		},
+	}
+}
+
+func otherRows() []row {
+	linear, keepsUp := goal{seconds, report.Target{AtMost: 10}}, []goal{{perSecond, report.Target{AtLeast: 1}}}
+	// A collector's peak varies from run to run, so a quarter more is not growth.
+	level, shown := goal{peakMemory, report.Target{AtMost: 1.25}}, goal{metric: peakMemory}
+	return []row{
 		{
-			name: "exactly-once", title: "Kafka copy, 100 B, exactly-once", fleet: "exactly-once", goals: loadGoals(0, 1),
-			sides: copying{data: halved, exactlyOnce: true}.sides,
+			name: "far-topics", title: "100 new topics, 100 ms away", fleet: "far", once: true, sides: newTopicSides,
+			goals: []goal{{seconds, report.Target{AtMost: 1}}},
 		},
-		{name: "pubsub", title: "Pub/Sub to Kafka, 1 KiB", fleet: "pubsub", goals: loadGoals(2, 0), sides: pubsubSides},
+		{
+			name: "exactly-once", title: "Kafka copy, 100 B, exactly-once", fleet: "exactly-once",
+			goals: append(loadGoals(0, 1), goal{metric: brokerCPU}), sides: copying{data: halved, exactlyOnce: true}.sides,
+		},
+		{
+			name: "exactly-once-lz4", title: "Kafka copy, 1 KiB, lz4, exactly-once", fleet: "exactly-once",
+			goals: []goal{{perCPU, report.Target{AtLeast: 6}}, {metric: perSecond}, withinCeiling, {metric: brokerCPU}},
+			sides: copying{data: largeLZ4, exactlyOnce: true}.sides,
+		},
+		{
+			name: "quota", title: "Exactly-once under 50 KB/s", fleet: "exactly-once", once: true, sides: quotaSides,
+			goals: []goal{{committedPerSecond, report.Target{AtLeast: 0.9}}},
+		},
+		{name: "pubsub", title: "Pub/Sub to Kafka, 1 KiB", fleet: "pubsub", goals: loadGoals(3, 0), sides: pubsubSides(neither)},
+		{name: "pubsub-far-source", title: "Pub/Sub, 100 ms to Pub/Sub", fleet: "pubsub", waiting: true, goals: keepsUp, sides: pubsubSides(distantSource)},
+		{name: "pubsub-far-target", title: "Pub/Sub, 100 ms to Kafka", fleet: "pubsub", waiting: true, goals: keepsUp, sides: pubsubSides(distantTarget)},
 		{
 			name: "library", title: "microbatch beside Spark, 1 KiB", fleet: "library", sides: librarySides,
-			goals: []goal{{perCPU, report.Target{AtLeast: 2}}, {metric: perSecond}},
+			goals: []goal{{perCPU, report.Target{AtLeast: 2.5}}, {metric: perSecond}},
+		},
+		{name: "zeros-forwarded", title: "5.4 GB of zeros, forwarded", once: true, goals: []goal{withinCeiling}, sides: zerosSides(nil)},
+		{name: "zeros-decoded", title: "5.4 GB of zeros, decoded", once: true, goals: []goal{withinCeiling}, sides: zerosSides(needsRecords)},
+		{
+			name: "scale-crowd", title: "10 to 100 backlogged connectors", scale: true, once: true, sides: crowdSides,
+			goals: []goal{{perCPU, report.Target{AtLeast: 0.5}}, {peakMemory, report.Target{Ceiling: memoryLimit}}},
 		},
 		{
 			name: "start", title: "Process start to first record", sides: startSides,
@@ -75,6 +145,18 @@ func rows() []row {
 			goals: []goal{{seconds, report.Target{AtMost: 0.2}}},
 		},
 	}
+}
+
+// chooseRows takes a list in which each entry is a row's name, or else the start of some.
+func chooseRows(list string) []row {
+	all := rows()
+	chosen := func(r row) bool {
+		return slices.ContainsFunc(strings.Split(list, ","), func(entry string) bool {
+			isName := slices.ContainsFunc(all, func(other row) bool { return other.name == entry })
+			return r.name == entry || !isName && selects(entry, r.name)
+		})
+	}
+	return slices.DeleteFunc(slices.Clone(all), func(r row) bool { return !chosen(r) })
 }
 
 func rowNames() string {

@@ -13,10 +13,15 @@ import (
 // idleWatch is long enough to hold two of an idle connector's long polls and one look at its topics.
 const idleWatch = 10 * time.Second
 
+var (
+	smallCase = contestant{name: "Small", role: report.Peer}
+	largeCase = contestant{name: "Ten times", role: report.Subject}
+)
+
 // tenfold makes the sides of a scale row: a small case and one ten times as large,
 // or under -against the large case for each build. prepare sets one up and returns its pass.
 func (b *bench) tenfold(prepare func(c contestant, times int) (func() (sample, error), error)) (sides []side, err error) {
-	cases, times := []contestant{{name: "Small", role: report.Peer}, {name: "Ten times", role: report.Subject}}, []int{1, 10}
+	cases, times := []contestant{smallCase, largeCase}, []int{1, 10}
 	if b.against != "" {
 		cases, times = b.builds(), []int{10, 10}
 	}
@@ -32,7 +37,7 @@ func (b *bench) tenfold(prepare func(c contestant, times int) (func() (sample, e
 
 func (b *bench) sourceConfig(input, output string) settings {
 	return settings{
-		"connector.class": "io.penstock.KafkaSourceConnector", "source.cluster.bootstrap.servers": b.kafka.Bootstrap(),
+		"connector.class": "io.penstock.KafkaSourceConnector", "source.cluster.bootstrap.servers": b.near(),
 		"topics": input, "topic.format": output,
 	}
 }
@@ -44,8 +49,8 @@ func (b *bench) freshCopy(c contestant, data dataset) (func() (sample, error), e
 		return copying{data: data}.into(b, input, func(alias, output string) (got sample, err error) {
 			err = b.newCluster(rig.WorkerOptions{}).during(c, func(w *rig.Worker) error {
 				began, config := time.Now(), merged(b.sourceConfig(input, output), settings{"tasks.max": itoa(b.tasks)})
-				_, last, err := drain{name: alias, output: output, config: config, records: data.records}.run(b, &member{Process: w.Process, REST: w.REST})
-				got = sample{seconds: last.at.Sub(began).Seconds(), peakMemory: float64(last.Peak) / mebibyte}
+				p, err := drain{name: alias, output: output, config: config, records: data.records}.start(b, c.member(w))
+				got = sample{seconds: p.last.at.Sub(began).Seconds(), peakMemory: float64(p.last.Peak) / mebibyte}
 				return err
 			})
 			return got, err

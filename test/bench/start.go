@@ -39,12 +39,13 @@ func (k cluster) during(c contestant, use func(*rig.Worker) error) error {
 	if err != nil {
 		return err
 	}
-	return finish(w, use(w))
+	return k.finish(w, use(w))
 }
 
 // finish stops a worker in good order, so that it stores offsets and leaves its group.
-func finish(w *rig.Worker, err error) error {
+func (b *bench) finish(w *rig.Worker, err error) error {
 	defer w.Stop()
+	b.saveProfile(w.Process)
 	if err != nil {
 		return fmt.Errorf("%w\n%s", err, w.Tail())
 	}
@@ -71,7 +72,7 @@ func (k cluster) timeStart(c contestant, ready func(*rig.Worker) (bool, error), 
 	if err == nil && more != nil {
 		err = more(w, got)
 	}
-	return got, finish(w, err)
+	return got, k.finish(w, err)
 }
 
 // holds gives a condition that is met once a topic has so many records.
@@ -120,7 +121,7 @@ func (b *bench) newTrickle(c contestant) (*trickle, error) {
 		return nil, err
 	}
 	return t, t.during(c, func(w *rig.Worker) error {
-		if err := w.CreateConnector(alias, b.mirrorConfig(c, alias, t.input)); err != nil {
+		if err := b.create(c.member(w), alias, b.mirrorConfig(c, alias, t.input)); err != nil {
 			return err
 		}
 		return b.await("the first record", b.holds(t.output, 1))
@@ -211,9 +212,12 @@ func (k cluster) populate(c contestant, connectors int, output string, records i
 	}
 	return k.during(c, func(w *rig.Worker) error {
 		for i := range connectors {
-			if err := w.CreateConnector("connector-"+itoa(i), config); err != nil {
+			if err := k.create(c.member(w), "connector-"+itoa(i), config); err != nil {
 				return err
 			}
+		}
+		if err := k.await("the connectors", func() (bool, error) { return allRun(connectors)(w) }); err != nil {
+			return err
 		}
 		return k.await("the connectors' records", k.holds(output, records))
 	})

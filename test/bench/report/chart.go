@@ -10,7 +10,7 @@ import (
 // The chart's layout, in pixels.
 const (
 	panelWidth, panelsAcross = 440, 2
-	labelWidth, longestBar   = 95, 270
+	labelWidth, longestBar   = 105, 260
 	barPitch, panelHeight    = 18, 112
 )
 

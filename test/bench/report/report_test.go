@@ -17,6 +17,22 @@ func figure(higher bool, target Target, subject []float64, peers ...float64) Fig
 	return f
 }
 
+func limited(f Figure, limit float64) Figure {
+	f.Series = append(f.Series, Series{Side: "Limit", Role: Limit, Values: []float64{limit}})
+	return f
+}
+
+func TestOnlyAPeerFarBehindAnotherIsOutclassed(t *testing.T) {
+	for higher, want := range map[bool]string{true: "Peer A", false: "Peer C"} {
+		f := figure(higher, Target{}, []float64{1}, 10, 14, 20)
+		for _, s := range f.Series {
+			if got := f.Outclassed(s.Side); got != (s.Side == want) {
+				t.Errorf("where higher is better: %v, %s is outclassed: %v", higher, s.Side, got)
+			}
+		}
+	}
+}
+
 func TestATargetIsJudgedAgainstTheBetterPeer(t *testing.T) {
 	for name, c := range map[string]struct {
 		figure Figure
@@ -28,6 +44,9 @@ func TestATargetIsJudgedAgainstTheBetterPeer(t *testing.T) {
 		"within both bounds":    {figure(false, Target{AtMost: 0.2, Ceiling: 150}, []float64{20}, 500, 100), true},
 		"above the ceiling":     {figure(false, Target{AtMost: 0.2, Ceiling: 150}, []float64{151}, 1000), false},
 		"no peer to compare to": {figure(false, Target{AtMost: 1}, []float64{1}), false},
+		"near the limit":        {limited(figure(true, Target{AtLeast: 2, OfLimit: 0.6}, []float64{60}, 10), 100), true},
+		"far from the limit":    {limited(figure(true, Target{AtLeast: 2, OfLimit: 0.6}, []float64{59}, 10), 100), false},
+		"no limit measured":     {figure(true, Target{OfLimit: 0.6}, []float64{60}, 10), false},
 		"not measured":          {figure(false, Target{Ceiling: 40}, nil), false},
 	} {
 		if got := (Row{Figures: []Figure{c.figure}}).Holds(); got != c.holds {

@@ -44,15 +44,16 @@ type Metric struct {
 }
 
 // Target bounds the ratio of the subject's median to the best peer's, and
-// with Ceiling the subject's median itself. Zero is no bound.
+// with Ceiling the subject's median itself. OfLimit is the least share of the
+// limit's median. Zero is no bound.
 type Target struct {
-	AtLeast, AtMost, Ceiling float64 `json:",omitzero"`
+	AtLeast, AtMost, Ceiling, OfLimit float64 `json:",omitzero"`
 }
 
 // Role is a side's part in a comparison.
 type Role string
 
-// The subject is judged against the best peer. A limit is shown for reference.
+// The subject is judged against the best peer. A limit is the best that could be done.
 const (
 	Subject Role = "subject"
 	Peer    Role = "peer"
@@ -91,12 +92,21 @@ func (f Figure) ratio(role Role) (float64, bool) {
 	return subject / other, measured && found && other != 0
 }
 
+// Outclassed reports whether a side is a peer that another peer beats by half or more.
+func (f Figure) Outclassed(side string) bool {
+	best, _ := f.best(Peer)
+	return slices.ContainsFunc(f.Series, func(s Series) bool {
+		return s.Side == side && s.Role == Peer && len(s.Values) > 0 && max(best, s.Median()) > 1.5*min(best, s.Median())
+	})
+}
+
 // holds reports whether the target was shown to be met.
 func (f Figure) holds() bool {
 	subject, measured := f.best(Subject)
 	ratio, compared := f.ratio(Peer)
+	share, limited := f.ratio(Limit)
 	t := f.Target
-	return measured && (t.Ceiling == 0 || subject <= t.Ceiling) &&
+	return measured && (t.Ceiling == 0 || subject <= t.Ceiling) && (t.OfLimit == 0 || limited && share >= t.OfLimit) &&
 		(t.AtLeast == 0 || compared && ratio >= t.AtLeast) && (t.AtMost == 0 || compared && ratio <= t.AtMost)
 }
 

@@ -105,6 +105,9 @@ func (t Target) String() string {
 	if t.Ceiling != 0 {
 		bounds = append(bounds, fmt.Sprintf("≤ %g", t.Ceiling))
 	}
+	if t.OfLimit != 0 {
+		bounds = append(bounds, fmt.Sprintf("≥ %.0f%% of the loop", 100*t.OfLimit))
+	}
 	return strings.Join(bounds, ", ")
 }
 

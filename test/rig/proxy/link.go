@@ -17,10 +17,11 @@ const (
 	replies
 )
 
-// At most 16 MiB is in transit in each direction of a connection.
+// At most 128 MiB is in transit in each direction of a connection, so that a
+// delay does not cap the rate.
 const (
 	chunkBytes  = 64 << 10
-	queueChunks = 256
+	queueChunks = 2048
 )
 
 type chunk struct {

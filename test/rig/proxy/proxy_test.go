@@ -181,3 +181,11 @@ func TestDelayIsPipelined(t *testing.T) {
 		t.Errorf("arrived after %v", took)
 	}
 }
+
+func TestDelayHoldsMoreThanAClientKeepsInFlight(t *testing.T) {
+	r := start(t)
+	client, _ := r.connect()
+	r.Delay(time.Hour)
+	r.check(client.SetWriteDeadline(time.Now().Add(patience)))
+	r.send(client, strings.Repeat("x", 64<<20))
+}
