@@ -26,13 +26,24 @@ type Message struct {
 	Time time.Time
 	// Deadline is when the writer gives up. Zero means never.
 	Deadline time.Time
+	// Codec compresses the record, unless compression.type is set.
+	Codec recordbatch.Codec
+	// Encoded, if set, takes the place of Key, Value, Headers, Time and Codec. It
+	// is one whole batch that is [recordbatch.Batch.Forwardable], with a checksum
+	// that was verified, and Partition must not be -1. The Writer rewrites its header.
+	Encoded []byte
 
 	// Result is Written, Unsent or Unknown. Err is nil only with Written.
 	Result connect.Result
 	Err    error
 	// Offset is where a Written message is in its partition. It is -1 if the
-	// broker only said that it had the message already.
+	// broker only said that it had the message already. For Encoded it is the
+	// first record's, and also -1 if the records are not next to one another.
 	Offset int64
+	// Parts is set if Encoded had to be decoded and not all of it was Written. It
+	// has each record, in order, with its own result. Result and Err are then
+	// those of the first that failed.
+	Parts []Message
 }
 
 // ErrTimedOut means that a message's Deadline passed. It is retriable, and

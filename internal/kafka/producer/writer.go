@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -30,6 +31,9 @@ type Options struct {
 	// Trouble is told the cause while the writer retries, and nil once writes
 	// go through again. It must not block, or call the Writer.
 	Trouble func(error)
+	// Throttled is told each pause that a broker imposes under a quota. It must
+	// not block, or call the Writer.
+	Throttled func(time.Duration)
 	// CreateTopic is called when a topic with messages waiting does not exist,
 	// at first use or because it was deleted. It is called again, after a
 	// backoff, for as long as the topic is missing. An error that is not
@@ -57,6 +61,7 @@ type Writer struct {
 	running  sync.WaitGroup // goroutines, and calls of Write that are not done
 
 	maxRecordSize int
+	roundTrip     atomic.Int64 // a time.Duration
 
 	// mu guards the rest, and all topics, partitions and senders. It is never
 	// held during a network call, and is released with unlock.
@@ -111,6 +116,9 @@ func NewWriter(c *cluster.Client, p *Settings, o Options) *Writer {
 func (w *Writer) Write(msgs []Message, done func()) {
 	w.enqueue(msgs, &writeCall{done: done})
 }
+
+// RoundTrip returns the shortest time in which a broker has answered, or 0 if none has.
+func (w *Writer) RoundTrip() time.Duration { return time.Duration(w.roundTrip.Load()) }
 
 // FlushNow stops all lingering until the next Write, for a caller that has no more to give for now.
 func (w *Writer) FlushNow() {
