@@ -42,6 +42,7 @@ const (
 	logAppendTimeBit = 0x08
 	transactionalBit = 0x10
 	controlBit       = 0x20
+	deleteHorizonBit = 0x40
 )
 
 // Magic is the version of the format that Kafka has written since 0.11.
@@ -78,6 +79,17 @@ func (b *Batch) Transactional() bool { return b.attributes&transactionalBit != 0
 
 // Control reports whether the batch holds a transaction's marker in place of records.
 func (b *Batch) Control() bool { return b.attributes&controlBit != 0 }
+
+// Forwardable reports whether the batch means the same in another log. A broker
+// refuses one with gaps. Under LogAppendTime the records hold times that the
+// source's readers never see, and a delete horizon is on the source's schedule.
+func (b *Batch) Forwardable() bool {
+	return b.Magic == Magic && b.Count > 0 && int64(b.Count) == b.LastOffset-b.FirstOffset+1 &&
+		b.attributes&(controlBit|logAppendTimeBit|deleteHorizonBit) == 0 && b.Codec() <= Zstd
+}
+
+// MaxTimestamp returns the newest record's timestamp. It is not for an old message.
+func (b *Batch) MaxTimestamp() int64 { return int64At(b.Bytes, maxTimestampAt) }
 
 // Parse reads the header of the first batch in log. The next batch starts after
 // its Bytes. With [ErrPartial], the header's fields are set if log holds all of

@@ -32,6 +32,9 @@ var errNotKafka = errors.New("the answer is not Kafka's")
 // It is for one goroutine and one request at a time, but any goroutine may close
 // it. Only its context bounds a call, and a failed call closes the connection.
 type Conn struct {
+	// Allocate, if set, gives the bytes that an answer is read into.
+	Allocate func(size int) []byte
+
 	address   string
 	life      context.Context // ends when the connection is closed
 	end       context.CancelFunc
@@ -108,7 +111,7 @@ func (c *Conn) write(ctx context.Context, request kmsg.Request) (Pending, error)
 }
 
 // Receive reads the answer to a request, and returns its size. response points
-// into bytes that are never reused.
+// into bytes that the Conn never reuses.
 func (c *Conn) Receive(ctx context.Context, request Pending, response kmsg.Response) (size int, err error) {
 	var body []byte
 	err = c.transfer(ctx, func() (err error) {
@@ -145,7 +148,12 @@ func (c *Conn) readResponse(correlationID int32) ([]byte, error) {
 	case size > largestResponse:
 		return nil, responseTooLargeError(size)
 	}
-	body := make([]byte, size)
+	var body []byte
+	if c.Allocate != nil {
+		body = c.Allocate(int(size))
+	} else {
+		body = make([]byte, size)
+	}
 	_, err := io.ReadFull(c.reader, body)
 	return body, err
 }
