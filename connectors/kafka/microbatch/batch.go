@@ -9,11 +9,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/plan"
-	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
-
-// chunkBytes ends a chunk once its records are that large.
-const chunkBytes = 1 << 20
 
 // Range is the offsets [From, Until) of a partition. Compaction and
 // transactions leave offsets that hold no record.
@@ -22,8 +18,8 @@ type Range struct {
 	From, Until int64
 }
 
-// Record is a Kafka record. Its bytes must not be changed, and keep the whole
-// fetch they came in alive: copy those that are kept for long.
+// Record is a Kafka record. Its bytes must not be changed. They stay valid, and
+// may keep the whole fetch they came in alive: copy those that are kept for long.
 type Record struct {
 	TopicPartition
 	Offset int64
@@ -41,6 +37,15 @@ type Header struct {
 	Value []byte
 }
 
+// EncodedBatch is a record batch in Kafka's format, with its checksum verified.
+// It has a record for each offset in [From, Until).
+type EncodedBatch struct {
+	Bytes       []byte
+	From, Until int64
+	// Time is the newest record's, or zero if none has one.
+	Time time.Time
+}
+
 // Chunk is a run of one partition's records. One with no record only moves
 // the position: past markers, to a resolved start, or past lost data.
 type Chunk struct {
@@ -50,7 +55,15 @@ type Chunk struct {
 	// Fingerprint is set where TopicID is not; see [Offset].
 	Fingerprint string
 	Records     []Record
-	// Bytes is the size of the records' keys, values and headers.
+	// Codec is Kafka's number for how the Records were compressed; 0 is not at all.
+	Codec int8
+	// Encoded may take the place of Records under [Config.KeepEncoded]. The slice is
+	// valid until the batch is read further, and the bytes until Release.
+	Encoded []EncodedBatch
+	// Release comes with Encoded. Calling it, at most once, lets the reader reuse
+	// their bytes.
+	Release func()
+	// Bytes is the size of the records' keys, values and headers, or of Encoded.
 	Bytes int
 }
 
@@ -65,6 +78,7 @@ type Batch struct {
 	parts     []batchPart
 	offsets   int64 // read so far
 	headers   []Header
+	encoded   []EncodedBatch
 	done      bool
 	nextCheck time.Time // when to look for records in the partitions that it is done with
 }
@@ -94,6 +108,10 @@ func (b *Batch) Ranges() []Range {
 // Records goes through the rest of the batch. An error is the last item.
 func (b *Batch) Records(ctx context.Context) iter.Seq2[Record, error] {
 	return func(yield func(Record, error) bool) {
+		if b.reader.config.KeepEncoded {
+			yield(Record{}, errors.New("microbatch: Records would leave out encoded batches: use Read, or do not set KeepEncoded"))
+			return
+		}
 		// One at a time, so that a commit never covers a record not yet seen.
 		var one [1]Record
 		for {
@@ -111,8 +129,9 @@ func (b *Batch) Records(ctx context.Context) iter.Seq2[Record, error] {
 }
 
 // Read blocks until it can fill the start of dst, which must not be empty,
-// with one partition's next records, about 1 MiB of them at most. It returns
-// io.EOF itself at the end of the batch. A cancelled call loses nothing.
+// with one partition's next records, about 1 MiB of them at most, or return as
+// many encoded batches. It returns io.EOF itself at the end of the batch.
+// A cancelled call loses nothing.
 func (b *Batch) Read(ctx context.Context, dst []Record) (Chunk, error) {
 	if len(dst) == 0 {
 		return Chunk{}, errors.New("microbatch: Read needs room for a record")
@@ -133,7 +152,7 @@ func (b *Batch) Read(ctx context.Context, dst []Record) (Chunk, error) {
 			return chunk, nil
 		}
 		switch now := time.Now(); {
-		case r.state.unfinished == 0:
+		case r.state.unfinished == 0 || r.state.err != nil:
 			continue
 		case deadline.IsZero():
 			deadline = now.Add(r.config.PollTimeout)
@@ -171,80 +190,6 @@ func (b *Batch) timeOut() error {
 	r.state.faults.Set(faultSource{pollTimeout: true}, err)
 	r.endBatch()
 	return err
-}
-
-// take hands over from the ready partitions in turn.
-func (b *Batch) take(dst []Record) (chunk Chunk, ok bool) {
-	r := b.reader
-	for !ok && r.state.ready.first != nil {
-		p := r.state.ready.pop()
-		chunk = Chunk{Range: Range{TopicPartition(p.name), p.position, p.position}, TopicID: p.topicID}
-		freed := false
-		if head := p.ranges[0]; !p.moved && p.position < p.until && len(head.queue) > 0 {
-			freed = b.drain(p, head, &chunk, dst)
-			r.clearTimeout()
-		}
-		chunk.Fingerprint = p.fingerprints.verified.text
-		if ok = p.moved || chunk.Until > chunk.From; ok {
-			p.moved, p.part.read, p.part.reached = false, true, Offset{p.position, p.topicID, chunk.Fingerprint}
-			b.offsets += chunk.Until - chunk.From
-		}
-		if p.position >= p.until {
-			p.part, p.urgent = nil, false
-			r.state.unfinished--
-		}
-		if r.state.partitionChanged(p) || freed {
-			r.prefetcher.startFetches()
-		}
-	}
-	return chunk, ok
-}
-
-// drain moves records from the range's first queued records to the chunk, and reports
-// whether that made room to fetch more.
-func (b *Batch) drain(p *partition, head *fetchRange, chunk *Chunk, dst []Record) (freed bool) {
-	r, first := b.reader, &head.queue[0]
-	b.fill(chunk, dst, &first.records, p.until)
-	n := len(chunk.Records)
-	if n > 0 {
-		if p.position = chunk.Records[n-1].Offset + 1; p.topicID == "" {
-			p.fingerprints.note(&chunk.Records[0])
-		}
-	} else {
-		p.position = min(first.next, p.until)
-	}
-	chunk.Until = p.position
-	first.consumer.queued -= n
-	freed = first.consumer.queued < r.config.Prefetch.Records && first.consumer.queued+n >= r.config.Prefetch.Records
-	if p.position >= first.next {
-		freed = r.state.release(first) || freed
-		head.queue = head.queue[1:]
-	}
-	return freed
-}
-
-func (b *Batch) fill(chunk *Chunk, dst []Record, records *fetch.Records, until int64) {
-	n, size, headers := 0, 0, b.headers[:0]
-	for ; n < len(dst) && size < chunkBytes && records.Len() > 0; n++ {
-		fetched := records.First()
-		if fetched.Offset() >= until {
-			break
-		}
-		record := &dst[n]
-		record.TopicPartition, record.Offset, record.Time = chunk.TopicPartition, fetched.Offset(), fetched.Time()
-		record.Key, record.Value, record.Headers = fetched.Key(), fetched.Value(), nil
-		size += len(record.Key) + len(record.Value)
-		if count := fetched.Headers(); count > 0 {
-			for i := range count {
-				name, value := fetched.Header(i)
-				headers = append(headers, Header{name, value})
-				size += len(name) + len(value)
-			}
-			record.Headers = headers[len(headers)-count : len(headers) : len(headers)]
-		}
-		records.DropFirst()
-	}
-	chunk.Records, chunk.Bytes, b.headers = dst[:n], size, headers
 }
 
 // Done tells backpressure that the batch is dealt with. A commit implies it.

@@ -40,6 +40,11 @@ type Config struct {
 	// say, and the next one takes up the rest.
 	EndLateBatches bool
 
+	// KeepEncoded has [Batch.Read] return whole record batches as Kafka stores them,
+	// for a caller that only passes them on. It still decodes a batch that is read
+	// in part, has gaps, or means something else in another log.
+	KeepEncoded bool
+
 	Prefetch Prefetch
 	Pool     Pool
 
@@ -155,8 +160,12 @@ type Prefetch struct {
 	// Records bounds each consumer's queue. The default is 1500, and a negative
 	// number turns prefetch off.
 	Records int
-	// Bytes bounds the memory of all queues together; the default is 32 MiB.
+	// Bytes bounds the memory of all queues together. Records wait as they were
+	// fetched, compressed or not. The default is 32 MiB, or 64 MiB on a long link.
 	Bytes int64
+	// Limit, if set, says how much memory the queues may have at the moment. It
+	// lowers Bytes, or raises it to keep a long link full. It must not block.
+	Limit func() int64
 }
 
 // Pool bounds a reader's consumers. A consumer is one connection to a broker,
@@ -190,6 +199,10 @@ func (c Config) check() error {
 
 func (c Config) withDefaults() Config {
 	c.Prefetch.Records = max(cmp.Or(c.Prefetch.Records, 1500), 0)
+	if c.Prefetch.Limit == nil {
+		limit := cmp.Or(c.Prefetch.Bytes, 64<<20)
+		c.Prefetch.Limit = func() int64 { return limit }
+	}
 	c.Prefetch.Bytes = cmp.Or(c.Prefetch.Bytes, 32<<20)
 	c.Pool.MaxSize = cmp.Or(c.Pool.MaxSize, 32)
 	c.Pool.ExpireAfterAccess = cmp.Or(c.Pool.ExpireAfterAccess, 5*time.Minute)

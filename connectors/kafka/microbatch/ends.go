@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"sync"
+	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
 )
@@ -19,9 +20,13 @@ func (m *metadataRefresher) findEnds(ctx context.Context) error {
 		}
 	}
 	m.state.mu.Unlock()
+	began := time.Now()
 	ends, watermarks, err := m.listEnds(ctx, names)
 	m.state.mu.Lock()
 	defer m.state.mu.Unlock()
+	if len(ends) > 0 {
+		m.state.link.sawRoundTrip(time.Since(began))
+	}
 	m.idle = err == nil
 	for i, p := range m.state.partitions {
 		end, listed := ends[p.name]

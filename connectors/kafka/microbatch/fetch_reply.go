@@ -43,6 +43,9 @@ func (pf *prefetcher) start(f *pendingFetch) {
 		for _, r := range f.ranges {
 			r.busy = false
 		}
+		if c.fetchesStripes() {
+			s.link.sawStripes(reply.Wire, reply.Took, err != nil || reply.Throttle > 0)
+		}
 		switch {
 		case s.err != nil:
 			return
@@ -59,19 +62,15 @@ func (pf *prefetcher) start(f *pendingFetch) {
 // receive queues a reply's records.
 func (pf *prefetcher) receive(f *pendingFetch, reply fetch.Reply) {
 	s := pf.state
-	var size int64
-	for i := range reply.Partitions {
-		size += reply.Partitions[i].Size
+	s.link.sawRoundTrip(reply.Took)
+	if reply.Throttle > 0 {
+		pf.throttles.add(f.consumer.key.broker, reply.Throttle, time.Now())
+		pf.fetchAfter(reply.Throttle)
 	}
-	compression := min(float64(reply.Wire)/float64(max(size, 1)), 1)
-	if size > 0 {
-		pf.expansion = max(float64(reply.Memory)/float64(max(reply.Wire, 1)), pf.expansion/2)
-		pf.sampled = true
-	}
-	memory := &replyMemory{bytes: reply.Memory}
-	keepUnplanned := s.continuous || pf.limits.Records > 0 && s.heldBytes < pf.limits.Bytes
+	memory := &replyMemory{bytes: reply.Memory, buffer: reply.Buffer}
+	keepUnplanned := s.continuous || pf.limits.Records > 0 && s.heldBytes < pf.maxBytes
 	var retry time.Duration
-	var kept []*fetch.Records
+	var kept []*fetchRange
 	var keptSize int64
 	for i, r := range f.ranges {
 		p, got := r.partition, &reply.Partitions[i]
@@ -93,50 +92,44 @@ func (pf *prefetcher) receive(f *pendingFetch, reply fetch.Reply) {
 			p.follower, p.followerUntil = got.Preferred, time.Now().Add(followerLease)
 			continue
 		}
-		pf.learnSizes(p, f.request.Partitions[i], got, compression)
-		stop := min(got.Next, r.stop)
+		pf.learnSizes(p, f.request.Partitions[i], got)
+		pf.sampled = pf.sampled || got.Size > 0
+		stop := int64(noStop)
 		if !keepUnplanned {
-			stop = min(stop, p.until)
+			stop = p.until
 		}
-		if stop > r.next {
-			got.Records.DropFrom(stop)
-			p.noteEpochs(got.Epochs, stop)
-			r.next, r.queue = stop, append(r.queue, queuedRecords{got.Records, stop, f.consumer, memory})
-			f.consumer.queued += got.Records.Len()
+		q := queuedRecords{consumer: f.consumer, reply: memory}
+		// The batch that crosses the range's stop is kept whole, so that it need not be decoded.
+		q.batches, q.next = batchesUpTo(got, min(r.stop, stop))
+		if q.next = min(q.next, stop); q.next > r.next {
+			keptSize += q.measure(r.next)
+			p.noteEpochs(got.Epochs, q.next)
+			r.next, r.queue, kept = q.next, append(r.queue, q), append(kept, r)
+			f.consumer.queued += q.count
 			memory.users++
-			kept = append(kept, &r.queue[len(r.queue)-1].records)
-			keptSize += got.Size * int64(got.Records.Len()) / max(got.Count, 1)
-			s.partitionChanged(p)
 		}
 	}
 	// Whoever holds records counts only their size, so a few must not keep a
 	// large reply alive.
-	if 3*keptSize < max(size, reply.Wire) {
-		for _, records := range kept {
-			records.Detach()
+	if 3*keptSize < reply.Wire {
+		for _, r := range kept {
+			r.queue[len(r.queue)-1].copyBatches()
 		}
+		memory.buffer.Release()
+		memory.bytes, memory.buffer = 2*keptSize, nil
 	}
-	if memory.users > 0 {
-		s.heldBytes += memory.bytes
+	s.heldBytes += memory.bytes
+	for _, r := range kept {
+		s.partitionChanged(r.partition)
 	}
 	pf.retryAfter(retry)
 }
 
 // fetchFailed deals with an error that concerns every range of a fetch.
 func (pf *prefetcher) fetchFailed(f *pendingFetch, err error, wasSilent bool) {
-	// A reply is read whole or not at all, so the record batch at fault is found
-	// by fetching one at a time.
-	isolate := errors.Is(err, fetch.ErrUnreadable) && (len(f.ranges) > 1 || f.request.MaxBytes > 1)
-	if isolate {
-		pf.singleFetches = min(2*pf.singleFetches+1, 1024)
-	}
 	var retry time.Duration
 	for _, r := range f.ranges {
-		switch p := r.partition; {
-		case r.discarded:
-		case isolate:
-			p.singleFetches = pf.singleFetches
-		default:
+		if p := r.partition; !r.discarded {
 			if wasSilent {
 				p.failures = max(p.failures, reportAfterFailures)
 			}
@@ -175,6 +168,10 @@ func (pf *prefetcher) retryAfter(delay time.Duration) {
 		return
 	}
 	pf.state.requestRefresh(refreshAll)
+	pf.fetchAfter(delay)
+}
+
+func (pf *prefetcher) fetchAfter(delay time.Duration) {
 	time.AfterFunc(delay, func() {
 		pf.state.mu.Lock()
 		defer pf.state.mu.Unlock()

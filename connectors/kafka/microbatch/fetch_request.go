@@ -7,8 +7,15 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
-// smallestFetch keeps a guess at a partition's needs from being too tight.
-const smallestFetch = 4 << 10
+const (
+	// smallestFetch keeps a guess at a partition's needs from being too tight.
+	smallestFetch = 4 << 10
+	// smallestShare keeps a fetch from being shared among too many partitions, since
+	// the broker ends each one's part with a cut batch that is fetched again.
+	smallestShare = 256 << 10
+	// stripeMargin is how much larger than expected a range may be, and still take one fetch.
+	stripeMargin = 1.1
+)
 
 // pendingFetch is one request, with a range for each of its wants.
 type pendingFetch struct {
@@ -37,23 +44,24 @@ func (f *pendingFetch) add(r *fetchRange, maxBytes int64, now time.Time) {
 // more than the request's, so the broker's order cannot starve any of them.
 func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes int64, now time.Time) *pendingFetch {
 	settings := &pf.settings
-	size := max(min(int64(float64(replyBytes)/pf.expansion), int64(settings.MaxBytes)), 1)
-	if !pf.sampled {
-		size = 1 // one record batch, since a few kilobytes may hold hundreds of megabytes
+	size, each := max(min(replyBytes, int64(settings.MaxBytes)), 1), int64(settings.PartitionMaxBytes)
+	if c.fetchesStripes() {
+		size, each = replyBytes, settings.LargestPartitionFetch()
 	}
-	each := min(size, int64(settings.PartitionMaxBytes))
+	if !pf.sampled {
+		size = 1 // one record batch, which comes soonest and shows how large records are
+	}
+	each = min(size, each)
 	f := &pendingFetch{consumer: c, reservedBytes: replyBytes, request: fetch.Request{
 		ReadCommitted: settings.ReadCommitted(), Rack: settings.Rack,
-		MinBytes: 1, MaxBytes: int32(size), MaxWait: briefWait,
+		MinBytes: 1, MaxBytes: int32(size), MaxWait: briefWait, Encoded: true, Reuse: pf.reuse,
 	}}
-	if i := slices.IndexFunc(ranges, func(r *fetchRange) bool { return r.partition.fetchAlone || r.partition.singleFetches > 0 }); i >= 0 {
-		if ranges[i].partition.singleFetches > 0 {
-			each, f.request.MaxBytes = 1, 1
-		}
+	if i := slices.IndexFunc(ranges, func(r *fetchRange) bool { return r.partition.fetchAlone }); i >= 0 {
 		f.add(ranges[i], each, now)
 		return f
 	}
 	left, first, full := size, c.turn, false
+	share := max(size/max(countBehind(ranges), 1), smallestShare)
 	for i := range ranges {
 		r := ranges[(first+i)%len(ranges)]
 		switch p := r.partition; {
@@ -62,7 +70,7 @@ func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes i
 		case full || left < min(p.minFetchBytes, each):
 			full = true
 		default:
-			need := min(pf.estimateBytes(r, len(ranges)), each, left)
+			need := min(pf.estimateBytes(r, len(ranges)), max(share, 8*p.minFetchBytes), each, left)
 			f.add(r, need, now)
 			left, c.turn = left-need, (first+i+1)%len(ranges)
 			full = left == 0
@@ -72,6 +80,16 @@ func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes i
 		f.request.MinBytes, f.request.MaxWait = int32(max(settings.MinBytes, 1)), max(settings.MaxWait, time.Millisecond)
 	}
 	return f
+}
+
+// countBehind counts the ranges that have more than a little to fetch.
+func countBehind(ranges []*fetchRange) (n int64) {
+	for _, r := range ranges {
+		if p := r.partition; r.next < p.end && (p.bytesPerOffset == 0 || float64(p.end-r.next)*p.bytesPerOffset > smallestShare) {
+			n++
+		}
+	}
+	return n
 }
 
 // estimateBytes returns the size of a range's part of the batch, and of its share
@@ -86,19 +104,17 @@ func (pf *prefetcher) estimateBytes(r *fetchRange, sharers int) int64 {
 	if perOffset == 0 {
 		perOffset = 1 << 10
 	}
-	return int64(min(float64(upTo-r.next)*perOffset*1.05, largestReply)) + max(p.minFetchBytes, smallestFetch)
+	return int64(min(float64(upTo-r.next)*perOffset*stripeMargin, largestReply)) + max(p.minFetchBytes, smallestFetch)
 }
 
 // learnSizes updates what later requests assume of a partition.
-func (pf *prefetcher) learnSizes(p *partition, want fetch.PartitionRequest, got *fetch.PartitionReply, compression float64) {
-	p.fetchAlone, p.singleFetches = false, max(p.singleFetches-1, 0)
+func (pf *prefetcher) learnSizes(p *partition, want fetch.PartitionRequest, got *fetch.PartitionReply) {
+	p.fetchAlone = false
 	switch {
 	case got.Size > 0 && got.Next > want.Offset:
-		p.bytesPerOffset = float64(got.Size) * compression / float64(got.Span)
-		p.minFetchBytes = max(int64(float64(got.Largest)*compression*1.05), p.minFetchBytes/2)
-	case got.Next > want.Offset:
-	case got.End <= want.Offset:
-		p.singleFetches = 0
+		p.bytesPerOffset = float64(got.Size) / float64(got.Span)
+		p.minFetchBytes = max(got.Largest+got.Largest/20, p.minFetchBytes/2)
+	case got.Next > want.Offset, got.End <= want.Offset:
 	case p.minFetchBytes < int64(pf.settings.PartitionMaxBytes) && int64(want.MaxBytes) >= p.minFetchBytes:
 		// The next record batch did not fit. Only a request's first partition gets one anyway.
 		p.minFetchBytes = 4 * int64(want.MaxBytes)

@@ -77,6 +77,9 @@ type fingerprints struct {
 	verifiedAt      time.Time
 }
 
+// wantsRecord reports whether note has a use for a record.
+func (f *fingerprints) wantsRecord() bool { return !f.verified.isSet() || !f.newer.isSet() }
+
 // note is given a record that is being handed over.
 func (f *fingerprints) note(record *Record) {
 	switch {

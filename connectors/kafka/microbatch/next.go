@@ -68,7 +68,7 @@ func (r *Reader) awaitDue(ctx context.Context) (began time.Time, late time.Durat
 func (r *Reader) toPlan(p *partition) (offsets int64, wanted bool) {
 	offsets = p.end - p.position
 	if r.state.continuous {
-		offsets = p.ranges[0].next - p.position
+		offsets = max(p.ranges[0].next-p.position, 0)
 	}
 	return offsets, offsets > 0 && p.leader != noBroker || p.moved
 }
@@ -113,6 +113,7 @@ func (r *Reader) endBatch() {
 		p.part, p.until, p.isReady = nil, p.position, false
 	}
 	r.batch, r.state.unfinished, r.state.ready = nil, 0, readyQueue{}
+	r.state.decoder.Forget()
 }
 
 func (r *Reader) clearTimeout() {

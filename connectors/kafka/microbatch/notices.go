@@ -10,6 +10,7 @@ import (
 const (
 	transactionSubject = "open transaction"
 	backlogSubject     = "backlog"
+	throttleSubject    = "source quota"
 )
 
 // namedTransactions is how many open transactions a notice lists.
@@ -90,6 +91,15 @@ func (n *notices) update(partitions []*partition, now time.Time) {
 	}
 }
 
+// updateThrottle names a quota until the brokers have not throttled for a while.
+func (n *notices) updateThrottle(throttledUntil, now time.Time) {
+	text := ""
+	if now.Sub(throttledUntil) < n.after {
+		text = "The source cluster throttles fetches: this client has used up a quota, such as consumer_byte_rate."
+	}
+	n.set(throttleSubject, text)
+}
+
 // isBlocked reports whether one transaction has held p back for long.
 func (n *notices) isBlocked(p *partition, now time.Time) bool {
 	w := &p.waits
@@ -156,4 +166,5 @@ func (n *notices) set(subject, text string) {
 func (n *notices) withdraw() {
 	n.set(transactionSubject, "")
 	n.set(backlogSubject, "")
+	n.set(throttleSubject, "")
 }

@@ -57,7 +57,6 @@ type partition struct {
 	bytesPerOffset float64 // as fetched; 0 until known
 	minFetchBytes  int64   // enough for one of its record batches
 	fetchAlone     bool    // its next record batch is too large to share a request
-	singleFetches  int     // fetches to make of one record batch each
 }
 
 func newPartition(name kafka.TopicPartition, position int64) *partition {
@@ -122,18 +121,4 @@ type fetchRange struct {
 
 func newFetchRange(p *partition, from int64, slot int) *fetchRange {
 	return &fetchRange{partition: p, from: from, next: from, stop: noStop, slot: slot}
-}
-
-// queuedRecords is what one fetch brought for a range.
-type queuedRecords struct {
-	records  fetch.Records
-	next     int64
-	consumer *consumer
-	reply    *replyMemory
-}
-
-// replyMemory is the memory of one fetch's reply, which any of its records keeps alive.
-type replyMemory struct {
-	bytes int64
-	users int
 }

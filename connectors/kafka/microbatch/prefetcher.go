@@ -12,8 +12,6 @@ import (
 const (
 	// largestReply is the memory that one fetch aims to stay within.
 	largestReply = 8 << 20
-	// firstExpansion keeps the first fetches small, until the data's compression is known.
-	firstExpansion = 32
 	// briefWait is how long a broker may hold a request while other ranges wait.
 	briefWait = 100 * time.Millisecond
 	// widestSplit bounds how many pieces of a range are fetched at once.
@@ -31,13 +29,14 @@ type prefetcher struct {
 	limits   Prefetch
 	settings fetch.Settings
 	pool     *connectionPool
+	reuse    bool // the replies' buffers
 	running  sync.WaitGroup
 
 	consumers     map[consumerKey]*consumer
-	reservedBytes int64   // memory expected of the fetches under way
-	expansion     float64 // memory per byte fetched
-	sampled       bool    // some records have been fetched
-	singleFetches int     // to make of each partition after an unreadable reply
+	reservedBytes int64 // memory expected of the fetches under way
+	maxBytes      int64 // the bound on memory, as of the last startFetches
+	sampled       bool  // some records have been fetched
+	throttles     throttles
 }
 
 // consumerKey names a broker, and one of the connections to it.
@@ -59,10 +58,12 @@ type consumer struct {
 	interrupt context.CancelFunc
 }
 
-func newPrefetcher(life context.Context, s *state, pool *connectionPool, limits Prefetch, settings fetch.Settings) *prefetcher {
+func (c *consumer) fetchesStripes() bool { return c.key.slot >= firstStripeSlot }
+
+func newPrefetcher(life context.Context, s *state, pool *connectionPool, limits Prefetch, settings fetch.Settings, reuse bool) *prefetcher {
 	return &prefetcher{
-		life: life, state: s, pool: pool, limits: limits, settings: settings,
-		consumers: map[consumerKey]*consumer{}, expansion: firstExpansion,
+		life: life, state: s, pool: pool, limits: limits, settings: settings, reuse: reuse,
+		consumers: map[consumerKey]*consumer{}, maxBytes: limits.Bytes,
 	}
 }
 
@@ -72,7 +73,10 @@ func (pf *prefetcher) startFetches() {
 		return
 	}
 	now, poolSize := time.Now(), pf.pool.limits.MaxSize
-	consumers, someHeldUp := pf.assignRanges(now)
+	ceiling := max(pf.limits.Limit(), 1)
+	ordinaryBytes, stripes := min(pf.limits.Bytes, ceiling), pf.planStripes(ceiling)
+	pf.maxBytes = min(ordinaryBytes+int64(stripes.slots)*stripes.replyBytes, ceiling)
+	consumers, someHeldUp := pf.assignRanges(now, &stripes)
 	slices.SortFunc(consumers, func(a, b *consumer) int { return a.lastUsed.Compare(b.lastUsed) })
 	active := pf.pool.busy
 	for _, c := range consumers {
@@ -80,8 +84,11 @@ func (pf *prefetcher) startFetches() {
 			active++
 		}
 	}
-	replyBytes := min(largestReply, pf.limits.Bytes/int64(max(4, 2*min(active, poolSize))))
 	for _, c := range consumers {
+		replyBytes := min(largestReply, ordinaryBytes/int64(max(4, 2*min(active, poolSize))))
+		if c.fetchesStripes() {
+			replyBytes = stripes.replyBytes
+		}
 		switch {
 		case c.interrupt != nil:
 			c.interrupt()
@@ -102,22 +109,31 @@ func (pf *prefetcher) startFetches() {
 
 // assignRanges gives each range that could be fetched to its consumer. It also
 // reports whether some partition cannot be fetched now, but may be soon.
-func (pf *prefetcher) assignRanges(now time.Time) (consumers []*consumer, someHeldUp bool) {
+func (pf *prefetcher) assignRanges(now time.Time, stripes *stripePlan) (consumers []*consumer, someHeldUp bool) {
 	for _, p := range pf.state.partitions {
-		if p.suspect || p.leader == noBroker || now.Before(p.retryAt) {
+		broker := p.replica(now)
+		if p.suspect || p.leader == noBroker || now.Before(p.retryAt) || pf.throttles.holds(broker, now) {
 			someHeldUp = true
 			continue
 		}
-		pf.split(p)
+		striped := stripes.slots > 0 && pf.wantedBytes(p, p.position) >= smallestBacklog
+		if striped {
+			pf.cutStripes(p, stripes)
+			someHeldUp = true // a long poll would have to be interrupted when p catches up
+		} else {
+			pf.split(p)
+		}
 		for _, r := range p.ranges {
 			if r.busy || r.err != nil || r.next >= r.stop || !pf.state.continuous && r.next >= p.end {
 				continue
 			}
-			if key := (consumerKey{p.replica(now), r.slot}); r.consumer == nil || r.consumer.key != key || r.consumer.dropped {
-				if pf.consumers[key] == nil {
-					pf.consumers[key] = &consumer{key: key}
-				}
-				r.consumer = pf.consumers[key]
+			if striped && r.next < pf.wantedUntil(p) {
+				r.consumer = pf.stripeConsumer(r, broker, stripes)
+			} else if key := (consumerKey{broker, r.slot}); r.consumer == nil || r.consumer.key != key || r.consumer.dropped {
+				r.consumer = pf.consumer(key)
+			}
+			if r.consumer == nil {
+				continue
 			}
 			if r.consumer.ranges = append(r.consumer.ranges, r); len(r.consumer.ranges) == 1 {
 				consumers = append(consumers, r.consumer)
@@ -125,6 +141,13 @@ func (pf *prefetcher) assignRanges(now time.Time) (consumers []*consumer, someHe
 		}
 	}
 	return consumers, someHeldUp
+}
+
+func (pf *prefetcher) consumer(key consumerKey) *consumer {
+	if pf.consumers[key] == nil {
+		pf.consumers[key] = &consumer{key: key}
+	}
+	return pf.consumers[key]
 }
 
 // split adds fetch ranges to a partition whose part of the batch is split. Pieces
@@ -143,7 +166,7 @@ func (pf *prefetcher) split(p *partition) {
 		return
 	}
 	width := min(p.part.pieces, widestSplit, poolSize)
-	stripe := float64(pf.limits.Bytes) / 2 / float64(width) / pf.expansion / p.bytesPerOffset
+	stripe := float64(pf.maxBytes) / 2 / float64(width) / p.bytesPerOffset
 	piece := (p.part.until-p.part.from-1)/int64(p.part.pieces) + 1
 	for len(p.ranges) < width {
 		last := p.ranges[len(p.ranges)-1]
@@ -160,7 +183,7 @@ func (pf *prefetcher) split(p *partition) {
 // withinBounds returns those of a consumer's ranges that may be fetched now. The
 // batch being read goes before the next.
 func (pf *prefetcher) withinBounds(c *consumer, replyBytes int64) []*fetchRange {
-	hasMemory := pf.state.heldBytes+pf.reservedBytes+replyBytes <= pf.limits.Bytes
+	hasMemory := pf.state.heldBytes+pf.reservedBytes+replyBytes <= pf.maxBytes
 	mayPrefetch := hasMemory && c.queued < pf.limits.Records
 	var planned []*fetchRange
 	for _, r := range c.ranges {
@@ -180,6 +203,8 @@ func (pf *prefetcher) withinBounds(c *consumer, replyBytes int64) []*fetchRange 
 	}
 	return planned
 }
+
+func (pf *prefetcher) isOverLimit() bool { return pf.state.heldBytes > pf.maxBytes }
 
 // dropUnusedConsumers forgets those that have been idle for as long as their
 // connection may be, such as the consumers of brokers that have left the cluster.

@@ -83,7 +83,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	}
 	life, cancel := context.WithCancel(context.Background())
 	r.state = newState(config.Interval == 0, config.OnTrouble, cancel)
-	r.prefetcher = newPrefetcher(life, r.state, newConnectionPool(client, config.Pool, &r.state.mu), config.Prefetch, settings)
+	r.prefetcher = newPrefetcher(life, r.state, newConnectionPool(client, config.Pool, &r.state.mu), config.Prefetch, settings, config.KeepEncoded)
 	refresher := newMetadataRefresher(r.state, client, r.commits, refreshSettings{
 		subscription: config.Subscription, start: config.Start, interval: settings.RefreshInterval(config.RefreshInterval),
 		retries: config.Retries, readCommitted: settings.ReadCommitted(), skipLostData: config.SkipLostData, log: config.Log,
@@ -98,6 +98,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 // afterRefresh is called with the lock held.
 func (r *Reader) afterRefresh() {
 	r.notices.update(r.state.partitions, time.Now())
+	r.notices.updateThrottle(r.prefetcher.throttles.latest(), time.Now())
 	r.prefetcher.dropUnusedConsumers()
 	r.prefetcher.startFetches()
 }

@@ -24,7 +24,10 @@ type state struct {
 	mu         sync.Mutex
 	err        error // why the reader has ended
 	partitions []*partition
-	heldBytes  int64 // memory of the replies that queued records keep alive
+	heldBytes  int64      // memory of the queued replies, and of what is decoded of them
+	overLimit  *partition // the one whose decoded records may exceed the bound on that
+	decoder    fetch.Decoder
+	link       link
 
 	unfinished  int        // partitions whose part of the current batch is not all read
 	ready       readyQueue // those of them with something to hand over
@@ -37,6 +40,7 @@ type state struct {
 func newState(continuous bool, onTrouble func(error), cancel context.CancelFunc) *state {
 	return &state{
 		continuous: continuous, cancel: cancel, wakeCaller: signal.NewWakeup(), wakeRefresher: signal.NewWakeup(),
+		link:   link{window: firstWindow},
 		faults: &fault.Tracker[faultSource]{Report: func(f fault.Fault) { onTrouble(f.Cause) }},
 	}
 }
@@ -63,12 +67,9 @@ func (s *state) hasLag() bool {
 
 // partitionChanged must follow each change to p's position, plan or queues. It
 // raises an error that the position has reached, and wakes the caller if there is
-// something to hand over. It reports whether a fetch range was finished.
-func (s *state) partitionChanged(p *partition) (rangeFinished bool) {
-	for len(p.ranges[0].queue) == 0 && p.ranges[0].next >= p.ranges[0].stop {
-		p.ranges[0].discarded = true
-		p.ranges, rangeFinished = p.ranges[1:], true
-	}
+// something to hand over. It reports whether there is now room to fetch more.
+func (s *state) partitionChanged(p *partition) (freed bool) {
+	freed = s.dropPassed(p)
 	head := p.ranges[0]
 	switch {
 	case head.err == nil || len(head.queue) > 0:
@@ -82,23 +83,11 @@ func (s *state) partitionChanged(p *partition) (rangeFinished bool) {
 	if p.part != nil && !p.isReady && (hasNews || p.position >= p.until) {
 		s.ready.push(p)
 	} else if !hasNews || !s.continuous || s.unfinished > 0 {
-		return rangeFinished
+		return freed
 	}
 	s.callerWaits = false
 	s.wakeCaller.Notify()
-	return rangeFinished
-}
-
-// release drops queued records, and reports whether that freed memory.
-func (s *state) release(q *queuedRecords) bool {
-	reply := q.reply
-	q.consumer.queued -= q.records.Len()
-	*q = queuedRecords{}
-	if reply.users--; reply.users > 0 {
-		return false
-	}
-	s.heldBytes -= reply.bytes
-	return true
+	return freed
 }
 
 // discard forgets all that was fetched beyond p's position.
@@ -144,6 +133,13 @@ func (q *readyQueue) push(p *partition) {
 		q.last.nextReady = p
 	}
 	q.last = p
+}
+
+func (q *readyQueue) pushFirst(p *partition) {
+	if p.isReady, p.nextReady = true, q.first; q.first == nil {
+		q.last = p
+	}
+	q.first = p
 }
 
 func (q *readyQueue) pop() *partition {

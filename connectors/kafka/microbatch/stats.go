@@ -1,5 +1,7 @@
 package microbatch
 
+import "time"
+
 // Stats is a snapshot of a [Reader].
 type Stats struct {
 	Partitions []PartitionStats
@@ -14,6 +16,8 @@ type Stats struct {
 	// PrefetchedRecords wait to be read, and keep PrefetchedBytes of memory alive.
 	PrefetchedRecords int
 	PrefetchedBytes   int64
+	// Throttled is how long the brokers' quotas have held fetches back, summed over brokers.
+	Throttled time.Duration
 }
 
 // PartitionStats is the state of one partition.
@@ -35,6 +39,7 @@ func (r *Reader) Stats() Stats {
 	stats := Stats{
 		Batches: r.batches, BatchSize: r.batchSize, RateLimit: r.rate,
 		Consumers: pool.size(), ConsumersOpened: pool.opened, Fetching: pool.busy, PrefetchedBytes: r.state.heldBytes,
+		Throttled: r.prefetcher.throttles.total,
 	}
 	for _, c := range r.prefetcher.consumers {
 		stats.PrefetchedRecords += c.queued

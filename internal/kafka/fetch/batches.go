@@ -11,7 +11,8 @@ import (
 )
 
 // read fills p, whose Next is the offset asked for, from one partition of a
-// reply. It stops at a batch that cannot be read, and says why.
+// reply. It stops at a batch that cannot be read, and says why. With no decoder
+// it leaves the batches encoded.
 func (p *PartitionReply) read(answer *kmsg.FetchResponseTopicPartition, readCommitted bool, decoder *recordbatch.Decoder) (err error) {
 	p.End, p.Preferred = answer.HighWatermark, answer.PreferredReadReplica
 	var aborted abortFilter
@@ -19,7 +20,11 @@ func (p *PartitionReply) read(answer *kmsg.FetchResponseTopicPartition, readComm
 		p.End, aborted = answer.LastStableOffset, newAbortFilter(answer.AbortedTransactions)
 	}
 	log, first := answer.RecordBatches, p.Next
-	p.Records.records = make([]recordbatch.Record, 0, countRecords(log))
+	if batches, records := count(log); decoder == nil {
+		p.Batches = make([]recordbatch.Batch, 0, batches)
+	} else {
+		p.Records.records = make([]recordbatch.Record, 0, records)
+	}
 	for len(log) > 0 {
 		var batch recordbatch.Batch
 		if batch, err = recordbatch.Parse(log); errors.Is(err, recordbatch.ErrPartial) {
@@ -39,39 +44,40 @@ func (p *PartitionReply) read(answer *kmsg.FetchResponseTopicPartition, readComm
 	return err
 }
 
-// countRecords says how many records to make room for. The headers are not yet
-// verified, so it believes no more than one record for each byte.
-func countRecords(log []byte) (count int) {
-	for {
+// count says how many batches and records to make room for. The headers are not
+// yet verified, so it believes no more than one record for each byte.
+func count(log []byte) (batches, records int) {
+	for ; ; batches++ {
 		batch, err := recordbatch.Parse(log)
 		if err != nil {
-			return count
+			return batches, records
 		}
-		log, count = log[len(batch.Bytes):], count+min(max(int(batch.Count), 0), len(batch.Bytes))
+		log, records = log[len(batch.Bytes):], records+min(max(int(batch.Count), 0), len(batch.Bytes))
 	}
 }
 
-// add takes the records of one batch, unless they are hidden, and moves Next past it.
+// add takes one batch or its records, unless they are hidden, and moves Next past it.
 func (p *PartitionReply) add(batch *recordbatch.Batch, aborted *abortFilter, decoder *recordbatch.Decoder) (err error) {
 	if err := batch.Verify(); err != nil {
 		return err
 	}
-	records, before := p.Records.records, p.Records.Len()
-	size, count := len(batch.Bytes), int(batch.Count)
-	if hidden := aborted.hides(batch); batch.Control() || !hidden && batch.LastOffset >= p.Next {
-		if records, size, err = decoder.Append(records, batch); err != nil {
-			return err
-		}
-		count = len(records) - before
+	switch hidden := aborted.hides(batch); {
+	case batch.Control():
+		err = aborted.readMarker(batch)
+	case hidden || batch.LastOffset < p.Next || batch.Count == 0:
+	case decoder == nil:
+		p.Batches = append(p.Batches, *batch)
+	default:
+		before := p.Records.Len()
+		var records []recordbatch.Record
+		records, _, err = decoder.Append(p.Records.records, batch)
+		p.Records.records = slices.Delete(records, before, before+countBefore(records[before:], p.Next))
 	}
-	unwanted := countBefore(records[before:], p.Next)
-	if batch.Control() {
-		if unwanted = count; count > 0 && recordbatch.IsAbortMarker(&records[before]) {
-			delete(aborted.open, batch.ProducerID)
-		}
+	if err != nil {
+		return err
 	}
-	p.Records.records = slices.Delete(records, before, before+unwanted)
-	p.Size, p.Largest, p.Count = p.Size+int64(size), max(p.Largest, int64(size)), p.Count+int64(count)
+	size := int64(len(batch.Bytes))
+	p.Size, p.Largest = p.Size+size, max(p.Largest, size)
 	if batch.LastOffset < p.Next {
 		return nil
 	}
@@ -104,4 +110,17 @@ func (a *abortFilter) hides(batch *recordbatch.Batch) bool {
 		a.ahead = a.ahead[1:]
 	}
 	return batch.Transactional() && a.open[batch.ProducerID]
+}
+
+// readMarker ends the aborted transaction that a control batch ends, if any.
+func (a *abortFilter) readMarker(batch *recordbatch.Batch) error {
+	if !a.open[batch.ProducerID] {
+		return nil
+	}
+	var decoder recordbatch.Decoder
+	markers, _, err := decoder.Append(nil, batch)
+	if len(markers) > 0 && recordbatch.IsAbortMarker(&markers[0]) {
+		delete(a.open, batch.ProducerID)
+	}
+	return err
 }

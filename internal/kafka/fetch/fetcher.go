@@ -16,6 +16,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 	"github.com/penstock-connect/penstock/internal/kafka/transport"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // requestVersion is the last that names topics and not their ids.
@@ -39,7 +40,12 @@ type Fetcher struct {
 	broker int32
 	conn   *transport.Conn
 	turn   int // counts requests, so that each partition in turn is named first
+
+	throttledUntil time.Time // kept here, so that a new connection does not escape it
 }
+
+// batchMemory is what a [recordbatch.Batch] takes, without its bytes.
+const batchMemory = 72
 
 // Request asks one broker for records of many partitions.
 type Request struct {
@@ -51,6 +57,10 @@ type Request struct {
 	// returns one whole batch of the first partition that has any.
 	MinBytes, MaxBytes int32
 	MaxWait            time.Duration
+	// Encoded asks for each partition's Batches in place of its Records.
+	Encoded bool
+	// Reuse, with Encoded, reads the reply into a [Buffer].
+	Reuse bool
 }
 
 // PartitionRequest is one partition of a [Request].
@@ -66,9 +76,15 @@ type PartitionRequest struct {
 type Reply struct {
 	// Partitions are in the order of the request's.
 	Partitions []PartitionReply
-	// Wire is the size as sent, and Memory an estimate of the size as decoded.
-	// Any one record keeps most of that memory alive.
+	// Wire is the size as sent, and Memory an estimate of the size as returned.
+	// Any one record or batch keeps most of that memory alive.
 	Wire, Memory int64
+	// Buffer, unless it is nil, holds the batches and has the caller as its one user.
+	Buffer *Buffer
+	// Took is the time from the request to the end of the reply, on an open connection.
+	Took time.Duration
+	// Throttle is how long the broker's quota has the client wait before its next fetch.
+	Throttle time.Duration
 }
 
 // PartitionReply is one partition of a [Reply].
@@ -78,6 +94,9 @@ type PartitionReply struct {
 	Err error
 	// Records leaves out markers, aborted records and those before the offset.
 	Records Records
+	// Batches have their checksums verified. They leave out markers, and aborted
+	// and empty batches. The first may start before the offset.
+	Batches []recordbatch.Batch
 	// Next is where to go on. It can advance with no record.
 	Next int64
 	// End is where the replica's log ends at the request's isolation level.
@@ -86,9 +105,9 @@ type PartitionReply struct {
 	Preferred int32
 	// Epochs marks the first fetched offset of each leader epoch.
 	Epochs []EpochStart
-	// Size estimates the uncompressed bytes of all the batches, and Largest
-	// those of the largest. They cover Span offsets with Count records.
-	Size, Largest, Span, Count int64
+	// Size is the bytes of all the batches as sent, hidden ones too, and Largest
+	// those of the largest. They cover Span offsets.
+	Size, Largest, Span int64
 	// Throttled says that the broker left the partition out of its reply.
 	Throttled bool
 }
@@ -112,13 +131,17 @@ func (f *Fetcher) Close() {
 	}
 }
 
-// Fetch sends one request. Its error concerns every partition.
+// Fetch sends one request, after waiting out the last reply's throttle. Its error
+// concerns every partition.
 func (f *Fetcher) Fetch(ctx context.Context, request Request) (Reply, error) {
+	if wait := time.Until(f.throttledUntil); wait > 0 {
+		signal.Sleep(ctx, wait)
+	}
 	request.MaxWait = min(request.MaxWait, longestPoll)
 	ctx, cancel := context.WithTimeout(ctx, request.MaxWait+f.client.RequestTimeout())
 	defer cancel()
 	var response kmsg.FetchResponse
-	size, err := f.roundTrip(ctx, request.encode(f.turn), &response)
+	reply, err := f.roundTrip(ctx, request, &response)
 	if f.turn++; err != nil {
 		f.Close()
 		return Reply{}, err
@@ -129,7 +152,10 @@ func (f *Fetcher) Fetch(ctx context.Context, request Request) (Reply, error) {
 			answers[kafka.TopicPartition{Topic: topic.Topic, Partition: topic.Partitions[i].Partition}] = &topic.Partitions[i]
 		}
 	}
-	var decoder recordbatch.Decoder
+	var decoder *recordbatch.Decoder
+	if !request.Encoded {
+		decoder = new(recordbatch.Decoder)
+	}
 	parts := make([]PartitionReply, len(request.Partitions))
 	for i, want := range request.Partitions {
 		part := &parts[i]
@@ -142,12 +168,16 @@ func (f *Fetcher) Fetch(ctx context.Context, request Request) (Reply, error) {
 		case answer.ErrorCode != 0:
 			part.Err = fetchError(want, sarama.KError(answer.ErrorCode))
 		default:
-			if err := part.read(answer, request.ReadCommitted, &decoder); err != nil && part.Next == want.Offset {
+			if err := part.read(answer, request.ReadCommitted, decoder); err != nil && part.Next == want.Offset {
 				part.Err = fmt.Errorf("reading %v at offset %d: %w: %w", want.TopicPartition, want.Offset, ErrUnreadable, err)
 			}
 		}
+		reply.Memory += batchMemory * int64(cap(part.Batches))
 	}
-	return Reply{Partitions: parts, Wire: int64(size), Memory: int64(size) + decoder.Memory}, nil
+	if reply.Partitions = parts; decoder != nil {
+		reply.Memory += decoder.Memory
+	}
+	return reply, nil
 }
 
 // encode starts with another partition each turn, since a broker fills its reply
@@ -174,13 +204,34 @@ func (request Request) encode(turn int) *kmsg.FetchRequest {
 	return encoded
 }
 
-func (f *Fetcher) roundTrip(ctx context.Context, request *kmsg.FetchRequest, response *kmsg.FetchResponse) (size int, err error) {
+// roundTrip returns what is known of a reply before its partitions are read.
+func (f *Fetcher) roundTrip(ctx context.Context, request Request, response *kmsg.FetchResponse) (reply Reply, err error) {
 	if f.conn == nil || f.conn.IsClosed() {
 		if f.conn, err = f.client.DialBroker(ctx, f.broker, f.client.ClientID()); err != nil {
-			return 0, err
+			return reply, err
 		}
 	}
-	return f.conn.RoundTrip(ctx, request, response)
+	var buffer *Buffer
+	f.conn.Allocate = func(size int) []byte {
+		if !request.Encoded || !request.Reuse || size < smallestReused {
+			return make([]byte, size)
+		}
+		buffer = newBuffer(size)
+		return buffer.bytes[:size]
+	}
+	sent := time.Now()
+	size, err := f.conn.RoundTrip(ctx, request.encode(f.turn), response)
+	f.conn.Allocate = nil
+	reply = Reply{Wire: int64(size), Memory: int64(size), Buffer: buffer, Took: time.Since(sent)}
+	if buffer != nil {
+		reply.Memory = int64(len(buffer.bytes))
+	}
+	// An old broker has already held the reply back for that long.
+	if millis, clientWaits := response.Throttle(); err == nil && millis > 0 && clientWaits {
+		reply.Throttle = time.Duration(millis) * time.Millisecond
+		f.throttledUntil = time.Now().Add(reply.Throttle)
+	}
+	return reply, err
 }
 
 func fetchError(want PartitionRequest, code sarama.KError) error {

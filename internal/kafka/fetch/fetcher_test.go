@@ -249,7 +249,7 @@ func TestEachPartitionInTurnIsFetchedFirst(t *testing.T) {
 
 func TestDetachedRecordsShareNothingWithTheirReply(t *testing.T) {
 	shared := []byte("kvh")
-	records := Records{[]recordbatch.Record{{Key: shared[:1], Value: shared[1:2], Headers: []recordbatch.Header{{Name: "n", Value: shared[2:]}}}, {Value: []byte{}}}}
+	records := Records{records: []recordbatch.Record{{Key: shared[:1], Value: shared[1:2], Headers: []recordbatch.Header{{Name: "n", Value: shared[2:]}}}, {Value: []byte{}}}}
 	alias := records
 	alias.Detach()
 	clear(shared)

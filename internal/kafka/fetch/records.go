@@ -9,7 +9,10 @@ import (
 )
 
 // Records is a queue of fetched records of one partition. Their bytes never change.
-type Records struct{ records []recordbatch.Record }
+type Records struct {
+	records []recordbatch.Record
+	whole   []recordbatch.Record // what a [Decoder] takes back
+}
 
 // Record is a view of one of [Records].
 type Record struct{ record *recordbatch.Record }

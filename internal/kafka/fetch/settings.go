@@ -1,6 +1,7 @@
 package fetch
 
 import (
+	"math"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -15,7 +16,8 @@ type Settings struct {
 	MinBytes, MaxBytes, PartitionMaxBytes int
 	MaxWait                               time.Duration
 
-	isolation string
+	isolation                         string
+	maxBytesSet, partitionMaxBytesSet bool
 }
 
 // Declare declares the connection's settings and the consumer's.
@@ -27,10 +29,14 @@ func (s *Settings) Declare(c *connect.Config) {
 	c.Int(&s.MinBytes, "fetch.min.bytes", "In continuous mode, how much a broker gathers before it answers.").Default("1").AtLeast(0)
 	c.Millis(&s.MaxWait, "fetch.max.wait.ms", "In continuous mode, the longest a broker waits for fetch.min.bytes. "+
 		"The default is 500, or 5000 where any record ends the wait.").AtLeast(0)
-	c.Int(&s.MaxBytes, "fetch.max.bytes", "The most to fetch in one request. One larger batch is still read.").Default("4194304").AtLeast(1)
-	c.Int(&s.PartitionMaxBytes, "max.partition.fetch.bytes", "The most to fetch of one partition in one request. One larger batch is still read.").
+	c.Int(&s.MaxBytes, "fetch.max.bytes", "The most to fetch in one request. One larger batch is still read. "+
+		"Unless it is set, a long link may fetch more.").Default("4194304").AtLeast(1)
+	c.Int(&s.PartitionMaxBytes, "max.partition.fetch.bytes", "The most to fetch of one partition in one request. One larger batch is still read. "+
+		"Unless it is set, a long link may fetch more.").
 		Default("1048576").AtLeast(1)
 	c.Check(func() error {
+		_, s.maxBytesSet = c.Lookup("fetch.max.bytes")
+		_, s.partitionMaxBytesSet = c.Lookup("max.partition.fetch.bytes")
 		if _, set := c.Lookup("fetch.max.wait.ms"); !set {
 			if s.MaxWait = 500 * time.Millisecond; s.MinBytes <= 1 {
 				s.MaxWait = 5 * time.Second
@@ -42,6 +48,22 @@ func (s *Settings) Declare(c *connect.Config) {
 
 // ReadCommitted reports whether isolation.level is read_committed.
 func (s *Settings) ReadCommitted() bool { return s.isolation == "read_committed" }
+
+// LargestFetch is fetch.max.bytes if the user set it, and else no limit.
+func (s *Settings) LargestFetch() int64 {
+	if s.maxBytesSet {
+		return int64(s.MaxBytes)
+	}
+	return math.MaxInt32
+}
+
+// LargestPartitionFetch is max.partition.fetch.bytes if the user set it, and else no limit.
+func (s *Settings) LargestPartitionFetch() int64 {
+	if s.partitionMaxBytesSet {
+		return int64(s.PartitionMaxBytes)
+	}
+	return math.MaxInt32
+}
 
 // RefreshInterval shortens an interval between looks at metadata to metadata.max.age.ms.
 func (s *Settings) RefreshInterval(wanted time.Duration) time.Duration {
