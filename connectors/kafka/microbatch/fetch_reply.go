@@ -93,7 +93,6 @@ func (pf *prefetcher) receive(f *pendingFetch, reply fetch.Reply) {
 			continue
 		}
 		pf.learnSizes(p, f.request.Partitions[i], got)
-		pf.sampled = pf.sampled || got.Size > 0
 		stop := int64(noStop)
 		if !keepUnplanned {
 			stop = p.until

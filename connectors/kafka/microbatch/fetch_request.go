@@ -48,7 +48,7 @@ func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes i
 	if c.fetchesStripes() {
 		size, each = replyBytes, settings.LargestPartitionFetch()
 	}
-	if !pf.sampled {
+	if pf.bytesPerOffset == 0 {
 		size = 1 // one record batch, which comes soonest and shows how large records are
 	}
 	each = min(size, each)
@@ -113,6 +113,7 @@ func (pf *prefetcher) learnSizes(p *partition, want fetch.PartitionRequest, got 
 	switch {
 	case got.Size > 0 && got.Next > want.Offset:
 		p.bytesPerOffset = float64(got.Size) / float64(got.Span)
+		pf.bytesPerOffset = p.bytesPerOffset
 		p.minFetchBytes = max(got.Largest+got.Largest/20, p.minFetchBytes/2)
 	case got.Next > want.Offset, got.End <= want.Offset:
 	case p.minFetchBytes < int64(pf.settings.PartitionMaxBytes) && int64(want.MaxBytes) >= p.minFetchBytes:

@@ -68,7 +68,7 @@ func (pf *prefetcher) planStripes(ceiling int64) stripePlan {
 	var total int64
 	var backlogged int
 	for _, p := range pf.state.partitions {
-		if size := pf.wantedBytes(p, p.position); size >= smallestBacklog {
+		if size := pf.wantedBytes(p); size >= smallestBacklog {
 			total, backlogged = total+size, backlogged+1
 		}
 	}
@@ -90,8 +90,9 @@ func (pf *prefetcher) wantedUntil(p *partition) int64 {
 	return p.until
 }
 
-func (pf *prefetcher) wantedBytes(p *partition, from int64) int64 {
-	return int64(float64(pf.wantedUntil(p)-from) * p.bytesPerOffset)
+// wantedBytes takes a partition that was never fetched to be like the others.
+func (pf *prefetcher) wantedBytes(p *partition) int64 {
+	return int64(min(float64(pf.wantedUntil(p)-p.position)*cmp.Or(p.bytesPerOffset, pf.bytesPerOffset), largestWindow))
 }
 
 // cutStripes gives p as many stripes as the plan allows, followed by a range for the rest.

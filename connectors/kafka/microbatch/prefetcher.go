@@ -32,11 +32,11 @@ type prefetcher struct {
 	reuse    bool // the replies' buffers
 	running  sync.WaitGroup
 
-	consumers     map[consumerKey]*consumer
-	reservedBytes int64 // memory expected of the fetches under way
-	maxBytes      int64 // the bound on memory, as of the last startFetches
-	sampled       bool  // some records have been fetched
-	throttles     throttles
+	consumers      map[consumerKey]*consumer
+	reservedBytes  int64   // memory expected of the fetches under way
+	maxBytes       int64   // the bound on memory, as of the last startFetches
+	bytesPerOffset float64 // of the partition last fetched; 0 until one is
+	throttles      throttles
 }
 
 // consumerKey names a broker, and one of the connections to it.
@@ -116,7 +116,7 @@ func (pf *prefetcher) assignRanges(now time.Time, stripes *stripePlan) (consumer
 			someHeldUp = true
 			continue
 		}
-		striped := stripes.slots > 0 && pf.wantedBytes(p, p.position) >= smallestBacklog
+		striped := stripes.slots > 0 && pf.wantedBytes(p) >= smallestBacklog
 		if striped {
 			pf.cutStripes(p, stripes)
 			someHeldUp = true // a long poll would have to be interrupted when p catches up

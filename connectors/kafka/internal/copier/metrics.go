@@ -17,6 +17,10 @@ var (
 		Help: "Offsets of a source partition that are not yet written."}
 	skippedMetric = &connect.Metric{Name: "penstock_kafka_source_skipped_offsets_total", Labels: byPartition, Counter: true,
 		Help: "Offsets of a source partition that were deleted before they were read."}
+	forwardedMetric = &connect.Metric{Name: "penstock_kafka_source_forwarded_records_total", Labels: byPartition, Counter: true,
+		Help: "Records of a source partition that were polled in whole batches, without being decoded."}
+	throttledMetric = &connect.Metric{Name: "penstock_kafka_source_throttled_seconds_total", Counter: true,
+		Help: "Time that the source's quotas held fetches back, summed over its brokers."}
 	batchesMetric = &connect.Metric{Name: "penstock_kafka_source_batches_total", Counter: true,
 		Help: "Micro-batches planned."}
 	batchSizeMetric = &connect.Metric{Name: "penstock_kafka_source_batch_size_records",
@@ -38,7 +42,7 @@ var (
 // Metrics lists what the tasks of both classes report.
 func Metrics() []*connect.Metric {
 	return []*connect.Metric{
-		lagMetric, skippedMetric, batchesMetric, batchSizeMetric, rateLimitMetric,
+		lagMetric, skippedMetric, forwardedMetric, throttledMetric, batchesMetric, batchSizeMetric, rateLimitMetric,
 		consumersMetric, busyMetric, openedMetric, prefetchedMetric, prefetchedBytesMetric,
 	}
 }
@@ -47,7 +51,7 @@ func Metrics() []*connect.Metric {
 // is the destination's.
 var (
 	recordCountMetric = mirrorMetric("record_count", "Records polled.")
-	byteCountMetric   = mirrorMetric("byte_count", "Bytes polled.")
+	byteCountMetric   = mirrorMetric("byte_count", "Bytes polled. A forwarded batch counts at its size in Kafka.")
 	recordRateMetric  = mirrorMetric("record_rate", "Records polled per second, over about the last minute.")
 	byteRateMetric    = mirrorMetric("byte_rate", "Bytes polled per second, over about the last minute.")
 	ageMetric         = mirrorMetric("record_age_ms", "Age of the latest record when it was polled.")
@@ -128,12 +132,14 @@ func (t *task) Measure(report func(*connect.Metric, float64, ...string)) {
 	report(openedMetric, float64(stats.ConsumersOpened))
 	report(prefetchedMetric, float64(stats.PrefetchedRecords))
 	report(prefetchedBytesMetric, float64(stats.PrefetchedBytes))
+	report(throttledMetric, stats.Throttled.Seconds())
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, p := range stats.Partitions {
 		own := t.partitions[p.TopicPartition]
 		t.settings.reportLag(report, p.Topic, own.label, p.Lag+own.unwritten)
 		report(skippedMetric, float64(p.Skipped), p.Topic, own.label)
+		report(forwardedMetric, float64(own.forwarded), p.Topic, own.label)
 		if t.settings.MirrorTarget != "" {
 			own.traffic.report(report, t.settings.MirrorTarget, own.destination, own.label)
 		}

@@ -39,6 +39,8 @@ type Settings struct {
 	task         map[string]string // what Plan gave this task, without taskPrefix
 	transformed  bool              // the connector has transforms
 	workerTopics []string          // those that the worker writes for this connector
+
+	prefetchBytesSet bool
 }
 
 // Destination says which topics the records go to.
@@ -61,7 +63,9 @@ type Destination struct {
 func (s *Settings) DeclareCommon(c *connect.Config) {
 	s.task = c.Prefixed(taskPrefix)
 	// Below the library's default, since a worker runs many readers.
-	c.Int64(&s.Reader.Prefetch.Bytes, "consumer.prefetch.maxBytes", "Memory for all the prefetch queues of a task.").Default("8388608").AtLeast(1)
+	c.Int64(&s.Reader.Prefetch.Bytes, "consumer.prefetch.maxBytes", "Memory for all the prefetch queues of a task, within its share of the worker's. "+
+		"Unless it is set, a long link may use more of that share.").Default("8388608").AtLeast(1)
+	_, s.prefetchBytesSet = c.Lookup("consumer.prefetch.maxBytes")
 	transforms, _ := c.Lookup("transforms")
 	s.transformed = transforms != ""
 	for _, key := range []string{"errors.deadletterqueue.topic.name", "offsets.storage.topic"} {
@@ -104,7 +108,10 @@ func (s *Settings) namedByTransforms() bool { return s.transformed && s.Destinat
 func (s *Settings) ReaderConfig(env connect.Env, partitions []kafka.TopicPartition, starts map[kafka.TopicPartition]int64) microbatch.Config {
 	config := s.Reader
 	config.Log, config.OnTrouble, config.OnNotice = env.Log, env.Trouble, env.Notice
-	config.EndLateBatches = true
+	config.EndLateBatches, config.KeepEncoded = true, env.AcceptsEncoded
+	if config.Prefetch.Limit = env.ReadAhead; s.prefetchBytesSet {
+		config.Prefetch.Limit = func() int64 { return min(env.ReadAhead(), s.Reader.Prefetch.Bytes) }
+	}
 	config.SkipLostData = !s.FailOnLoss
 	if s.Selection.Refresh > 0 {
 		config.RefreshInterval = min(s.Selection.Refresh, 10*time.Second)

@@ -51,12 +51,15 @@ type taskPartition struct {
 	// The task's lock guards these.
 	unwritten int64 // offsets polled and not yet written
 	traffic   traffic
+	forwarded int64 // records polled in encoded batches
 }
 
 // polledChunk is a chunk that has not fully settled.
 type polledChunk struct {
 	partition *taskPartition
 	unsettled int // entries
+	records   int
+	release   func() // lets the reader reuse the bytes of encoded batches; nil if it may not
 	offsets   int64
 	newest    time.Time         // the last record's timestamp
 	lastOf    *microbatch.Batch // the batch that is done with this chunk
@@ -182,6 +185,9 @@ func (t *task) endBatch() {
 func (t *task) emit(dst []connect.Record, chunk *microbatch.Chunk) int {
 	p, records, format := t.partitions[chunk.TopicPartition], chunk.Records, &t.settings.Format
 	at := connect.Position{Partition: &p.key, Index: chunk.Until, Label: cmp.Or(chunk.TopicID, chunk.Fingerprint)}
+	if len(chunk.Encoded) > 0 {
+		return t.emitEncoded(dst, p, at, chunk)
+	}
 	if len(records) == 0 {
 		if at.Index < format.shift() { // no record has been copied, so there is no last offset to store
 			return 0
@@ -200,6 +206,7 @@ func (t *task) emit(dst []connect.Record, chunk *microbatch.Chunk) int {
 	for i := range records {
 		from, to := &records[i], &dst[i]
 		to.Topic, to.Partition, to.HasPartition, to.Time = p.destination, p.name.Partition, true, from.Time
+		to.Compression = connect.Compression(chunk.Codec)
 		to.Key.Schema, to.Key.Raw = connect.OptionalBytes, from.Key
 		to.Value.Schema, to.Value.Raw = format.schemaOf(from.Value), from.Value
 		to.Position.Partition, to.Position.Index, to.Position.Label = at.Partition, from.Offset+1, at.Label
@@ -212,8 +219,24 @@ func (t *task) emit(dst []connect.Record, chunk *microbatch.Chunk) int {
 		}
 	}
 	t.used = max(t.used, len(records))
-	t.track(polledChunk{partition: p, unsettled: len(records), offsets: chunk.Until - chunk.From, newest: records[len(records)-1].Time}, chunk)
+	t.track(polledChunk{partition: p, unsettled: len(records), records: len(records), offsets: chunk.Until - chunk.From, newest: records[len(records)-1].Time}, chunk)
 	return len(records)
+}
+
+// emitEncoded is emit for a chunk of whole record batches, with an entry for each.
+func (t *task) emitEncoded(dst []connect.Record, p *taskPartition, at connect.Position, chunk *microbatch.Chunk) int {
+	polled := polledChunk{partition: p, unsettled: len(chunk.Encoded), offsets: chunk.Until - chunk.From, release: chunk.Release}
+	dst = dst[:len(chunk.Encoded)]
+	clear(dst)
+	for i := range dst {
+		from, to := &chunk.Encoded[i], &dst[i]
+		to.Topic, to.Partition, to.HasPartition, to.Encoded = p.destination, p.name.Partition, true, from.Bytes
+		to.Position = at
+		to.Position.Index = from.Until
+		polled.records, polled.newest = polled.records+int(from.Until-from.From), from.Time
+	}
+	t.track(polled, chunk)
+	return len(dst)
 }
 
 func (t *task) track(c polledChunk, chunk *microbatch.Chunk) {
@@ -221,8 +244,11 @@ func (t *task) track(c polledChunk, chunk *microbatch.Chunk) {
 	defer t.mu.Unlock()
 	t.inFlight = append(t.inFlight, c)
 	c.partition.unwritten += c.offsets
-	if len(chunk.Records) > 0 {
-		c.partition.traffic.polled(len(chunk.Records), chunk.Bytes, c.newest)
+	if c.records > 0 {
+		c.partition.traffic.polled(c.records, chunk.Bytes, c.newest)
+	}
+	if len(chunk.Encoded) > 0 {
+		c.partition.forwarded += int64(c.records)
 	}
 }
 
@@ -235,12 +261,18 @@ func (t *task) Settle(outcomes []connect.Outcome) {
 		c := &t.inFlight[0]
 		n := min(c.unsettled, len(outcomes))
 		done := outcomes[n-1].Result.Done()
+		if c.release != nil && slices.ContainsFunc(outcomes[:n], func(o connect.Outcome) bool { return o.Result != connect.Written }) {
+			c.release = nil // the worker may still use the bytes
+		}
 		if c.unsettled, outcomes = c.unsettled-n, outcomes[n:]; c.unsettled > 0 {
 			return
 		}
 		if done {
 			c.partition.unwritten -= c.offsets
 			c.partition.traffic.written(c.newest)
+		}
+		if c.release != nil {
+			c.release()
 		}
 		if c.lastOf != nil {
 			c.lastOf.Done()
