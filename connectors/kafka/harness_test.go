@@ -75,6 +75,8 @@ type world struct {
 	plugin              connect.Plugin
 	settings, worker    settings
 	source, destination *standin.Kafka
+	acceptsEncoded      bool
+	memoryShare         func() int64
 
 	mu      sync.Mutex
 	stored  map[string]connect.Fields
@@ -215,6 +217,7 @@ func (w *world) troubled() error {
 func (w *world) env() connect.Env {
 	return connect.Env{
 		Log: slog.New(slog.NewTextHandler(w, nil)), Offsets: w, InternalTopics: []string{"connect-offsets"},
+		AcceptsEncoded: w.acceptsEncoded, MemoryShare: w.memoryShare,
 		Destination: settings{"bootstrap.servers": w.destination.Addr()},
 		Trouble: func(cause error) {
 			w.mu.Lock()
@@ -392,6 +395,8 @@ func (r *running) failure() error {
 var (
 	lagMetric             = metricNamed("penstock_kafka_source_lag_records")
 	skippedMetric         = metricNamed("penstock_kafka_source_skipped_offsets_total")
+	forwardedMetric       = metricNamed("penstock_kafka_source_forwarded_records_total")
+	throttledMetric       = metricNamed("penstock_kafka_source_throttled_seconds_total")
 	batchSizeMetric       = metricNamed("penstock_kafka_source_batch_size_records")
 	rateLimitMetric       = metricNamed("penstock_kafka_source_rate_limit_records_per_second")
 	consumersMetric       = metricNamed("penstock_kafka_source_pool_consumers")

@@ -81,7 +81,8 @@ func BenchmarkGains(b *testing.B) {
 			rig.Check(b, failure.Err())
 		})
 	})
-	b.Run("splitting", func(b *testing.B) {
-		compare(b, microbatch.Config{}, microbatch.Config{MaxSizeRatio: 1.5}, func([]microbatch.Record) {})
+	// A pool of two has no room for stripes.
+	b.Run("stripes", func(b *testing.B) {
+		compare(b, microbatch.Config{Pool: microbatch.Pool{MaxSize: 2}}, microbatch.Config{}, func([]microbatch.Record) {})
 	})
 }

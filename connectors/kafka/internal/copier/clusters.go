@@ -12,7 +12,8 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
-// clusters holds clients of the source and the target, for one goroutine.
+// clusters holds clients of the source and the target. After compare, it is safe
+// for concurrent use.
 type clusters struct {
 	settings       *Settings
 	env            connect.Env

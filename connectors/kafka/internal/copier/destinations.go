@@ -3,6 +3,7 @@ package copier
 import (
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -78,10 +79,7 @@ func (d *Destination) routes(topics []cluster.Topic) (routes []destination.Route
 
 // PrepareTopic refuses a loop, and creates or grows the destination.
 func (t *task) PrepareTopic(ctx context.Context, polled, final string) (err error) {
-	if err := t.clusters.compare(ctx); err != nil {
-		return err
-	}
-	if err := t.clusters.refuseLoop(final); err != nil {
+	if ready, err := t.prepareAhead(ctx, final); ready || err != nil {
 		return err
 	}
 	var own []kafka.TopicPartition
@@ -104,4 +102,62 @@ func (t *task) PrepareTopic(ctx context.Context, polled, final string) (err erro
 		return err
 	}
 	return t.clusters.destinations.Compare(ctx, route) // Run does not know of this topic
+}
+
+// preparedFor is how long a topic that was prepared ahead needs no second look.
+const preparedFor = time.Minute
+
+// preparedAhead has the destinations that were made ready before their first record.
+type preparedAhead struct {
+	mu     sync.Mutex // also makes the first PrepareTopic the only one to compare the clusters
+	at     time.Time
+	unused map[string]bool
+}
+
+// prepareAhead refuses a loop, and reports whether a topic is ready. The first call
+// prepares all the task's topics together, since each would take several round
+// trips. A second call for one topic means that it has gone missing.
+func (t *task) prepareAhead(ctx context.Context, topic string) (ready bool, err error) {
+	ahead := &t.ahead
+	ahead.mu.Lock()
+	defer ahead.mu.Unlock()
+	if err := t.clusters.compare(ctx); err != nil {
+		return false, err
+	}
+	if err := t.clusters.refuseLoop(topic); err != nil {
+		return false, err
+	}
+	if ahead.unused == nil {
+		ahead.unused = map[string]bool{}
+		for _, name := range t.clusters.destinations.PrepareTogether(ctx, t.knownRoutes(ctx)) {
+			ahead.unused[name] = true
+		}
+		ahead.at = time.Now()
+	}
+	ready = ahead.unused[topic] && time.Since(ahead.at) < preparedFor
+	delete(ahead.unused, topic)
+	return ready, nil
+}
+
+// knownRoutes returns the task's routes, if there are several, that depend on
+// neither transforms nor other tasks' topics.
+func (t *task) knownRoutes(ctx context.Context) []destination.Route {
+	naming := &t.settings.Destination
+	var own []kafka.TopicPartition
+	for _, p := range t.partitions {
+		if naming.SourceOf(p.destination) != "" && !t.clusters.isWorkerTopic(p.destination) && t.clusters.refuseLoop(p.destination) == nil {
+			own = append(own, p.name)
+		}
+	}
+	names := topicNames(own)
+	if t.settings.transformed || len(names) < 2 {
+		return nil
+	}
+	topics, _ := t.clusters.source.TopicsNamed(ctx, names) // if the fault lasts, PrepareTopic meets it too
+	needed := map[string]int{}
+	for _, tp := range own {
+		needed[tp.Topic] = max(needed[tp.Topic], int(tp.Partition)+1)
+	}
+	// A broker with old metadata may not know all the partitions that the task reads.
+	return naming.routes(slices.DeleteFunc(topics, func(topic cluster.Topic) bool { return len(topic.Partitions) < needed[topic.Name] }))
 }

@@ -44,7 +44,7 @@ var _ interface {
 func (s *source) Declare(c *connect.Config) { s.class.Declare(c, &s.settings) }
 
 func (s *source) Defaults() connect.Defaults {
-	return connect.Defaults{OwnConverters: s.class.OwnConverters, CreatesTopics: true, LargeRecords: true}
+	return connect.Defaults{OwnConverters: s.class.OwnConverters, CreatesTopics: true, LargeRecords: true, PreparesConcurrently: true}
 }
 
 // Shapes says that keys and values are bytes or null.

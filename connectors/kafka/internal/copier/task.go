@@ -26,6 +26,7 @@ type task struct {
 	reader     *microbatch.Reader // nil with no partition to read
 	partitions map[microbatch.TopicPartition]*taskPartition
 	byKey      map[*connect.Partition]*taskPartition
+	ahead      preparedAhead
 
 	// Only Poll uses these.
 	markerDue bool // firstStartMarker is yet to be polled

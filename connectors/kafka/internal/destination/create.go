@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -14,12 +15,47 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
 )
 
-// create makes a route's topic with its sources' settings, less those that the target refuses.
+// createMissing creates at once the topics that the target lacks, and returns how
+// many partitions each topic then has. It leaves every fault for provide to find and name.
+func (m *Manager) createMissing(ctx context.Context, routes []Route) (partitions map[string]int, err error) {
+	if partitions, err = m.countPartitions(ctx, routes); err != nil {
+		return partitions, err
+	}
+	missing := slices.DeleteFunc(slices.Clone(routes), func(route Route) bool { return partitions[route.Name] > 0 })
+	if len(missing) < 2 {
+		return partitions, nil
+	}
+	var creating sync.WaitGroup
+	creating.Go(func() { _, _ = m.targetDefaults(ctx) })
+	sources, err := readSettings(ctx, m.clusters.Source, sourceNames(missing...))
+	if err == nil {
+		for _, route := range missing { // at most topicsPerRequest
+			creating.Go(func() { _ = m.createLike(ctx, route, 0, sources) })
+		}
+	}
+	creating.Wait()
+	return m.countPartitions(ctx, routes)
+}
+
+func (m *Manager) countPartitions(ctx context.Context, routes []Route) (map[string]int, error) {
+	topics, err := m.clusters.Target.TopicsNamed(ctx, destinationNames(routes))
+	partitions := map[string]int{}
+	for _, topic := range topics {
+		partitions[topic.Name] = len(topic.Partitions)
+	}
+	return partitions, err
+}
+
 func (m *Manager) create(ctx context.Context, route Route, needed int) error {
 	sources, err := readSettings(ctx, m.clusters.Source, sourceNames(route))
 	if err != nil {
 		return err
 	}
+	return m.createLike(ctx, route, needed, sources)
+}
+
+// createLike makes a route's topic with its sources' settings, less those that the target refuses.
+func (m *Manager) createLike(ctx context.Context, route Route, needed int, sources map[string]admin.TopicSettings) error {
 	source := sourceSettings(route, sources)
 	unreadable := source.Err
 	if connect.IsRetriable(unreadable) {

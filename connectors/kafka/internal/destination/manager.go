@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -41,14 +42,16 @@ type Clusters struct {
 	OwnLogin bool
 }
 
-// Manager looks after one connector's or task's destinations, for one goroutine.
+// Manager looks after one connector's or task's destinations. Its methods may
+// overlap, but for Maintain.
 // What it cannot do, but need not stop the copy for, it reports as notices.
 type Manager struct {
 	policy   Policy
 	clusters Clusters
 	topics   connect.Topics // nil if the host has none
-	notices  notices
+	notices  *notices
 
+	defaultsMu   sync.Mutex        // held while they are read, so that one request serves all who wait
 	defaults     map[string]string // what the target's topics inherit; nil if unknown
 	haveDefaults bool
 }
@@ -62,8 +65,24 @@ func NewManager(policy Policy, clusters Clusters, env connect.Env) *Manager {
 func (m *Manager) Prepare(ctx context.Context, route Route, needed int) error {
 	defer m.notices.publish()
 	m.notices.forget(route.Name)
-	m.haveDefaults = false
+	m.forgetDefaults()
 	return m.provide(ctx, route, needed)
+}
+
+// PrepareTogether creates the missing topics in a few round trips, and names those
+// that are then ready for all their sources' partitions. The others need Prepare.
+func (m *Manager) PrepareTogether(ctx context.Context, routes []Route) (ready []string) {
+	defer m.notices.publish()
+	m.forgetDefaults()
+	for routes := range slices.Chunk(routes, topicsPerRequest) {
+		partitions, _ := m.createMissing(ctx, routes)
+		for _, route := range routes {
+			if partitions[route.Name] >= max(route.partitions(), 1) {
+				ready = append(ready, route.Name)
+			}
+		}
+	}
+	return ready
 }
 
 // Compare reports a topic that keeps less than its sources, and changes nothing.
@@ -77,7 +96,7 @@ func (m *Manager) Compare(ctx context.Context, route Route) error {
 // whether all is in order. Its error is retriable.
 func (m *Manager) Maintain(ctx context.Context, routes []Route) (inOrder bool, failure error) {
 	defer m.notices.publish()
-	m.haveDefaults = false
+	m.forgetDefaults()
 	m.notices.forgetAll()
 	for routes := range slices.Chunk(routes, topicsPerRequest) {
 		provided, err := m.provideAll(ctx, routes)
@@ -89,13 +108,9 @@ func (m *Manager) Maintain(ctx context.Context, routes []Route) (inOrder bool, f
 // provideAll returns the routes whose topics exist afterwards.
 func (m *Manager) provideAll(ctx context.Context, routes []Route) (provided []Route, failure error) {
 	// If one topic is denied, provide finds out which.
-	topics, err := m.clusters.Target.TopicsNamed(ctx, destinationNames(routes))
+	partitions, err := m.createMissing(ctx, routes)
 	if connect.IsRetriable(err) {
 		return nil, fmt.Errorf("listing the destination topics: %w", err)
-	}
-	partitions := map[string]int{}
-	for _, topic := range topics {
-		partitions[topic.Name] = len(topic.Partitions)
 	}
 	for _, route := range routes {
 		var err error
@@ -258,6 +273,8 @@ func (m *Manager) alter(ctx context.Context, topic string, set map[string]string
 // targetDefaults returns the settings that a topic on the target inherits, or
 // nil if its brokers do not tell. Without them, topics only get more settings.
 func (m *Manager) targetDefaults(ctx context.Context) (map[string]string, error) {
+	m.defaultsMu.Lock()
+	defer m.defaultsMu.Unlock()
 	if !m.haveDefaults {
 		broker, err := admin.BrokerConfig(ctx, m.clusters.Target)
 		if connect.IsRetriable(err) {
@@ -266,6 +283,12 @@ func (m *Manager) targetDefaults(ctx context.Context) (map[string]string, error)
 		m.defaults, m.haveDefaults = topicDefaults(broker), true
 	}
 	return m.defaults, nil
+}
+
+func (m *Manager) forgetDefaults() {
+	m.defaultsMu.Lock()
+	defer m.defaultsMu.Unlock()
+	m.haveDefaults = false
 }
 
 // readSettings fails only for a retriable cause. Any other is in each topic's Err.

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -25,7 +26,9 @@ const topicsPerNotice = 5
 
 // notices gathers findings about many topics into one notice for each subject.
 type notices struct {
-	env      connect.Env
+	env connect.Env
+
+	mu       sync.Mutex
 	subjects map[string]*findings
 	recheck  bool // a topic could not be looked at just now
 }
@@ -35,8 +38,8 @@ type findings struct {
 	more    bool // other topics have one too
 }
 
-func newNotices(env connect.Env) notices {
-	n := notices{env: env, subjects: map[string]*findings{}}
+func newNotices(env connect.Env) *notices {
+	n := &notices{env: env, subjects: map[string]*findings{}}
 	for _, subject := range []string{keepingLess, unchecked, unsynced, unprovided, leftOut} {
 		n.subjects[subject] = &findings{byTopic: map[string]string{}}
 	}
@@ -44,6 +47,8 @@ func newNotices(env connect.Env) notices {
 }
 
 func (n *notices) add(subject, topic, format string, args ...any) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	f := n.subjects[subject]
 	if _, known := f.byTopic[topic]; known || len(f.byTopic) < topicsPerNotice {
 		f.byTopic[topic] = fmt.Sprintf(format, args...)
@@ -54,6 +59,8 @@ func (n *notices) add(subject, topic, format string, args ...any) {
 
 func (n *notices) addUnchecked(topic string, onSource bool, cause error) {
 	if errors.Is(cause, kafka.ErrUnknownTopic) { // a new topic takes a moment to reach every broker
+		n.mu.Lock()
+		defer n.mu.Unlock()
 		n.recheck = true
 		return
 	}
@@ -66,6 +73,8 @@ func (n *notices) addUnchecked(topic string, onSource bool, cause error) {
 
 // forget drops what a new look at the topic would find again.
 func (n *notices) forget(topic string) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	for subject, f := range n.subjects {
 		if subject != leftOut {
 			delete(f.byTopic, topic)
@@ -75,6 +84,8 @@ func (n *notices) forget(topic string) {
 
 // forgetAll is forget for every topic.
 func (n *notices) forgetAll() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	n.recheck = false
 	for subject, f := range n.subjects {
 		if subject != leftOut {
@@ -86,6 +97,8 @@ func (n *notices) forgetAll() {
 
 // needAction reports whether there is a finding that a later look may see fixed.
 func (n *notices) needAction() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	for subject, f := range n.subjects {
 		if subject != leftOut && len(f.byTopic) > 0 {
 			return true
@@ -95,6 +108,8 @@ func (n *notices) needAction() bool {
 }
 
 func (n *notices) publish() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
 	for subject, f := range n.subjects {
 		texts := slices.Sorted(maps.Values(f.byTopic))
 		if f.more && len(texts) > 0 {
