@@ -54,7 +54,7 @@ func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes i
 	each = min(size, each)
 	f := &pendingFetch{consumer: c, reservedBytes: replyBytes, request: fetch.Request{
 		ReadCommitted: settings.ReadCommitted(), Rack: settings.Rack,
-		MinBytes: 1, MaxBytes: int32(size), MaxWait: briefWait, Encoded: true, Reuse: pf.reuse,
+		MinBytes: 1, MaxBytes: int32(size), MaxWait: briefWait, Encoded: true, Reuse: pf.encoded,
 	}}
 	if i := slices.IndexFunc(ranges, func(r *fetchRange) bool { return r.partition.fetchAlone }); i >= 0 {
 		f.add(ranges[i], each, now)

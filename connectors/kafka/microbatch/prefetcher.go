@@ -29,7 +29,7 @@ type prefetcher struct {
 	limits   Prefetch
 	settings fetch.Settings
 	pool     *connectionPool
-	reuse    bool // the replies' buffers
+	encoded  bool // most batches are handed over without being decoded
 	running  sync.WaitGroup
 
 	consumers      map[consumerKey]*consumer
@@ -60,9 +60,9 @@ type consumer struct {
 
 func (c *consumer) fetchesStripes() bool { return c.key.slot >= firstStripeSlot }
 
-func newPrefetcher(life context.Context, s *state, pool *connectionPool, limits Prefetch, settings fetch.Settings, reuse bool) *prefetcher {
+func newPrefetcher(life context.Context, s *state, pool *connectionPool, limits Prefetch, settings fetch.Settings, encoded bool) *prefetcher {
 	return &prefetcher{
-		life: life, state: s, pool: pool, limits: limits, settings: settings, reuse: reuse,
+		life: life, state: s, pool: pool, limits: limits, settings: settings, encoded: encoded,
 		consumers: map[consumerKey]*consumer{}, maxBytes: limits.Bytes,
 	}
 }
@@ -183,7 +183,11 @@ func (pf *prefetcher) split(p *partition) {
 // withinBounds returns those of a consumer's ranges that may be fetched now. The
 // batch being read goes before the next.
 func (pf *prefetcher) withinBounds(c *consumer, replyBytes int64) []*fetchRange {
-	hasMemory := pf.state.heldBytes+pf.reservedBytes+replyBytes <= pf.maxBytes
+	room := pf.maxBytes - pf.state.heldBytes - pf.reservedBytes
+	if !pf.encoded {
+		room -= min(pf.limits.Bytes, pf.maxBytes) / 3 // for the batches that are being decoded
+	}
+	hasMemory := replyBytes <= room
 	mayPrefetch := hasMemory && c.queued < pf.limits.Records
 	var planned []*fetchRange
 	for _, r := range c.ranges {
