@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/url"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -203,6 +204,7 @@ func (w *Worker) newServices(client *cluster.Client, clients *cluster.Pool) (*se
 		offsets:  store.NewOffsets(on, s.offsetTopic.Spec.Name),
 		statuses: store.NewStatuses(on, s.statusTopic.Spec.Name, w.id),
 	}
+	memory := task.NewMemoryBudget(debug.SetMemoryLimit(-1)) // a negative limit only reads it
 	c.herder = herder.New(herder.Options{
 		Group: s.group, Signing: s.signing, URL: w.opts.AdvertisedURL, Version: w.opts.Version, TrackTopics: s.trackTopics,
 		ExactlyOnce: s.connectors.ExactlyOnce == "enabled", FencedLeader: s.connectors.ExactlyOnce != "disabled",
@@ -213,8 +215,11 @@ func (w *Worker) newServices(client *cluster.Client, clients *cluster.Pool) (*se
 			return c.configs.NewLeaderWriter(ctx, s.group.GroupID)
 		},
 		OffsetsTopic: s.offsetTopic, InternalTopics: s.internalTopics(),
-		NewTask: func(o task.Options, s source.Options) task.Task { return source.New(o, s) },
-		Peers:   w.opts.PeerClient, Logger: w.Logger,
+		NewTask: func(o task.Options, s source.Options) task.Task {
+			o.Memory = memory
+			return source.New(o, s)
+		},
+		Peers: w.opts.PeerClient, Logger: w.Logger,
 	})
 	return c, nil
 }

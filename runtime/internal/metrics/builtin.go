@@ -28,7 +28,7 @@ type builtin struct {
 	tasksIn                                      map[wire.State]*family
 	connectorStall, taskStall                    stall
 	stats                                        []stat
-	latency                                      *family
+	latency, throttled                           *family
 }
 
 // stall is the pair of metrics that show a job that cannot progress.
@@ -103,7 +103,7 @@ func (b *builtin) declareRecords() {
 		func(s *task.Stats) int64 { return s.Polled })
 	add(Counter, java+"source_task_source_record_write_total", "Records that Kafka has confirmed. Dead letters do not count.",
 		func(s *task.Stats) int64 { return s.Written })
-	add(Counter, ours+"task_written_bytes_total", "Bytes of keys, values and headers in the confirmed records, uncompressed.",
+	add(Counter, ours+"task_written_bytes_total", "Bytes of keys, values and headers in the confirmed records, uncompressed. A batch that is forwarded undecoded counts with its own size.",
 		func(s *task.Stats) int64 { return s.BytesWritten })
 	add(Gauge, java+"source_task_source_record_active_count", "Records taken from the source and not yet settled.",
 		func(s *task.Stats) int64 { return s.ActiveRecords })
@@ -127,6 +127,8 @@ func (b *builtin) declareRecords() {
 		func(s *task.Stats) int64 { return s.OffsetCommits })
 	add(Counter, ours+"task_offset_commit_failures_total", "Failed attempts to store offsets or to commit a transaction.",
 		func(s *task.Stats) int64 { return s.OffsetCommitFailures })
+	b.throttled = b.declare(Counter, ours+"task_throttled_seconds_total",
+		"Time for which brokers have held the task's writes back, because of a quota.", connectorLabel, taskLabel)
 	b.latency = b.declare(Histogram, ours+"task_record_latency_seconds",
 		"Time from the task's receipt of a record to Kafka's confirmation of it.", connectorLabel, taskLabel)
 }

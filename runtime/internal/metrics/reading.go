@@ -130,6 +130,7 @@ func (b *builtin) renderStats(stats task.Stats, out sink, labels ...string) {
 	for _, each := range b.stats {
 		out.add(each.family, float64(each.read(&stats)), labels...)
 	}
+	out.add(b.throttled, stats.Throttled.Seconds(), labels...)
 	buckets := make(map[float64]uint64, len(task.LatencyBounds))
 	var below uint64
 	for i, bound := range &task.LatencyBounds {

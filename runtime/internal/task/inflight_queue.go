@@ -24,7 +24,8 @@ func (s Size) Reaches(limit Size) bool { return s.Records >= limit.Records || s.
 // the one that settles them. A batch counts against the budget from Push until
 // Release. No other part of a task decides whether there is memory for more.
 type InflightQueue[Batch any] struct {
-	budget           Size
+	share            *MemoryShare
+	limit            func(share int64) Size
 	pushed, released signal.Wakeup
 
 	mu      sync.Mutex
@@ -33,13 +34,21 @@ type InflightQueue[Batch any] struct {
 	closed  bool
 }
 
-// NewInflightQueue returns an empty queue.
-func NewInflightQueue[Batch any](budget Size) *InflightQueue[Batch] {
-	return &InflightQueue[Batch]{budget: budget, pushed: signal.NewWakeup(), released: signal.NewWakeup()}
+// NewInflightQueue returns an empty queue that draws on share. limit turns the
+// bytes that the share allows at the moment into the queue's budget.
+func NewInflightQueue[Batch any](share *MemoryShare, limit func(share int64) Size) *InflightQueue[Batch] {
+	return &InflightQueue[Batch]{share: share, limit: limit, pushed: signal.NewWakeup(), released: signal.NewWakeup()}
 }
 
-// Budget returns how much may be in flight.
-func (q *InflightQueue[Batch]) Budget() Size { return q.budget }
+// Budget returns how much may be in flight now.
+func (q *InflightQueue[Batch]) Budget() Size { return q.limit(q.share.InFlightLimit()) }
+
+// Held returns how much is in flight.
+func (q *InflightQueue[Batch]) Held() Size {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.held
+}
 
 // Push queues b, and reports false if the queue is closed. It never blocks.
 func (q *InflightQueue[Batch]) Push(b *Batch, size Size) bool {
@@ -49,6 +58,7 @@ func (q *InflightQueue[Batch]) Push(b *Batch, size Size) bool {
 		return false
 	}
 	q.batches, q.held = append(q.batches, b), q.held.Plus(size)
+	q.share.hold(size.Bytes)
 	q.pushed.Notify()
 	return true
 }
@@ -88,7 +98,11 @@ func (q *InflightQueue[Batch]) TryPop() (b *Batch, closed bool) {
 func (q *InflightQueue[Batch]) Release(size Size) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if q.held.Records == 0 { // after Discard
+		return
+	}
 	q.held = q.held.Plus(Size{-size.Records, -size.Bytes})
+	q.share.hold(-size.Bytes)
 	q.released.Notify()
 }
 
@@ -100,32 +114,35 @@ func (q *InflightQueue[Batch]) Close() {
 	q.pushed.Notify()
 }
 
+// Discard follows Close, and returns to the worker's budget whatever an abandoned
+// settler has not released.
+func (q *InflightQueue[Batch]) Discard() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.share.hold(-q.held.Bytes)
+	q.held = Size{}
+}
+
 // AwaitRoom waits until the budget is not used up; the next batch may then
 // exceed it. It returns false if ctx ends first.
 func (q *InflightQueue[Batch]) AwaitRoom(ctx context.Context) bool {
-	return q.awaitBelow(ctx, q.budget)
+	return q.awaitBelow(ctx, q.Budget)
 }
 
 // AwaitEmpty waits until every batch is released, and returns false if ctx ends
 // first. It must not overlap AwaitRoom.
 func (q *InflightQueue[Batch]) AwaitEmpty(ctx context.Context) bool {
-	return q.awaitBelow(ctx, Size{Records: 1, Bytes: 1})
+	return q.awaitBelow(ctx, func() Size { return Size{Records: 1, Bytes: 1} })
 }
 
 // IsHalfFull reports whether half of the budget is in use.
-func (q *InflightQueue[Batch]) IsHalfFull() bool { return q.holds(q.budget.Half()) }
+func (q *InflightQueue[Batch]) IsHalfFull() bool { return q.Held().Reaches(q.Budget().Half()) }
 
-func (q *InflightQueue[Batch]) awaitBelow(ctx context.Context, limit Size) bool {
-	for q.holds(limit) {
+func (q *InflightQueue[Batch]) awaitBelow(ctx context.Context, limit func() Size) bool {
+	for q.Held().Reaches(limit()) {
 		if !signal.Wait(ctx, q.released) {
 			return false
 		}
 	}
 	return true
-}
-
-func (q *InflightQueue[Batch]) holds(size Size) bool {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	return q.held.Reaches(size)
 }

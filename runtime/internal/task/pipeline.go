@@ -9,6 +9,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 	"github.com/penstock-connect/penstock/runtime/convert"
 	"github.com/penstock-connect/penstock/runtime/internal/chain"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
@@ -49,6 +50,25 @@ func NewPipeline(c *spec.Connector, report *Reporter) *Pipeline {
 	}
 }
 
+// KeepsTopics reports whether every record goes to the topic that it names.
+func (p *Pipeline) KeepsTopics() bool { return p.transforms.Empty() }
+
+// AcceptsEncoded is [connect.Env.AcceptsEncoded].
+func (p *Pipeline) AcceptsEncoded() bool {
+	return p.transforms.Empty() && p.configured.keepBytes && p.configured.header == p.passThrough.header
+}
+
+func (p *Pipeline) forward(r *connect.Record, m *producer.Message) (keep bool, err error) {
+	switch {
+	case !p.AcceptsEncoded():
+		return false, errors.New("the connector returned an encoded batch, but a transform or converter needs its records")
+	case r.Encoded.Count() < 1 || !r.HasPartition || r.Partition < 0 || r.Fault != nil:
+		return false, fmt.Errorf("the connector returned an encoded batch for topic %.300q with no records, no partition, or a fault", r.Topic)
+	}
+	m.Topic, m.Partition, m.Encoded = r.Topic, r.Partition, r.Encoded
+	return true, nil
+}
+
 // Encode transforms and converts r into m, and reports whether m is to be
 // written. It does not change r. m's headers are appended to headers, which a
 // batch of messages can share.
@@ -56,6 +76,12 @@ func NewPipeline(c *spec.Connector, report *Reporter) *Pipeline {
 // An error is a [*RecordError] if r is at fault. After one for which
 // [IsConversionOutage] holds, call RetryEncode. Any other fails the task.
 func (p *Pipeline) Encode(ctx context.Context, r *connect.Record, m *producer.Message, headers *[]producer.Header) (keep bool, err error) {
+	if r.Encoded != nil {
+		return p.forward(r, m)
+	}
+	if r.Compression <= connect.CompressionZstd {
+		m.Codec = recordbatch.Codec(r.Compression)
+	}
 	if r.Fault != nil {
 		return false, &RecordError{stage: stagePoll, topic: r.Topic, cause: r.Fault}
 	}

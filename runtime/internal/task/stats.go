@@ -23,11 +23,14 @@ type Stats struct {
 	// Retries counts the times that the task backed off from a retriable error.
 	Retries int64
 	// BytesWritten is the size of written keys, values and headers, uncompressed.
+	// An encoded batch counts with its own size.
 	BytesWritten int64
 	// ActiveRecords and ActiveBytes are polled and not yet settled.
 	ActiveRecords, ActiveBytes int64
 	// Under exactly-once, these count transactions.
 	OffsetCommits, OffsetCommitFailures int64
+	// Throttled is how long brokers have told the task's writer to wait.
+	Throttled time.Duration
 	// Latency runs from a written record's receipt, or its poll, to its settling.
 	Latency Histogram
 }

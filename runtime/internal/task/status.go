@@ -42,6 +42,7 @@ type StatusTracker struct {
 	refreshAt            time.Time // zero unless timer is set
 	// assumeRecoveredAt, unless zero, is when FailedAgain clears if there is nothing to write.
 	assumeRecoveredAt time.Time
+	throttleEnds      time.Time
 }
 
 func newStatusTracker(publish func(Status), logHeldUp func(error)) *StatusTracker {
@@ -116,6 +117,9 @@ func (t *StatusTracker) Await(silence FaultSource) { t.Set(silence, silences[sil
 func (t *StatusTracker) SetSince(source FaultSource, cause error, since time.Time) {
 	t.change(func() { t.faults.SetSince(source, cause, since) })
 }
+
+// throttledUntil makes a quota the explanation for Kafka's silence.
+func (t *StatusTracker) throttledUntil(end time.Time) { t.change(func() { t.throttleEnds = end }) }
 
 // Earliest returns when the first of those sources' faults began, or else now.
 func (t *StatusTracker) Earliest(among ...FaultSource) time.Time {
@@ -224,6 +228,10 @@ func (t *StatusTracker) current(now time.Time) (status Status, party string) {
 		if shows := f.Since.Add(delay); now.Before(shows) {
 			t.refreshBy(shows)
 			continue
+		}
+		if explained := t.throttleEnds.Add(t.ReportErrorAfter); source == AwaitingKafka && now.Before(explained) {
+			f.Cause = errThrottled
+			t.refreshBy(explained)
 		}
 		if status.Trouble == nil || f.Since.Before(status.Since) {
 			status.Since, party = f.Since, source.party(f.Cause)

@@ -41,6 +41,8 @@ type Options struct {
 	// Log already names the connector and the task.
 	Log     *slog.Logger
 	Clients *cluster.Pool
+	// Memory is the worker's. With nil, the task has a default budget to itself.
+	Memory *MemoryBudget
 	// InternalTopics are never written to.
 	InternalTopics []string
 	// OnStatus is called once the task is open, paused or held up, and on each

@@ -51,6 +51,9 @@ func (t *Tolerance) Handle(r *connect.Record, m *producer.Message, err error) (D
 	if !ok {
 		return Withheld, err
 	}
+	if r.Encoded != nil { // only single records may be skipped
+		return Withheld, fmt.Errorf("a whole batch for topic %.300q %s: %s", failure.topic, failure.stage.failure, failure.cause.Error())
+	}
 	t.report.Counters.Update(func(s *Stats) { s.Failures++ })
 	if err := failure.setOrigin(r.Position); err != nil {
 		return Withheld, err
@@ -65,15 +68,26 @@ func (t *Tolerance) Handle(r *connect.Record, m *producer.Message, err error) (D
 	return DeadLettered, failure
 }
 
+// Excerpt is what the log may show of a record.
+type Excerpt struct{ key, value string }
+
+// Excerpt returns r's excerpt, which does not keep r's bytes in memory.
+func (t *Tolerance) Excerpt(r *connect.Record) Excerpt {
+	if !t.policy.LogContents {
+		return Excerpt{}
+	}
+	show := func(d connect.Data) string { return clip(t.report.Redact(string(originalBytes(d)))) }
+	return Excerpt{key: show(r.Key), value: show(r.Value)}
+}
+
 // LogSkipped logs a record that was Dropped or DeadLettered.
-func (t *Tolerance) LogSkipped(r *connect.Record, d Disposition, cause error) {
+func (t *Tolerance) LogSkipped(r Excerpt, d Disposition, cause error) {
 	message, args := "dropped a record, as errors.tolerance=all asks", []any(nil)
 	if d == DeadLettered {
 		message, args = "wrote a record to the dead-letter topic", []any{"topic", t.policy.DeadLetterTopic}
 	}
 	if t.policy.LogContents {
-		show := func(d connect.Data) string { return clip(t.report.Redact(string(originalBytes(d)))) }
-		args = append(args, "key", show(r.Key), "value", show(r.Value))
+		args = append(args, "key", r.key, "value", r.value)
 	}
 	t.report.Warn(message, cause, args...)
 }

@@ -26,8 +26,11 @@ type batch struct {
 	outcomes []connect.Outcome
 	msgs     []producer.Message
 	headers  []producer.Header // backs those of msgs
+	skipped  []skippedPart
 	bytes    int64
-	polled   time.Time
+	// ahead is the bytes that were in flight once it was queued, its own included.
+	ahead  int64
+	polled time.Time
 	// incomplete says that some of the records are withheld.
 	incomplete bool
 
@@ -162,12 +165,12 @@ func (b *batch) recycle() {
 	clear(b.headers)
 	b.records = b.records[:batchSizes[b.class]]
 	b.entries, b.outcomes, b.msgs, b.headers = b.entries[:0], b.outcomes[:0], b.msgs[:0], b.headers[:0]
-	b.bytes, b.incomplete = 0, false
+	b.skipped, b.bytes, b.incomplete = nil, 0, false
 	batchPools[b.class].Put(b)
 }
 
 func messageSize(m *producer.Message) int {
-	size := len(m.Key) + len(m.Value)
+	size := len(m.Key) + len(m.Value) + len(m.Encoded)
 	for i := range m.Headers {
 		size += len(m.Headers[i].Name) + len(m.Headers[i].Value)
 	}

@@ -26,6 +26,7 @@ type transactionCommitter struct {
 	settings        transactionSettings
 	deliveryTimeout deliveryTimeout
 	offsets         OffsetStore
+	window          *window
 	queue           *inflightQueue
 	output          *currentWriter
 	settler         *settler
@@ -48,9 +49,11 @@ func (c *transactionCommitter) run() {
 			c.settler.settle(b)
 			continue
 		}
-		c.writeUntilBoundary(b)
+		size := c.writeUntilBoundary(b)
 		c.report.Status.Await(task.AwaitingKafka)
+		began := time.Now()
 		c.commit()
+		c.window.observe(size.Bytes, time.Since(began), false)
 		for _, b := range c.batches {
 			c.settler.settle(b)
 		}
@@ -62,10 +65,9 @@ func (c *transactionCommitter) run() {
 
 // writeUntilBoundary decides how large a transaction gets. With no interval, it
 // takes the polls that are already waiting.
-func (c *transactionCommitter) writeUntilBoundary(first *batch) {
+func (c *transactionCommitter) writeUntilBoundary(first *batch) (size task.Size) {
 	until := time.Now().Add(min(c.settings.interval, c.settings.timeout/2))
 	limit := c.queue.Budget().Half() // the rest is for polling ahead
-	var size task.Size
 	for b := first; b != nil; b = c.nextBefore(until) {
 		if c.settings.interval > 0 {
 			until = halfwayToDeadline(b, until)
@@ -76,9 +78,10 @@ func (c *transactionCommitter) writeUntilBoundary(first *batch) {
 		c.batches = append(c.batches, b)
 		c.output.write(b)
 		if size = size.Plus(b.size()); b.incomplete || size.Reaches(limit) {
-			return
+			break
 		}
 	}
+	return size
 }
 
 // halfwayToDeadline brings until forward, so that b's records keep half of

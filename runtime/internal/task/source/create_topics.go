@@ -14,6 +14,8 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
 
+const maxPreparedAtOnce = 64
+
 // route is a record's topic before and after transforms.
 type route struct {
 	polled, final string
@@ -63,6 +65,34 @@ func (p *topicPreparer) prepare(ctx context.Context, r route) error {
 	return p.askSource(ctx, r)
 }
 
+func (p *topicPreparer) preparesConcurrently() bool { return p.source == nil || p.settings.concurrent }
+
+// prepareAll prepares routes at once, marks those that are ready, and returns the
+// error of each.
+func (p *topicPreparer) prepareAll(ctx context.Context, routes []route) []error {
+	errs := make([]error, len(routes))
+	err := p.gate.betweenPolls(ctx, "PrepareTopic", func() error {
+		var preparing sync.WaitGroup
+		for i, r := range routes {
+			preparing.Go(func() {
+				if _, errs[i] = p.createConfigured(ctx, r.final); errs[i] == nil && p.source != nil {
+					errs[i] = preparingError(r, plugin.Guard("PrepareTopic", func() error { return p.source.PrepareTopic(ctx, r.polled, r.final) }))
+				}
+			})
+		}
+		preparing.Wait()
+		return nil
+	})
+	for i, r := range routes {
+		if err != nil {
+			errs[i] = preparingError(r, err)
+		} else if errs[i] == nil {
+			p.ready.add(r)
+		}
+	}
+	return errs
+}
+
 // createConfigured creates a topic if the connector's settings say how, unless
 // the source creates its own topics. It reports whether it tried.
 func (p *topicPreparer) createConfigured(ctx context.Context, topic string) (configured bool, err error) {
@@ -92,7 +122,10 @@ func (p *topicPreparer) askSource(ctx context.Context, r route) error {
 	if p.source == nil {
 		return nil
 	}
-	err := p.gate.betweenPolls(ctx, "PrepareTopic", func() error { return p.source.PrepareTopic(ctx, r.polled, r.final) })
+	return preparingError(r, p.gate.betweenPolls(ctx, "PrepareTopic", func() error { return p.source.PrepareTopic(ctx, r.polled, r.final) }))
+}
+
+func preparingError(r route, err error) error {
 	if err != nil {
 		return fmt.Errorf("preparing topic %q: %w", r.final, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
@@ -29,6 +30,7 @@ type destination interface {
 type writer interface {
 	Write(msgs []producer.Message, done func())
 	FlushNow()
+	RoundTrip() time.Duration
 	InitTransactions(context.Context) error
 	Commit(context.Context) error
 	Abort(context.Context) error

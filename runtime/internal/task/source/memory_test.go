@@ -7,6 +7,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka/producer"
@@ -21,6 +22,7 @@ type memoryKafka struct {
 	down, stalled atomic.Bool
 	// nextResult, if set, gives the result of each message and each commit.
 	nextResult func() (result connect.Result, lands bool)
+	roundTrip  time.Duration
 
 	mu      sync.Mutex
 	log     []producer.Message
@@ -161,6 +163,8 @@ func (w *memoryWriter) Commit(context.Context) error {
 }
 
 func (*memoryWriter) FlushNow() {}
+
+func (w *memoryWriter) RoundTrip() time.Duration { return w.roundTrip }
 
 func (*memoryWriter) InitTransactions(context.Context) error { return nil }
 func (*memoryWriter) Abort(context.Context) error            { return nil }

@@ -2,6 +2,7 @@ package source
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -74,7 +75,7 @@ func (mb *messageBuilder) finish(ctx context.Context, b *batch, r *connect.Recor
 	if keep {
 		disposition = task.Sent
 		if route := (route{r.Topic, m.Topic, r.Bookkeeping}); !mb.topics.ready.isLast(route) {
-			err = mb.openRoute(ctx, route, m.Deadline)
+			err = mb.openRoute(ctx, route, m.Deadline, b.records[len(b.entries)+1:])
 		}
 	}
 	if err != nil {
@@ -91,8 +92,9 @@ func (mb *messageBuilder) finish(ctx context.Context, b *batch, r *connect.Recor
 	return nil
 }
 
-// openRoute checks and prepares a topic before its first record.
-func (mb *messageBuilder) openRoute(ctx context.Context, r route, deadline time.Time) error {
+// openRoute checks and prepares a topic before its first record, together with the
+// new topics of the records that follow it.
+func (mb *messageBuilder) openRoute(ctx context.Context, r route, deadline time.Time, following []connect.Record) error {
 	if mb.topics.ready.has(r) {
 		return nil
 	}
@@ -103,7 +105,7 @@ func (mb *messageBuilder) openRoute(ctx context.Context, r route, deadline time.
 		return err
 	}
 	if !r.bookkeeping {
-		if err := mb.prepareTopic(ctx, r, deadline); err != nil {
+		if err := mb.prepareTopic(ctx, r, deadline, mb.newRoutes(following, r)); err != nil {
 			if mb.topics.source == nil {
 				mb.awaitedTopic = r.final
 			}
@@ -114,8 +116,28 @@ func (mb *messageBuilder) openRoute(ctx context.Context, r route, deadline time.
 	return nil
 }
 
+// newRoutes returns the routes of records that can be prepared beside first. A
+// transform may change a record's topic, so with transforms there are none.
+func (mb *messageBuilder) newRoutes(records []connect.Record, first route) (routes []route) {
+	if !mb.pipeline.KeepsTopics() || !mb.topics.preparesConcurrently() {
+		return nil
+	}
+	for i := 0; i < len(records) && len(routes) < maxPreparedAtOnce-1; i++ {
+		record := &records[i]
+		r := route{polled: record.Topic, final: record.Topic}
+		if record.PositionOnly || record.Bookkeeping || record.Fault != nil || r == first || mb.topics.ready.has(r) || slices.Contains(routes, r) {
+			continue
+		}
+		if kafka.CheckTopicName(r.final) == nil && mb.topics.refuseInternal(r.final) == nil {
+			routes = append(routes, r)
+		}
+	}
+	return routes
+}
+
 // prepareTopic gives up at the record's deadline, and stops retrying when ctx ends.
-func (mb *messageBuilder) prepareTopic(ctx context.Context, r route, deadline time.Time) error {
+// The others get one attempt; one that fails is prepared when its record's turn comes.
+func (mb *messageBuilder) prepareTopic(ctx context.Context, r route, deadline time.Time, others []route) error {
 	mb.report.Status.Clear(task.AwaitingConversion) // this wait is not a converter's
 	defer mb.report.Status.Await(task.AwaitingConversion)
 	retrying, cancelRetries := task.WithDeadline(ctx, deadline)
@@ -123,6 +145,13 @@ func (mb *messageBuilder) prepareTopic(ctx context.Context, r route, deadline ti
 	// An attempt outlives a pause or a stop, so that polled records still drain.
 	attempting, cancelAttempt := task.WithDeadline(mb.life.Draining(), deadline)
 	defer cancelAttempt()
-	attempt := task.WithGrowingTimeout(attempting, func(ctx context.Context) error { return mb.topics.prepare(ctx, r) })
+	attempt := task.WithGrowingTimeout(attempting, func(ctx context.Context) error {
+		if len(others) == 0 {
+			return mb.topics.prepare(ctx, r)
+		}
+		routes := append([]route{r}, others...)
+		others = nil
+		return mb.topics.prepareAll(ctx, routes)[0]
+	})
 	return mb.report.Retry(retrying, task.Preparing, attempt)
 }

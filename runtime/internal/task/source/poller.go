@@ -20,6 +20,7 @@ type poller struct {
 	gate        *pollGate
 	builder     *messageBuilder
 	queue       *inflightQueue
+	window      *window
 	committer   *offsetCommitter
 	output      *currentWriter
 	failures    *writeFailures
@@ -27,8 +28,13 @@ type poller struct {
 	report      *task.Reporter
 	exactlyOnce bool
 
-	done      chan struct{} // nil before the first start
-	nextClass int           // the size class of the next poll's batch
+	done chan struct{} // nil before the first start
+	// last describes the last poll that had records, and sizes the next.
+	last struct {
+		size    task.Size
+		encoded bool
+	}
+	nextClass int
 }
 
 func (p *poller) start(ctx context.Context) {
@@ -91,14 +97,15 @@ func (p *poller) poll(ctx context.Context, clearErrorAfter time.Duration) (b *ba
 	if clearErrorAfter > 0 {
 		defer time.AfterFunc(clearErrorAfter, func() { p.report.Status.Clear(task.Polling) }).Stop()
 	}
-	b = newBatch(max(p.nextClass, smallestPollClass))
+	room := p.roomForPoll()
+	b = newBatch(classFor(room))
 	var n int
 	interrupted, err = p.gate.poll(ctx, func(ctx context.Context) (err error) {
-		n, err = p.source.Poll(ctx, b.records)
+		n, err = p.source.Poll(ctx, b.records[:room])
 		return err
 	})
-	if n < 0 || n > len(b.records) {
-		n, interrupted, err = 0, false, fmt.Errorf("the connector's Poll returned %d records in room for %d", n, len(b.records))
+	if n < 0 || n > room {
+		n, interrupted, err = 0, false, fmt.Errorf("the connector's Poll returned %d records in room for %d", n, room)
 	}
 	p.nextClass = classFor(n + 1)
 	if n == 0 {
@@ -108,6 +115,20 @@ func (p *poller) poll(ctx context.Context, clearErrorAfter time.Duration) (b *ba
 	b = b.trimmed(n)
 	b.polled = time.Now()
 	return b, interrupted, err
+}
+
+// roomForPoll returns how many entries the next poll may give. It follows the
+// source's pace, and keeps one poll to about half of the window.
+func (p *poller) roomForPoll() int {
+	half, least := p.queue.Budget().Half(), int64(batchSizes[smallestPollClass])
+	room := min(int64(batchSizes[max(p.nextClass, smallestPollClass)]), half.Records)
+	if last := p.last.size; last.Bytes > 0 {
+		room = min(room, half.Bytes*last.Records/last.Bytes)
+	}
+	if p.last.encoded {
+		least = 1
+	}
+	return int(max(room, least))
 }
 
 // dispatch builds and sends a poll's records, and reports whether all were sent.
@@ -142,15 +163,17 @@ func (p *poller) dispatch(ctx context.Context, b *batch) bool {
 }
 
 func (p *poller) countPolled(b *batch) {
-	var polled int64
+	var polled, active int64
 	for i := range b.records {
-		if r := &b.records[i]; !r.PositionOnly && !r.Bookkeeping {
-			polled++
+		r := &b.records[i]
+		n := recordsIn(r)
+		if active += n; !r.PositionOnly && !r.Bookkeeping {
+			polled += n
 		}
 	}
 	p.report.Counters.Update(func(s *task.Stats) {
 		s.Polled += polled
-		s.ActiveRecords += int64(len(b.records))
+		s.ActiveRecords += active
 	})
 }
 
@@ -158,9 +181,14 @@ func (p *poller) countPolled(b *batch) {
 // was abandoned: the source is then closed, and will deliver these records again.
 func (p *poller) send(b *batch) bool {
 	p.report.Counters.Update(func(s *task.Stats) { s.ActiveBytes += b.bytes })
+	if b.bytes > 0 {
+		p.last.size, p.last.encoded = b.size(), b.records[len(b.records)-1].Encoded != nil
+	}
+	b.ahead = p.queue.Held().Bytes + b.bytes
 	if !p.queue.Push(b, b.size()) {
 		return false
 	}
+	p.window.setRoundTrip(p.output.writer.RoundTrip())
 	if !p.exactlyOnce { // otherwise the transaction writes it
 		p.output.write(b)
 		if p.queue.IsHalfFull() { // a lingering batch would soon hold up the polls

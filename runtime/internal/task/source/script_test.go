@@ -74,8 +74,8 @@ func (s *script) feed(partition string, records ...connect.Record) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range records {
-		s.items = append(s.items, &item{record: r, partition: partition, index: s.counts[partition]})
-		s.counts[partition]++
+		s.counts[partition] += recordsIn(&r)
+		s.items = append(s.items, &item{record: r, partition: partition, index: s.counts[partition] - 1})
 	}
 	s.fed.Notify()
 }

@@ -23,6 +23,8 @@ type session struct {
 	report   *task.Reporter
 	life     *task.Lifetime
 	notices  *task.Notices
+	throttle *task.Throttle
+	share    *task.MemoryShare
 	gate     *pollGate
 	topics   *topicPreparer
 	output   *currentWriter
@@ -42,13 +44,15 @@ func newSession(ctx context.Context, parts *taskParts, cluster destination) *ses
 	s := &session{
 		parts: parts, settings: settings, report: report,
 		life: task.NewLifetime(ctx, report), notices: task.NewNotices(parts.onNotice),
-		gate: newPollGate(), queue: task.NewInflightQueue[batch](settings.budget),
+		gate: newPollGate(), share: parts.memory.Join(),
 	}
+	s.queue = task.NewInflightQueue[batch](s.share, parts.window.limit)
+	s.throttle = task.NewThrottle(report, s.notices)
 	s.failures = &writeFailures{life: s.life, status: report.Status, wakeup: parts.wakeup}
-	s.topics = newTopicPreparer(settings.topics, cluster, s.gate, settings.budget)
+	s.topics = newTopicPreparer(settings.topics, cluster, s.gate, settings.window.widest())
 	s.output = openWriter(cluster, report.Status, producer.Options{
 		TransactionalID: settings.transactions.id, SkipRejected: settings.skipRejected,
-		LargeRecords: settings.largeRecords, CreateTopic: s.topics.createMissing,
+		LargeRecords: settings.largeRecords, CreateTopic: s.topics.createMissing, Throttled: s.throttle.Add,
 	})
 	return s
 }
@@ -106,6 +110,7 @@ func (s *session) openSource(ctx context.Context) error {
 		Connector: s.settings.connector, Task: s.settings.taskID, Log: s.report.Log, Offsets: s.parts.offsets,
 		Destination: s.settings.destination, InternalTopics: s.settings.internalTopics, ExactlyOnce: s.settings.exactlyOnce(),
 		Topics: s.topics, OnNotice: s.notices.Set,
+		AcceptsEncoded: s.parts.pipeline.AcceptsEncoded(), MemoryShare: s.share.ReadAhead,
 		Trouble: func(cause error) {
 			if s.life.Draining().Err() == nil {
 				s.report.Status.Set(task.ReportedByPlugin, cause)
@@ -145,7 +150,7 @@ func (s *session) startGoroutines() {
 	})
 	s.poller = &poller{
 		source: s.source, gate: s.gate, queue: s.queue, committer: s.committer, output: s.output,
-		failures: s.failures, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
+		window: s.parts.window, failures: s.failures, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
 		builder: &messageBuilder{
 			pipeline: s.parts.pipeline, tolerance: s.parts.tolerance, topics: s.topics,
 			life: s.life, report: s.report, timeout: s.settings.deliveryTimeout,
@@ -153,13 +158,14 @@ func (s *session) startGoroutines() {
 	}
 	settler := &settler{
 		source: s.source, queue: s.queue, committer: s.committer, output: s.output, tolerance: s.parts.tolerance,
+		window: s.parts.window, throttle: s.throttle,
 		activeTopics: s.parts.activeTopics, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
 	}
 	settle := func() { settler.run(s.failures.report) }
 	if exactlyOnce {
 		settle = (&transactionCommitter{
 			settings: s.settings.transactions, deliveryTimeout: s.settings.deliveryTimeout, offsets: s.parts.offsets,
-			queue: s.queue, output: s.output, settler: settler, failures: s.failures, life: s.life, report: s.report,
+			window: s.parts.window, queue: s.queue, output: s.output, settler: settler, failures: s.failures, life: s.life, report: s.report,
 		}).run
 	}
 	s.settlerDone = make(chan struct{})
@@ -213,5 +219,8 @@ func (s *session) release() {
 	s.life.End()
 	s.output.close()
 	s.report.Status.Clear(task.ReportedByPlugin)
+	s.throttle.Close()
 	s.notices.Close()
+	s.queue.Discard()
+	s.share.Leave()
 }

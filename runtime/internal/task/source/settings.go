@@ -9,11 +9,6 @@ import (
 )
 
 const (
-	// The budget allows one record for so many of its bytes. That bounds the task's
-	// own memory, and the collector's scans of it, when records are tiny.
-	budgetPerRecord = 2 << 10
-	minRecordBudget = 1 << 10
-
 	// minRemembered is the least number of routes, topics or source partitions that
 	// a task remembers. Forgetting one costs only repeated work.
 	minRemembered = 1 << 14
@@ -27,7 +22,7 @@ type settings struct {
 	destination    map[string]string
 	internalTopics []string
 
-	budget                     task.Size
+	window                     windowSettings
 	deliveryTimeout            deliveryTimeout
 	skipRejected, largeRecords bool
 	shutdownTimeout            time.Duration
@@ -43,6 +38,8 @@ type topicSettings struct {
 	creation  *spec.TopicCreation
 	// sourceCreates is the source's [connect.Defaults.CreatesTopics].
 	sourceCreates bool
+	// concurrent is its [connect.Defaults.PreparesConcurrently].
+	concurrent bool
 	// deadLetter has no name if there is no dead-letter topic.
 	deadLetter connect.Topic
 }
@@ -61,12 +58,16 @@ func newSettings(o task.Options, transactionalID string) settings {
 	}
 	return settings{
 		connector: c.Name, taskID: o.ID, destination: c.Destination, internalTopics: o.InternalTopics,
-		budget:          budgetOf(c.Producer.BufferMemory, transactionalID != ""),
+		window: windowSettings{
+			bufferMemory: c.Producer.BufferMemory, fixed: c.Producer.BufferMemorySet, exactlyOnce: transactionalID != "",
+			pace: min(longestPace, c.Producer.TransactionTimeout/6),
+		},
 		deliveryTimeout: deliveryTimeout(c.Source.DeliveryTimeout),
 		skipRejected:    c.Errors.Tolerate, largeRecords: c.Source.Defaults.LargeRecords,
 		shutdownTimeout: c.Worker.ShutdownTimeout, flushInterval: c.Worker.FlushInterval, flushTimeout: c.Worker.FlushTimeout,
 		topics: topicSettings{
 			forbidden: forbidden, creation: &c.Source.Creation, sourceCreates: c.Source.Defaults.CreatesTopics,
+			concurrent: c.Source.Defaults.PreparesConcurrently,
 			deadLetter: connect.Topic{Name: c.Errors.DeadLetterTopic, Partitions: 1, Replication: int16(c.Errors.DeadLetterReplication)},
 		},
 		transactions: transactionSettings{id: transactionalID, interval: c.Source.TransactionInterval, timeout: c.Producer.TransactionTimeout},
@@ -74,14 +75,6 @@ func newSettings(o task.Options, transactionalID string) settings {
 }
 
 func (s settings) exactlyOnce() bool { return s.transactions.id != "" }
-
-func budgetOf(bufferMemory int64, exactlyOnce bool) task.Size {
-	records := bufferMemory / budgetPerRecord
-	if exactlyOnce {
-		records *= 3 // a transaction takes only half, and each costs several round trips
-	}
-	return task.Size{Records: max(records, minRecordBudget), Bytes: bufferMemory}
-}
 
 // deliveryTimeout bounds a record's way to Kafka. Zero means no bound.
 type deliveryTimeout time.Duration

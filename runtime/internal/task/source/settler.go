@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -18,6 +19,8 @@ import (
 type settler struct {
 	source       connect.SourceTask
 	queue        *inflightQueue
+	window       *window
+	throttle     *task.Throttle
 	committer    *offsetCommitter
 	output       *currentWriter
 	tolerance    *task.Tolerance
@@ -35,6 +38,7 @@ func (s *settler) run(onFailure failureFunc) {
 	for b := s.queue.Pop(nil); b != nil; b = s.queue.Pop(nil) {
 		s.report.Status.Await(task.AwaitingKafka)
 		s.awaitResults(b, onFailure)
+		s.window.observe(b.ahead, time.Since(b.polled), s.throttle.IsRecent())
 		s.settle(b)
 		s.report.Status.Clear(task.AwaitingKafka)
 	}
@@ -44,6 +48,10 @@ func (s *settler) run(onFailure failureFunc) {
 // for the writer's first retriable error, and for its first other error.
 func (s *settler) awaitResults(b *batch, onFailure failureFunc) {
 	<-b.written
+	s.setOutcomes(b, onFailure)
+}
+
+func (s *settler) setOutcomes(b *batch, onFailure failureFunc) {
 	s.handleRejected(b, onFailure)
 	var retriableReported, fatalReported bool
 	for i, e := range b.entries {
@@ -63,6 +71,10 @@ func (s *settler) awaitResults(b *batch, onFailure failureFunc) {
 				} else {
 					outcome.Result = connect.Skipped
 				}
+				continue
+			}
+			if len(m.Parts) > 0 {
+				s.settleParts(b, i, onFailure)
 				continue
 			}
 			cause := s.setFailed(outcome, m, e.disposition)
@@ -111,7 +123,7 @@ func (s *settler) handleRejected(b *batch, onFailure failureFunc) {
 			continue
 		}
 		m := &b.msgs[e.message]
-		if m.Result == connect.Written || !producer.IsRejected(m.Err) {
+		if m.Result == connect.Written || len(m.Parts) > 0 || !producer.IsRejected(m.Err) {
 			continue
 		}
 		disposition, err := s.tolerance.Handle(&b.records[i], m, task.NewWriteError(m.Topic, m.Err))
@@ -155,8 +167,12 @@ func (s *settler) reportOutcomes(b *batch) {
 		case task.Sent:
 			s.activeTopics.add(b.msgs[e.message].Topic)
 		case task.Dropped, task.DeadLettered:
-			s.tolerance.LogSkipped(&b.records[i], e.disposition, b.outcomes[i].Err)
+			s.tolerance.LogSkipped(s.tolerance.Excerpt(&b.records[i]), e.disposition, b.outcomes[i].Err)
 		}
+	}
+	b.skipped = slices.DeleteFunc(b.skipped, func(part skippedPart) bool { return !b.outcomes[part.entry].Result.Done() })
+	for _, part := range b.skipped {
+		s.tolerance.LogSkipped(part.shown, part.disposition, part.cause)
 	}
 	var wrote bool
 	s.report.Counters.Update(func(stats *task.Stats) {
@@ -170,17 +186,27 @@ func (s *settler) reportOutcomes(b *batch) {
 }
 
 func countOutcomes(s *task.Stats, b *batch, now time.Time) {
-	s.ActiveRecords -= int64(len(b.records))
 	s.ActiveBytes -= b.bytes
 	// Records in a row often share their time, and are then observed together.
 	var from time.Time
 	var run uint64
 	observe := func() { s.Latency.Observe(max(now.Sub(cmp.Or(from, b.polled)), 0), run) }
+	skipped := b.skipped // in the order of their entries
 	for i, e := range b.entries {
-		switch r := &b.records[i]; {
+		r := &b.records[i]
+		n := recordsIn(r)
+		s.ActiveRecords -= n
+		for ; len(skipped) > 0 && skipped[0].entry == i; skipped = skipped[1:] {
+			if n--; skipped[0].disposition == task.Dropped {
+				s.Dropped++
+			} else {
+				s.DeadLetters++
+			}
+		}
+		switch {
 		case r.PositionOnly || r.Bookkeeping:
 		case !b.outcomes[i].Result.Done():
-			s.Undelivered++
+			s.Undelivered += n
 		case e.disposition == task.Filtered:
 			s.Filtered++
 		case e.disposition == task.Dropped:
@@ -188,13 +214,13 @@ func countOutcomes(s *task.Stats, b *batch, now time.Time) {
 		case e.disposition == task.DeadLettered:
 			s.DeadLetters++
 		default:
-			s.Written++
+			s.Written += n
 			s.BytesWritten += int64(messageSize(&b.msgs[e.message]))
 			if r.Received != from { //nolint:staticcheck // the same time in another zone only ends the run early
 				observe()
 				from, run = r.Received, 0
 			}
-			run++
+			run += uint64(n)
 		}
 	}
 	observe()

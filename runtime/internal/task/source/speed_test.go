@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka/producer"
@@ -53,6 +54,7 @@ type instantKafka struct {
 }
 
 func (d instantKafka) newWriter(producer.Options) writer { return d }
+func (instantKafka) RoundTrip() time.Duration            { return 0 }
 func (instantKafka) Close()                              {}
 func (instantKafka) Commit(context.Context) error        { return nil }
 

@@ -12,6 +12,8 @@
 //   - The offset committer commits the offsets of settled records under
 //     at-least-once: see commit_offsets.go.
 //
+// How much may be in flight is decided in window.go.
+//
 // Run's goroutine never calls a plugin itself, so a plugin that hangs cannot keep
 // it from returning.
 package source
@@ -19,6 +21,7 @@ package source
 import (
 	"context"
 	"errors"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -74,6 +77,8 @@ type taskParts struct {
 	tolerance    *task.Tolerance
 	activeTopics *activeTopics
 	outage       *outage
+	window       *window
+	memory       *task.MemoryBudget
 	// wakeup makes Run's goroutine look again for a pause or a write failure.
 	wakeup signal.Wakeup
 }
@@ -84,9 +89,13 @@ func New(common task.Options, o Options) *Task {
 	if o.CheckOwner == nil {
 		o.CheckOwner = func(context.Context) error { return nil }
 	}
+	if common.Memory == nil {
+		common.Memory = task.NewMemoryBudget(math.MaxInt64)
+	}
+	settings := newSettings(common, o.TransactionalID)
 	return &Task{
 		parts: taskParts{
-			settings: newSettings(common, o.TransactionalID), connector: c.Source.Instance,
+			settings: settings, connector: c.Source.Instance, window: newWindow(settings.window), memory: common.Memory,
 			offsets: o.Offsets, checkOwner: o.CheckOwner, onNotice: common.OnNotice, report: report,
 			pipeline: task.NewPipeline(c, report), tolerance: task.NewTolerance(c.Errors, c.Name, common.ID, report),
 			activeTopics: newActiveTopics(common.OnTopic), outage: new(outage), wakeup: signal.NewWakeup(),
