@@ -1,7 +1,9 @@
 package producer
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -15,9 +17,15 @@ type phase uint8
 const (
 	idle     phase = iota // nobody: there is nothing to send
 	parked                // the preparer
-	ready                 // its sender, when its turn comes
-	inFlight              // the broker: its batch is in a request
+	ready                 // its sender, when its turn comes; earlier batches may be in flight
+	building              // its sender, which is putting a batch in a request
+	inFlight              // the broker: nothing more can be sent until it answers
 )
+
+// rememberedFor is how long after its last answer a broker is trusted to know
+// the producer. It forgets one by the age of its records, which in a copy can be
+// great at once.
+const rememberedFor = time.Second
 
 // partitionWriter is a Writer's state for one partition.
 type partitionWriter struct {
@@ -26,50 +34,22 @@ type partitionWriter struct {
 	leader      int32
 	leaderEpoch int32
 	phase       phase
-	sender      *brokerSender // while ready or in flight
+	sender      *brokerSender // unless idle or parked
+	lastBroker  int32         // that it was scheduled for
 
 	queue        queue
 	send         sendState
 	waitingSince time.Time // when the queue began, or last moved
 	transaction  int       // the number of the last transaction that it was added to
 	retry        retryState
+	failure      produceResult // of the first batch that failed, until all are answered
 
 	failed    error // why it takes no more messages
-	failAfter error // fails the queue once the request in flight has ended
+	failAfter error // fails the queue once the requests in flight have ended
 }
 
 func (p *partitionWriter) String() string {
 	return kafka.TopicPartition{Topic: p.topic.name, Partition: p.id}.String()
-}
-
-func (p *partitionWriter) full() bool {
-	return p.queue.bytes+recordbatch.HeaderSize >= p.topic.batchLimit
-}
-
-// nextBatch returns the state in which p would send now, and the batch's size.
-func (p *partitionWriter) nextBatch() (_ sendState, bytes int) {
-	entries := p.queue.entries()
-	fit := len(entries)
-	if p.send.batch == 0 && p.full() {
-		room := p.topic.batchLimit - recordbatch.HeaderSize - entries[0].size // one record always goes
-		for fit = 1; fit < len(entries) && entries[fit].size <= room; fit++ {
-			room -= entries[fit].size
-		}
-	}
-	send := p.send.withBatch(fit)
-	return send, p.batchBytes(send.batch)
-}
-
-// batchBytes is the size of a batch of the first messages, before compression.
-func (p *partitionWriter) batchBytes(records int) int {
-	if records == p.queue.len() {
-		return recordbatch.HeaderSize + p.queue.bytes
-	}
-	bytes := recordbatch.HeaderSize
-	for _, e := range p.queue.entries()[:records] {
-		bytes += e.size
-	}
-	return bytes
 }
 
 // schedule passes an idle partition to its leader's sender, or else to the preparer.
@@ -84,22 +64,60 @@ func (w *Writer) schedule(p *partitionWriter) {
 		w.park(p)
 		return
 	}
+	if p.leader != p.lastBroker {
+		p.lastBroker, p.send.known = p.leader, false
+	}
 	w.senderTo(p.leader).add(p)
 }
 
-// applyResult does what [sendState.next] decides after a request. Every retry
-// of a batch starts here.
+// applyResult takes the result of p's oldest batch in flight.
 func (w *Writer) applyResult(p *partitionWriter, r produceResult, now time.Time) {
+	var confirmed int
+	if p.send, confirmed = p.send.answer(r.outcome(p.retry.cause)); confirmed > 0 {
+		w.confirm(p, confirmed, r.offset, now)
+	} else if p.send.failed == 1 {
+		p.failure = r
+	}
+	if p.phase == ready && (p.send.failed > 0 || p.failAfter != nil) {
+		p.phase = inFlight
+		p.sender.ready = slices.DeleteFunc(p.sender.ready, func(other *partitionWriter) bool { return other == p })
+	}
+	if p.phase == inFlight {
+		w.proceed(p, now)
+	}
+}
+
+// proceed finds the next step for a partition whose phase is inFlight, whether or
+// not any batch still is. All its batches in flight are on one connection.
+func (w *Writer) proceed(p *partitionWriter, now time.Time) {
+	if p.send.inFlight() > 0 {
+		if p.leader == p.sender.broker && w.hasNextBatch(p) {
+			p.sender.add(p)
+		}
+		return
+	}
 	p.phase, p.sender = idle, nil
-	before := p.send
-	after, next := before.next(r.outcome(p.retry.cause), w.transactional())
-	p.send = after
-	if after.producer == nil && w.producer == before.producer {
+	if p.send.failed > 0 {
+		w.recover(p, now)
+	}
+	if cause := p.failAfter; cause != nil {
+		w.fail(p, 0, cause)
+	}
+	if p.phase == idle {
+		w.schedule(p)
+	}
+}
+
+// recover does what [sendState.recover] decides after p.failure. Every retry of
+// a batch starts here.
+func (w *Writer) recover(p *partitionWriter, now time.Time) {
+	r, producer := p.failure, p.send.producer
+	var next action
+	p.send, next = p.send.recover(w.transactional())
+	if p.send.producer == nil && w.producer == producer {
 		w.producer = nil // or schedule would give it back to p
 	}
 	switch {
-	case next == confirmBatch:
-		w.confirm(p, before.batch, r.offset, now)
 	case p.failAfter != nil:
 	case next == retryAtOnce:
 		w.park(p)
@@ -108,7 +126,14 @@ func (w *Writer) applyResult(p *partitionWriter, r produceResult, now time.Time)
 	case next == sendFewer:
 		p.waitingSince = now
 	case next == sendSmaller:
-		p.topic.batchLimit, p.waitingSince = min(p.topic.batchLimit, p.batchBytes(before.batch)/2), now
+		p.topic.batchLimit, p.waitingSince = min(p.topic.batchLimit, r.size/2), now
+	case next == sendPlain:
+		p.topic.refusesCodecs, p.waitingSince = true, now
+	case next == rejectFirst && p.queue.entries()[0].encoded:
+		p.queue.entries()[0].decode, p.waitingSince = true, now
+		if t := p.topic; r.forwarded && isTooLarge(kafka.CodeOf(r.err)) {
+			t.refusedSize = min(cmp.Or(t.refusedSize, r.size), r.size)
+		}
 	case next == rejectFirst:
 		w.rejectFirst(p, r.err, now)
 	case next == failUncertain:
@@ -116,25 +141,19 @@ func (w *Writer) applyResult(p *partitionWriter, r produceResult, now time.Time)
 	default:
 		w.fail(p, 0, w.explainFencing(fmt.Errorf("write to %v: %w", p, kafka.ExplainWriteError(r.err)), now))
 	}
-	if p.failAfter != nil {
-		w.fail(p, 0, p.failAfter)
-	}
-	if p.phase == idle {
-		w.schedule(p)
-	}
 }
 
 // confirm settles the first messages as written, starting at offset unless that is -1.
-func (w *Writer) confirm(p *partitionWriter, records int, offset int64, now time.Time) {
-	for _, e := range p.queue.entries()[:records] {
+func (w *Writer) confirm(p *partitionWriter, messages int, offset int64, now time.Time) {
+	for _, e := range p.queue.entries()[:messages] {
 		e.msg.Partition, e.msg.Offset = p.id, offset
 		if offset >= 0 {
-			offset++
+			offset += int64(e.records)
 		}
 		w.settle(e, connect.Written, nil)
 	}
-	p.queue.dropFirst(records)
-	p.send, p.retry, p.waitingSince = p.send.withoutFirst(records), retryState{}, now
+	p.queue.dropFirst(messages)
+	p.retry, p.waitingSince = retryState{}, now
 	w.watch.wrote = true
 }
 
@@ -148,7 +167,7 @@ func (w *Writer) rejectFirst(p *partitionWriter, cause error, now time.Time) {
 	err := rejection{fmt.Errorf("%v refused a record: %w", p, cause)}
 	if isTooLarge(kafka.CodeOf(cause)) {
 		err = rejection{fmt.Errorf("a record of %d bytes is larger than topic %q takes: raise the topic's max.message.bytes: %w",
-			p.batchBytes(1), p.topic.name, cause)}
+			recordbatch.HeaderSize+p.queue.entries()[0].size, p.topic.name, cause)}
 	}
 	w.settle(p.queue.entries()[0], p.send.failedResult(0), err)
 	p.queue.dropFirst(1)
@@ -165,7 +184,7 @@ func (w *Writer) fail(p *partitionWriter, i int, cause error) {
 		p.failed = cause
 	}
 	switch {
-	case p.phase != inFlight || i >= p.send.batch:
+	case !p.send.isSent(i):
 		after, kept := p.send.failFrom(i)
 		for j, e := range p.queue.entries()[kept:] {
 			w.settle(e, p.send.failedResult(kept+j), cause)
@@ -173,7 +192,7 @@ func (w *Writer) fail(p *partitionWriter, i int, cause error) {
 		p.queue.dropFrom(kept)
 		p.send = after
 	case p.failAfter == nil:
-		// The sender may still be reading these messages.
+		// The sender may still be reading these messages, and the broker may confirm them.
 		p.failAfter = cause
 		p.sender.interrupt()
 	}

@@ -41,7 +41,7 @@ func (w *Writer) place(t *topicWriter, e entry, now time.Time) {
 		w.settle(e, connect.Unsent, p.failed)
 		return
 	}
-	if e.size+recordbatch.HeaderSize > w.maxRecordSize || e.millis < 0 || e.millis > lastMillis {
+	if !e.encoded && !w.fits(e) {
 		err := w.refuse(p, e)
 		w.settle(e, connect.Unsent, err)
 		if !w.options.SkipRejected {
@@ -50,14 +50,23 @@ func (w *Writer) place(t *topicWriter, e entry, now time.Time) {
 		return
 	}
 	if p.queue.len() == 0 {
+		p.send.known = p.send.known && now.Sub(p.waitingSince) < rememberedFor
 		p.waitingSince = now
 	}
 	p.queue.push(e)
-	if p.phase == idle {
+	switch {
+	case p.phase == idle:
 		w.schedule(p)
-	} else if p.phase == ready && w.settings.linger > 0 && p.full() {
+	case p.phase == inFlight && p.send.known && p.send.sent < maxInFlight:
+		w.proceed(p, now)
+	case p.phase == ready && p.full():
 		p.sender.wakeup.Notify()
 	}
+}
+
+// fits reports whether a record can be put in a request.
+func (w *Writer) fits(e entry) bool {
+	return e.size+recordbatch.HeaderSize <= w.maxRecordSize && e.millis >= 0 && e.millis <= lastMillis
 }
 
 // refuse returns the rejection of a message that cannot be put in a request.

@@ -76,15 +76,15 @@ func (w *Writer) onAlarm() {
 func (w *Writer) expire(now time.Time) {
 	w.watch.expiry = time.Time{}
 	over := func(e entry) bool {
-		if e.call.abandoned != nil || !e.msg.Deadline.IsZero() && !now.Before(e.msg.Deadline) {
+		if e.call.whyAbandoned() != nil || !e.msg.Deadline.IsZero() && !now.Before(e.msg.Deadline) {
 			return true
 		}
 		w.watch.expiry = earlier(w.watch.expiry, e.msg.Deadline)
 		return false
 	}
 	reason := func(e entry, cause error) error {
-		if e.call.abandoned != nil {
-			return e.call.abandoned
+		if e.call.whyAbandoned() != nil {
+			return e.call.whyAbandoned()
 		}
 		return timedOut(cause)
 	}

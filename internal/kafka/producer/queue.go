@@ -1,6 +1,11 @@
 package producer
 
-import "sync"
+import (
+	"slices"
+	"sync"
+
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
+)
 
 // entry is a message in a queue.
 type entry struct {
@@ -8,6 +13,22 @@ type entry struct {
 	call   *writeCall
 	size   int // at most, once encoded
 	millis int64
+
+	records int32
+	codec   recordbatch.Codec // its source's
+	encoded bool              // it is a whole batch
+	decode  bool              // which must be decoded
+}
+
+func recordEntry(m *Message, call *writeCall, nowMillis int64) entry {
+	e := entry{msg: m, call: call, size: recordbatch.MaxRecordSize(m.Key, m.Value, m.Headers), millis: nowMillis, records: 1}
+	if !m.Time.IsZero() {
+		e.millis = m.Time.UnixMilli()
+	}
+	if m.Codec <= recordbatch.Zstd {
+		e.codec = m.Codec
+	}
+	return e
 }
 
 // queue holds one partition's messages in order. The zero queue is empty.
@@ -41,6 +62,16 @@ func (q *queue) push(e entry) {
 	}
 	q.array.entries = append(q.array.entries, e)
 	q.bytes += e.size
+}
+
+func (q *queue) replaceFirst(entries []entry) {
+	a := q.array
+	q.bytes -= a.entries[a.head].size
+	for i := range entries {
+		q.bytes += entries[i].size
+	}
+	a.entries = slices.Replace(a.entries, a.head, a.head+1, entries...)
+	q.compact()
 }
 
 func (q *queue) dropFirst(n int) {

@@ -1,10 +1,11 @@
 package producer
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"sync"
+	"time"
 
 	"github.com/IBM/sarama"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,22 +22,19 @@ const (
 	invalidRecordVersion = 8
 )
 
-var spareRequests = sync.Pool{New: func() any { return new(produceRequest) }}
+var spareRequests = sync.Pool{New: func() any { return &produceRequest{written: make(chan error, 1)} }}
 
 // produceRequest is one request, from its messages to each batch's result. It
-// is filled under the Writer's lock and sent without it, and reuses its buffers.
+// is filled under the Writer's lock, and built and sent without it.
 type produceRequest struct {
 	batches []produceBatch
 	entries []entry // of all the batches, in order; copied, since queues move
-	builder recordbatch.Builder
-}
+	limit   int     // on bytes, which the first batch may pass
+	bytes   int
 
-type produceBatch struct {
-	partition *partitionWriter // only for use under the Writer's lock
-	name      kafka.TopicPartition
-	producer  recordbatch.Producer
-	records   int
-	result    produceResult
+	began   time.Time
+	pending transport.Pending
+	written chan error // gets the result of the write
 }
 
 // produceResult is what became of one batch.
@@ -45,48 +43,74 @@ type produceResult struct {
 	offset  int64 // of its first record, or -1
 	sent    bool  // the whole request may have reached the broker
 	version int16 // of the broker's answer
+
+	size          int // of the batch; before compression, unless it was forwarded
+	forwarded     bool
+	codecOptional bool // it was compressed only because its source was
 }
 
-func (r *produceRequest) add(p *partitionWriter, transactional bool) {
-	producer := recordbatch.Producer{ID: p.send.producer.id, Epoch: p.send.producer.epoch, Sequence: p.send.sequence, Transactional: transactional}
-	name := kafka.TopicPartition{Topic: p.topic.name, Partition: p.id}
-	r.batches = append(r.batches, produceBatch{partition: p, name: name, producer: producer, records: p.send.batch})
-	r.entries = append(r.entries, p.queue.entries()[:p.send.batch]...)
+func newRequest(limit int) *produceRequest {
+	r, _ := spareRequests.Get().(*produceRequest)
+	r.limit, r.bytes = limit, 0
+	return r
 }
 
-// recycle lets go of the callers' messages and offers the buffers for reuse.
 func (r *produceRequest) recycle() {
 	clear(r.batches)
-	clear(r.entries)
-	r.batches, r.entries = r.batches[:0], r.entries[:0]
-	r.builder.Reset()
+	r.batches = r.batches[:0]
 	spareRequests.Put(r)
 }
 
-// send sends the request and gives each batch its result. An error concerns
-// them all.
-func (r *produceRequest) send(ctx context.Context, cn *transport.Conn, settings *Settings, transactionalID string) (err error) {
-	result := produceResult{offset: -1}
-	request, err := r.encode(settings, transactionalID)
-	var pending transport.Pending
-	if err == nil {
-		pending, err = cn.Send(ctx, request)
-	}
-	var response kmsg.ProduceResponse
-	if result.sent = err == nil; result.sent { // a broker ignores a request that was cut short
-		_, err = cn.Receive(ctx, pending, &response)
-	}
-	result.err, result.version = err, response.Version
-	if err == nil {
-		result.err = kafka.ErrIncomplete
-	}
-	byName := make(map[kafka.TopicPartition]*produceResult, len(r.batches))
+// build builds batches until the request is full, which is early if they grew by
+// a change of codec.
+func (r *produceRequest) build(builder *recordbatch.Builder, settings *Settings) {
+	entries := r.entries
 	for i := range r.batches {
 		b := &r.batches[i]
-		b.result, byName[b.name] = result, &b.result
+		own := entries[:b.sealed.messages]
+		entries = entries[len(own):]
+		if b.build(builder, own, settings); r.bytes > 0 && r.bytes+len(b.bytes) > r.limit {
+			b.bytes = nil
+			break
+		}
+		r.bytes += len(b.bytes)
+	}
+	clear(r.entries)
+	r.entries = r.entries[:0]
+}
+
+func (r *produceRequest) encode(settings *Settings, transactionalID string) *kmsg.ProduceRequest {
+	const allReplicas = -1
+	request := &kmsg.ProduceRequest{Version: produceVersion, Acks: allReplicas, TimeoutMillis: int32(settings.Connection.RequestTimeout.Milliseconds())}
+	if transactionalID != "" {
+		request.TransactionID = &transactionalID
+	}
+	topicAt := map[string]int{}
+	for i := range r.batches {
+		b := &r.batches[i]
+		at, listed := topicAt[b.name.Topic]
+		if !listed {
+			at, topicAt[b.name.Topic] = len(request.Topics), len(request.Topics)
+			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: b.name.Topic})
+		}
+		topic := &request.Topics[at]
+		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: b.name.Partition, Records: b.bytes})
+		b.bytes = nil // the builder is reused before the answer comes
+		b.result = produceResult{offset: -1, size: b.size, forwarded: b.forwarded, codecOptional: b.sealed.codec != recordbatch.None && !settings.codecNamed}
+	}
+	return request
+}
+
+// readResults gives each batch its result. An error concerns them all.
+func (r *produceRequest) readResults(response *kmsg.ProduceResponse, sent bool, err error) {
+	byName := make(map[kafka.TopicPartition]*produceResult, len(r.batches))
+	for i := range r.batches {
+		result := &r.batches[i].result
+		result.err, result.sent, result.version = cmp.Or(err, kafka.ErrIncomplete), sent, response.Version
+		byName[r.batches[i].name] = result
 	}
 	if err != nil {
-		return err
+		return
 	}
 	for _, topic := range response.Topics {
 		for i := range topic.Partitions {
@@ -96,37 +120,6 @@ func (r *produceRequest) send(ctx context.Context, cn *transport.Conn, settings 
 			}
 		}
 	}
-	return nil
-}
-
-func (r *produceRequest) encode(settings *Settings, transactionalID string) (*kmsg.ProduceRequest, error) {
-	const allReplicas = -1
-	request := &kmsg.ProduceRequest{Version: produceVersion, Acks: allReplicas, TimeoutMillis: int32(settings.Connection.RequestTimeout.Milliseconds())}
-	if transactionalID != "" {
-		request.TransactionID = &transactionalID
-	}
-	topicAt, entries := map[string]int{}, r.entries
-	for _, b := range r.batches {
-		r.builder.Begin(settings.batchCompression())
-		for _, e := range entries[:b.records] {
-			r.builder.Add(e.millis, e.msg.Key, e.msg.Value, e.msg.Headers)
-		}
-		entries = entries[b.records:]
-		encoded, err := r.builder.End()
-		if err != nil {
-			return nil, fmt.Errorf("compress a batch for %v: %w", b.name, err)
-		}
-		recordbatch.Stamp(encoded, b.producer)
-
-		at, listed := topicAt[b.name.Topic]
-		if !listed {
-			at, topicAt[b.name.Topic] = len(request.Topics), len(request.Topics)
-			request.Topics = append(request.Topics, kmsg.ProduceRequestTopic{Topic: b.name.Topic})
-		}
-		topic := &request.Topics[at]
-		topic.Partitions = append(topic.Partitions, kmsg.ProduceRequestTopicPartition{Partition: b.name.Partition, Records: encoded})
-	}
-	return request, nil
 }
 
 func (r *produceResult) read(answer *kmsg.ProduceResponseTopicPartition) {
@@ -154,6 +147,8 @@ func (r produceResult) outcome(previous error) outcome {
 		o.kind = invalidRecord
 	case code == sarama.ErrInvalidMessage && r.version < invalidRecordVersion && kafka.CodeOf(previous) == code:
 		o.kind = invalidRecord // damage on the way does not happen twice in a row
+	case r.codecOptional && (code == sarama.ErrUnsupportedCompressionType || code == sarama.ErrUnsupportedForMessageFormat):
+		o.kind = codecRefused
 	case isUnknownProducer(code):
 		o.kind = unknownProducer
 	case connect.IsRetriable(r.err) && code != sarama.ErrTransactionAbortable:

@@ -4,7 +4,12 @@ import (
 	"math"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 )
+
+// maxInFlight is how many of a producer's batches a broker remembers for each
+// partition, and so how many it can recognize as duplicates.
+const maxInFlight = 5
 
 // producerID is an identity under which batches are numbered.
 type producerID struct {
@@ -12,23 +17,41 @@ type producerID struct {
 	epoch int16
 }
 
+// sealedBatch is a run of messages that has its sequence numbers. A retry sends
+// exactly these again, which is how the broker recognizes a duplicate.
+type sealedBatch struct {
+	messages int
+	records  int // more than messages, if some are encoded batches
+	bytes    int // as the queue counts them
+	codec    recordbatch.Codec
+}
+
 // sendState is what one partition has sent of its queue. It is a value, and its
 // methods are pure functions that decide what follows each produce request.
 // They keep two rules:
 //
-//   - No holes. A message is sent only once all before it are written or rejected.
+//   - No holes. A broker takes a batch only after the one before, provided that it
+//     knows the producer. So a batch is sent alone until one has been confirmed.
 //   - A message is Unsent only if Kafka cannot hold it. Otherwise it is Unknown.
+//
+// Answers come in the order of the requests. After a failure nothing is sent or
+// confirmed until all are in, and then the first failure alone decides.
 type sendState struct {
 	producer *producerID // nil until the partition is given one
-	sequence int32       // of the first message in the queue
+	sequence int32       // of the first record in the queue
 
-	// This many of the first messages were sent as one batch. A retry sends
-	// exactly that batch again, which is how the broker recognizes a duplicate.
-	batch int
+	// batches cover the front of the queue. Of the sealed ones the first were sent,
+	// and of those the first may have failed.
+	batches              [maxInFlight]sealedBatch
+	sealed, sent, failed int
+	failure              outcomeKind // of the first that failed
+	// known says that the leader has just confirmed a batch of this producer.
+	known bool
+
 	// maybeWritten is how many of the first messages Kafka may hold, unconfirmed.
 	maybeWritten int
-	// maxRecords limits batches during the search for an invalid record. 0 is no limit.
-	maxRecords int
+	// maxMessages limits batches during the search for an invalid record. 0 is no limit.
+	maxMessages int
 }
 
 // outcome is how a produce request ended for one partition.
@@ -47,48 +70,108 @@ const (
 	retriableError
 	batchTooLarge
 	invalidRecord
+	codecRefused    // and the user did not ask for that codec
 	unknownProducer // the broker no longer knows the producer's last sequence number
 	fatalError
 )
 
-// action is what the writer must do after an outcome.
+// action is what the writer must do after a failure.
 type action uint8
 
 const (
-	confirmBatch  action = iota // remove the batch from the queue as Written
-	retryAtOnce                 // send the same batch again
+	retryAtOnce   action = iota // send the same batches again
 	retryLater                  // the same, after a backoff and with fresh metadata
-	sendFewer                   // send a new batch, within maxRecords
-	sendSmaller                 // send a new batch of at most half the bytes
-	rejectFirst                 // remove the first message, which is at fault
+	sendFewer                   // seal new batches, within maxMessages
+	sendSmaller                 // seal new batches of at most half the bytes
+	sendPlain                   // seal new batches, without compression
+	rejectFirst                 // remove the first message, which is at fault, or decode it if it is a batch
 	failQueue                   // fail every message with the outcome's error
 	failUncertain               // fail every message, with an error that a new Writer can retry
 )
 
-// maxRecordsLifted is the limit on records at which the limit is dropped.
-const maxRecordsLifted = 1 << 16
+// maxMessagesLifted is the limit on messages at which the limit is dropped.
+const maxMessagesLifted = 1 << 16
 
-// next returns the state and the action that follow the outcome of s's batch.
-// If the new state has no producer, its old one must never be used again here.
-func (s sendState) next(o outcome, transactional bool) (sendState, action) {
-	if o.kind == batchWritten {
-		s.sequence = int32((int64(s.sequence) + int64(s.batch)) & math.MaxInt32)
-		if s.batch, s.maxRecords = 0, 2*s.maxRecords; s.maxRecords >= maxRecordsLifted {
-			s.maxRecords = 0
+func (s sendState) inFlight() int { return s.sent - s.failed }
+
+// maySend reports whether another batch may follow those in flight.
+func (s sendState) maySend() bool {
+	return s.sent == 0 || s.known && s.maxMessages == 0 && s.sent < maxInFlight
+}
+
+// sumOfFirst adds up the first n batches.
+func (s sendState) sumOfFirst(n int) (sum sealedBatch) {
+	for _, b := range s.batches[:n] {
+		sum.messages, sum.records, sum.bytes = sum.messages+b.messages, sum.records+b.records, sum.bytes+b.bytes
+	}
+	return sum
+}
+
+// toResend returns the next batch, if it is sealed already.
+func (s sendState) toResend() (sealedBatch, bool) {
+	if s.sent < s.sealed {
+		return s.batches[s.sent], true
+	}
+	return sealedBatch{}, false
+}
+
+// send records that b is sent next, and returns its first sequence number.
+func (s sendState) send(b sealedBatch) (_ sendState, sequence int32) {
+	sequence = s.sequenceAfter(s.sumOfFirst(s.sent).records)
+	s.batches[s.sent] = b
+	s.sent++
+	s.sealed = max(s.sealed, s.sent)
+	return s, sequence
+}
+
+// takeBack undoes the last send, whose batch never left. One that an earlier
+// request carried stays sealed.
+func (s sendState) takeBack(resent bool) sendState {
+	if s.sent--; !resent {
+		s.sealed = s.sent
+	}
+	return s
+}
+
+func (s sendState) sequenceAfter(records int) int32 {
+	return int32((int64(s.sequence) + int64(records)) & math.MaxInt32)
+}
+
+// answer takes the outcome of the oldest batch in flight. It returns how many of
+// the first messages are now Written, which the caller must remove.
+func (s sendState) answer(o outcome) (_ sendState, confirmed int) {
+	if s.failed == 0 && o.kind == batchWritten {
+		first := s.batches[0]
+		copy(s.batches[:], s.batches[1:])
+		s.sequence, s.sealed, s.sent, s.known = s.sequenceAfter(first.records), s.sealed-1, s.sent-1, true
+		if s.maxMessages *= 2; s.maxMessages >= maxMessagesLifted {
+			s.maxMessages = 0
 		}
-		return s, confirmBatch
+		return s.withoutFirst(first.messages), first.messages
 	}
-	if o.maybeAppended {
-		s.maybeWritten = max(s.maybeWritten, s.batch)
+	if s.failed == 0 {
+		s.failure, s.known = o.kind, false
 	}
+	s.failed++
+	if o.maybeAppended || o.kind == batchWritten {
+		s.maybeWritten = max(s.maybeWritten, s.sumOfFirst(s.failed).messages)
+	}
+	return s, 0
+}
+
+// recover returns the state and the action that follow a failure, once nothing is
+// in flight. If the new state has no producer, its old one must never be used
+// again here.
+func (s sendState) recover(transactional bool) (sendState, action) {
+	s.sent, s.failed, s.known = 0, 0, false
 	switch {
-	case o.kind == requestCanceled:
+	case s.failure == requestCanceled:
 		return s, retryAtOnce
-	case o.kind == retriableError:
+	case s.failure == retriableError:
 		return s, retryLater
-	case o.kind == batchTooLarge, o.kind == invalidRecord:
-		return s.split(o.kind, transactional)
-	case o.kind == unknownProducer && !transactional:
+	case s.failure == batchTooLarge, s.failure == invalidRecord, s.failure == codecRefused:
+		return s.unseal(transactional)
+	case s.failure == unknownProducer && !transactional:
 		// Numbering afresh leaves no hole, since all earlier batches are confirmed.
 		s.producer = nil
 		return s, retryLater
@@ -97,9 +180,9 @@ func (s sendState) next(o outcome, transactional bool) (sendState, action) {
 	}
 }
 
-// split follows a batch that was refused for what it holds. It halves the batch
-// until the record at fault is alone.
-func (s sendState) split(kind outcomeKind, transactional bool) (sendState, action) {
+// unseal follows a batch that was refused for what it holds. It halves the batch
+// until the message at fault is alone.
+func (s sendState) unseal(transactional bool) (sendState, action) {
 	if s.maybeWritten > 0 {
 		// An earlier try may have used these sequence numbers. Other records
 		// under the same numbers would be taken for duplicates, and be lost.
@@ -108,32 +191,23 @@ func (s sendState) split(kind outcomeKind, transactional bool) (sendState, actio
 		}
 		s.producer = nil
 	}
-	records := s.batch
-	switch s.batch = 0; {
-	case records == 1:
+	messages := s.batches[0].messages
+	switch s.sealed = 0; {
+	case s.failure == codecRefused:
+		return s, sendPlain
+	case messages == 1:
 		return s, rejectFirst
-	case kind == batchTooLarge:
+	case s.failure == batchTooLarge:
 		return s, sendSmaller
 	default:
-		s.maxRecords = records / 2
+		s.maxMessages = messages / 2
 		return s, sendFewer
 	}
 }
 
 // withProducer starts the numbering under p, which must be new to the partition.
 func (s sendState) withProducer(p *producerID) sendState {
-	s.producer, s.sequence = p, 0
-	return s
-}
-
-// withBatch records that a batch is being sent. available is how many messages
-// fit in one.
-func (s sendState) withBatch(available int) sendState {
-	if s.batch == 0 {
-		if s.batch = available; s.maxRecords > 0 {
-			s.batch = min(available, s.maxRecords)
-		}
-	}
+	s.producer, s.sequence, s.known = p, 0, false
 	return s
 }
 
@@ -151,11 +225,24 @@ func (s sendState) withoutFirst(n int) sendState {
 	return s
 }
 
-// failFrom gives up on the messages from the i-th on, and returns how many stay
-// in the queue. A batch that has been sent fails as a whole.
+// withFirstReplaced follows the decoding of the first message into n others.
+// Nothing may be sealed.
+func (s sendState) withFirstReplaced(n int) sendState {
+	if s.maybeWritten > 0 {
+		s.maybeWritten += n - 1
+	}
+	return s
+}
+
+// isSent reports whether the i-th message is in a batch that awaits an answer or recover.
+func (s sendState) isSent(i int) bool { return i < s.sumOfFirst(s.sent).messages }
+
+// failFrom gives up on the messages from the i-th on, which must not be sent, and
+// returns how many stay in the queue. A sealed batch fails as a whole.
 func (s sendState) failFrom(i int) (_ sendState, kept int) {
-	if i < s.batch {
-		i, s.batch = 0, 0
+	for s.sealed > 0 && i < s.sumOfFirst(s.sealed).messages {
+		s.sealed--
+		i = min(i, s.sumOfFirst(s.sealed).messages)
 	}
 	s.maybeWritten = min(s.maybeWritten, i)
 	return s, i

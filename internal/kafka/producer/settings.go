@@ -30,6 +30,11 @@ type Settings struct {
 	gzipLevel, zstdLevel int
 	ignoreKeys           bool
 	maxRequestSizeSet    bool
+	declared             bool
+
+	// codec is compression.type, if the user named one.
+	codec      recordbatch.Codec
+	codecNamed bool
 }
 
 // largestRequest stays under the 100 MiB at which brokers drop a connection by default.
@@ -41,7 +46,7 @@ func (p *Settings) Declare(c *connect.Config) {
 	p.declareOwn(c)
 	declareFixed(c, "acks", "every write waits for all in-sync replicas", "all", "-1")
 	declareFixed(c, "enable.idempotence", "writes are always idempotent", "true")
-	kafka.DeclareNoEffect(c, "one batch per partition is in flight while the next grows", "max.in.flight.requests.per.connection")
+	kafka.DeclareNoEffect(c, "up to five requests are in flight to each broker, in order", "max.in.flight.requests.per.connection")
 	kafka.DeclareNoEffect(c, "a task waits for room for as long as it takes", "max.block.ms")
 	kafka.DeclareNoEffect(c, "converters make the bytes", "key.serializer", "value.serializer")
 	kafka.DeclareNoEffect(c, "Java classes cannot be loaded", "interceptor.classes")
@@ -60,18 +65,19 @@ func (p *Settings) Declare(c *connect.Config) {
 }
 
 func (p *Settings) declareOwn(c *connect.Config) {
+	p.declared = true
 	c.Millis(&p.DeliveryTimeout, "delivery.timeout.ms", "Longest a record may take to be written.").AtLeast(1)
 	c.Int64(&p.BufferMemory, "buffer.memory", "Most bytes of records that a task holds unwritten. "+
 		"A task also stops polling at this value / 2048 records (three times that under exactly-once, and at least 1024). "+
 		"Unless it is set, a long round trip to Kafka multiplies it, by 8 at most. The task's share of the worker's memory wins over it.").Default("8388608").AtLeast(1)
 	c.Check(func() error { _, p.BufferMemorySet = c.Lookup("buffer.memory"); return nil })
-	c.Int(&p.MaxRequestSize, "max.request.size", "Most bytes in one request, and so in one record.").Default("1048576").AtLeast(1)
+	c.Int(&p.MaxRequestSize, "max.request.size", "Most bytes in one request, and so in one record. If it is not set, a request for several partitions of a distant broker may have up to 8 MiB.").Default("1048576").AtLeast(1)
 	c.Check(func() error { _, p.maxRequestSizeSet = c.Lookup("max.request.size"); return nil })
-	c.Int(&p.batchSize, "batch.size", "Most bytes in one partition's batch, before compression.").Default("1000000").AtLeast(0)
+	c.Int(&p.batchSize, "batch.size", "Most bytes in one partition's batch, before compression. A batch that is forwarded from Kafka keeps its size.").Default("1000000").AtLeast(0)
 	c.Millis(&p.linger, "linger.ms", "How long a batch that is not full waits for more records. The wait ends with a transaction, or once a task holds half of what buffer.memory allows.").
 		Default("0").AtLeast(0).AtMost(math.MaxInt32)
-	c.String(&p.compression, "compression.type", "How batches are compressed.").
-		Default("none").OneOf("none", "gzip", "snappy", "lz4", "zstd").AnyCase()
+	c.String(&p.compression, "compression.type", "How batches are compressed. If it is not set, a record from Kafka keeps its codec, and others have none.").
+		OneOf("none", "gzip", "snappy", "lz4", "zstd").AnyCase()
 	c.Int(&p.gzipLevel, "compression.gzip.level", "From 1 (fast) to 9 (small); -1 is gzip's default.").Default("-1").AtLeast(-1).AtMost(9)
 	c.Int(&p.zstdLevel, "compression.zstd.level", "Up to 22; the nearest of four speeds is used.").Default("3").AtLeast(-131072).AtMost(22)
 	c.Millis(&p.TransactionTimeout, "transaction.timeout.ms", "Longest a transaction may stay open before Kafka aborts it.").
@@ -97,27 +103,29 @@ func declareFixed(c *connect.Config, name, reason string, effective ...string) {
 // withDefaults returns a copy that is usable even if p was never parsed.
 func (p *Settings) withDefaults() Settings {
 	f := *p
-	if f.compression == "" {
+	if !f.declared {
 		connect.Parse(f.declareOwn, nil, nil)
 	}
 	f.Connection = p.Connection.WithDefaults()
 	f.TransactionTimeout = cmp.Or(p.TransactionTimeout, f.TransactionTimeout)
 	f.MaxRequestSize = min(cmp.Or(p.MaxRequestSize, f.MaxRequestSize), largestRequest)
+	for codec := range recordbatch.Zstd + 1 {
+		if f.compression == codec.String() {
+			f.codec, f.codecNamed = codec, true
+		}
+	}
 	f.batchSize = min(f.batchSize, f.MaxRequestSize)
 	return f
 }
 
-func (p *Settings) batchCompression() recordbatch.Compression {
-	switch p.compression {
-	case "gzip":
-		return recordbatch.Compression{Codec: recordbatch.Gzip, Level: cmp.Or(p.gzipLevel, -1)}
-	case "snappy":
-		return recordbatch.Compression{Codec: recordbatch.Snappy}
-	case "lz4":
-		return recordbatch.Compression{Codec: recordbatch.LZ4}
-	case "zstd":
-		return recordbatch.Compression{Codec: recordbatch.Zstd, Level: cmp.Or(p.zstdLevel, 3)}
+// compressionOf adds the level to a codec.
+func (p *Settings) compressionOf(codec recordbatch.Codec) recordbatch.Compression {
+	switch codec {
+	case recordbatch.Gzip:
+		return recordbatch.Compression{Codec: codec, Level: cmp.Or(p.gzipLevel, -1)}
+	case recordbatch.Zstd:
+		return recordbatch.Compression{Codec: codec, Level: cmp.Or(p.zstdLevel, 3)}
 	default:
-		return recordbatch.Compression{}
+		return recordbatch.Compression{Codec: codec}
 	}
 }

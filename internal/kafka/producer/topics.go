@@ -23,6 +23,9 @@ type topicWriter struct {
 	failed     error
 	lastUsed   time.Time
 
+	refusedSize   int  // the smallest encoded batch that was too large; 0 if none
+	refusesCodecs bool // so messages do not keep their source's
+
 	// unplaced holds messages until metadata tells their partition. Later ones
 	// queue behind them, to keep the order.
 	unplaced      []entry
@@ -112,9 +115,9 @@ func (w *Writer) applyMetadata(t *topicWriter, described cluster.Topic, now time
 	t.id, t.refreshed, t.missing = described.ID, now, false
 	t.creation.succeeded, t.creation.err = false, nil
 	if recreated {
-		t.batchLimit = w.settings.batchSize
+		t.batchLimit, t.refusedSize, t.refusesCodecs = w.settings.batchSize, 0, false
 		for _, p := range t.partitions {
-			p.leaderEpoch = -1
+			p.leaderEpoch, p.send.known = -1, false
 		}
 	}
 	if recreated || len(described.Partitions) > t.count { // otherwise, fewer means that the answer is old

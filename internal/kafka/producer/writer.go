@@ -1,6 +1,7 @@
 // Package producer writes records to Kafka in order and idempotently, with or
 // without transactions. Start at [Writer]. Whether a batch is retried, split or
-// failed is decided in send_state.go, and carried out in partition.go.
+// failed is decided in send_state.go, and carried out in partition.go. What goes
+// in a batch is chosen in batching.go, and build.go forwards, merges or encodes it.
 package producer
 
 import (
@@ -14,7 +15,6 @@ import (
 	"github.com/penstock-connect/penstock/internal/fault"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
-	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -47,8 +47,8 @@ type Options struct {
 // after a retriable error until each message's Deadline. It is safe for concurrent use.
 //
 // Write puts messages in their partition's queue. A sender, one for each broker,
-// sends the head of each ready queue in one request, and waits for the answer
-// while the queues grow. [sendState] decides what follows each answer. A
+// puts the next batch of each ready queue in one request, and keeps up to five
+// requests in flight. [sendState] decides what follows each answer. A
 // partition that lacks a leader, a producer id or a place in the transaction,
 // or that must back off, is parked until the preparer has seen to it. Senders
 // and the preparer are goroutines that end when there is no work.
@@ -74,16 +74,26 @@ type Writer struct {
 	finished      []func()    // to call once mu is released
 	stopped       error       // why no message is taken any more
 	producer      *producerID // for partitions that have none
+	decodedMemory int64       // what the batches that it decoded take
 	txn           transaction
 	preparer      preparer
 	watch         watch
 }
 
-// writeCall is one call of Write.
+// writeCall is one call of Write, or the records of a batch that was decoded.
 type writeCall struct {
 	unsettled int
 	done      func()
 	abandoned error // set when its Send is cancelled
+	decoded   *decodedBatch
+}
+
+// whyAbandoned returns nil unless the Send that c belongs to was cancelled.
+func (c *writeCall) whyAbandoned() error {
+	if c.decoded != nil {
+		return c.decoded.whole.call.abandoned
+	}
+	return c.abandoned
 }
 
 // NewWriter returns a writer that connects on first use. It reaches brokers as
@@ -128,9 +138,7 @@ func (w *Writer) FlushNow() {
 	w.mu.Lock()
 	defer w.unlock()
 	w.flushing = true
-	for _, s := range w.senders {
-		s.wakeup.Notify()
-	}
+	w.wakeSenders()
 }
 
 // Send writes msgs and waits. ctx's deadline is their Deadline, and cancelling
@@ -209,9 +217,11 @@ func (w *Writer) enqueue(msgs []Message, call *writeCall) {
 		if t == nil || t.name != m.Topic {
 			t = w.topic(m.Topic, now)
 		}
-		e := entry{msg: m, call: call, size: recordbatch.MaxRecordSize(m.Key, m.Value, m.Headers), millis: nowMillis}
-		if !m.Time.IsZero() {
-			e.millis = m.Time.UnixMilli()
+		var e entry
+		if m.Encoded != nil {
+			e, m.Parts = encodedEntry(m, call), nil
+		} else {
+			e = recordEntry(m, call, nowMillis)
 		}
 		w.watch.expiry = earlier(w.watch.expiry, m.Deadline)
 		w.route(t, e, now)
@@ -229,7 +239,11 @@ func (w *Writer) refusal() error {
 // settle gives a message its result.
 func (w *Writer) settle(e entry, result connect.Result, err error) {
 	e.msg.Result, e.msg.Err = result, err
-	if e.call.unsettled--; e.call.unsettled == 0 {
+	switch e.call.unsettled--; {
+	case e.call.unsettled > 0:
+	case e.call.decoded != nil:
+		w.settleDecoded(e.call.decoded)
+	default:
 		w.outstanding--
 		w.finished = append(w.finished, e.call.done, w.running.Done)
 	}
@@ -260,6 +274,13 @@ func (w *Writer) stop(cause error) {
 // earlier returns the earlier of two times, where zero means never.
 func earlier(a, b time.Time) time.Time {
 	if b.IsZero() || !a.IsZero() && a.Before(b) {
+		return a
+	}
+	return b
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
 		return a
 	}
 	return b

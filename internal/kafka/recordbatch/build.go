@@ -50,10 +50,7 @@ func (b *Builder) Add(timestamp int64, key, value []byte, headers []Header) {
 	if b.count == 0 {
 		b.firstTimestamp, b.maxTimestamp = timestamp, timestamp
 	}
-	buffer := &b.plain
-	if b.compression.Codec == None {
-		buffer = &b.batches
-	}
+	buffer := b.records()
 	timeDelta, offsetDelta := timestamp-b.firstTimestamp, int64(b.count)
 	length := 1 + varintSize(timeDelta) + varintSize(offsetDelta) + contentSize(key, value, headers)
 	dst := append(binary.AppendVarint(*buffer, int64(length)), 0) // no attributes
@@ -67,12 +64,26 @@ func (b *Builder) Add(timestamp int64, key, value []byte, headers []Header) {
 	*buffer, b.count, b.maxTimestamp = dst, b.count+1, max(b.maxTimestamp, timestamp)
 }
 
+// records returns the buffer that records are appended to.
+func (b *Builder) records() *[]byte {
+	if b.compression.Codec == None {
+		return &b.batches
+	}
+	return &b.plain
+}
+
 func appendNullable(dst, bytes []byte) []byte {
 	if bytes == nil {
 		return binary.AppendVarint(dst, -1)
 	}
 	return append(binary.AppendVarint(dst, int64(len(bytes))), bytes...)
 }
+
+// Size returns the size of the batch so far, before compression.
+func (b *Builder) Size() int { return len(b.batches) - b.start + len(b.plain) }
+
+// Discard drops the batch that was begun.
+func (b *Builder) Discard() { b.batches = b.batches[:b.start] }
 
 // End returns the batch, which needs a [Stamp] before it is sent. It is valid
 // until Reset.

@@ -2,14 +2,17 @@ package recordbatch
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/klauspost/compress/snappy/xerial"
 	"github.com/klauspost/compress/zstd"
+	"github.com/pierrec/lz4/v4"
 )
 
 // Codec is a way to compress a batch, by Kafka's number for it.
@@ -62,7 +65,7 @@ func appendCompressed(dst, plain []byte, c Compression) (_ []byte, err error) {
 	case Snappy:
 		return append(dst, xerial.Encode(dst[len(dst):], plain)...), nil
 	case LZ4:
-		return appendLZ4(dst, plain), nil
+		return appendLZ4(dst, plain)
 	}
 	found, ok := spareCompressors.Load(c)
 	if !ok {
@@ -81,4 +84,34 @@ func appendCompressed(dst, plain []byte, c Compression) (_ []byte, err error) {
 	_, err = writer.Write(plain)
 	err = errors.Join(err, writer.Close())
 	return out.Bytes(), err
+}
+
+const (
+	// lz4Header is the magic number, the frame's flags and their checksum.
+	lz4Header    = "\x04\x22\x4d\x18\x60\x40\x82"
+	lz4BlockSize = 1 << 16
+	lz4Stored    = 1 << 31 // marks the size of a block that is not compressed
+)
+
+var spareLZ4 = sync.Pool{New: func() any { return new(lz4.Compressor) }}
+
+// appendLZ4 makes the frame that Java's producer makes: independent blocks of
+// 64 KiB, and no checksum, since a batch has its own.
+func appendLZ4(dst, plain []byte) ([]byte, error) {
+	compressor, _ := spareLZ4.Get().(*lz4.Compressor)
+	defer spareLZ4.Put(compressor)
+	dst = append(dst, lz4Header...)
+	for block := range slices.Chunk(plain, lz4BlockSize) {
+		dst = slices.Grow(dst, 4+lz4.CompressBlockBound(len(block)))
+		size, err := compressor.CompressBlock(block, dst[len(dst)+4:cap(dst)])
+		switch {
+		case err != nil:
+			return dst, err
+		case size < len(block):
+			dst = binary.LittleEndian.AppendUint32(dst, uint32(size))[:len(dst)+4+size]
+		default:
+			dst = append(binary.LittleEndian.AppendUint32(dst, uint32(len(block))|lz4Stored), block...)
+		}
+	}
+	return binary.LittleEndian.AppendUint32(dst, 0), nil
 }

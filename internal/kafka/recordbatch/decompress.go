@@ -36,7 +36,14 @@ func decompress(codec Codec, data []byte) ([]byte, error) {
 	}
 	d, _ := spareDecompressors.Get().(*decompressor)
 	defer spareDecompressors.Put(d)
-	var err error
+	if err := d.fill(codec, data); err != nil {
+		return nil, err
+	}
+	return slices.Clone(d.buffer), nil // the records keep this alive, so it has no spare room
+}
+
+// fill decompresses data into d's buffer.
+func (d *decompressor) fill(codec Codec, data []byte) (err error) {
 	switch codec {
 	case Gzip:
 		d.buffer, err = appendFromGzip(d.buffer[:0], data, &d.gzip)
@@ -47,15 +54,15 @@ func decompress(codec Codec, data []byte) ([]byte, error) {
 	case Zstd:
 		d.buffer, err = appendFromZstd(d.buffer[:0], data)
 	default:
-		return nil, fmt.Errorf("it is compressed with %v, which is not known", codec)
+		return fmt.Errorf("it is compressed with %v, which is not known", codec)
 	}
 	switch {
 	case errors.Is(err, ErrTooLarge) || len(d.buffer) > MaxDecompressedSize:
-		return nil, ErrTooLarge
+		return ErrTooLarge
 	case err != nil:
-		return nil, fmt.Errorf("it does not decompress as %v: %w", codec, err)
+		return fmt.Errorf("it does not decompress as %v: %w", codec, err)
 	}
-	return slices.Clone(d.buffer), nil // the records keep this alive, so it has no spare room
+	return nil
 }
 
 func appendFromGzip(dst, data []byte, reader *gzip.Reader) ([]byte, error) {

@@ -29,8 +29,9 @@ const largestResponse = 128 << 20
 var errNotKafka = errors.New("the answer is not Kafka's")
 
 // Conn is a connection to one broker that sends requests encoded with kmsg.
-// It is for one goroutine and one request at a time, but any goroutine may close
-// it. Only its context bounds a call, and a failed call closes the connection.
+// It is for one goroutine and one request at a time, except as [Conn.SendBehind]
+// says, but any goroutine may close it. Only its context bounds a call, and a
+// failed call closes the connection.
 type Conn struct {
 	// Allocate, if set, gives the bytes that an answer is read into.
 	Allocate func(size int) []byte
@@ -46,6 +47,7 @@ type Conn struct {
 	versions       map[int16]int16 // the broker's newest, by API key; nil until learned
 	correlationID  int32
 	throttledUntil time.Time
+	setupRoundTrip time.Duration
 
 	login   *login.Login // nil without SASL
 	renewAt time.Time    // when to log in again; zero if the session does not expire
@@ -86,6 +88,23 @@ func (c *Conn) Send(ctx context.Context, request kmsg.Request) (Pending, error) 
 		return Pending{}, err
 	}
 	return c.write(ctx, request)
+}
+
+// SendBehind is Send while earlier requests are unanswered, and may run beside
+// Receive in another goroutine. It neither waits nor logs in: the caller waits out
+// throttles, and once [Conn.LoginDue] it takes all answers and calls Send.
+func (c *Conn) SendBehind(ctx context.Context, request kmsg.Request) (Pending, error) {
+	return c.write(ctx, request)
+}
+
+// SetupRoundTrip returns how long the broker took to answer the first request.
+func (c *Conn) SetupRoundTrip() time.Duration { return c.setupRoundTrip }
+
+// Ping returns how long the broker takes to answer a request that costs it nothing.
+func (c *Conn) Ping(ctx context.Context) (time.Duration, error) {
+	began := time.Now()
+	_, err := c.RoundTrip(ctx, &kmsg.ApiVersionsRequest{}, new(kmsg.ApiVersionsResponse))
+	return time.Since(began), err
 }
 
 var spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
@@ -170,12 +189,14 @@ func (c *Conn) learnVersions(ctx context.Context) error {
 		return nil
 	}
 	var response kmsg.ApiVersionsResponse
+	began := time.Now()
 	if _, err := c.RoundTrip(ctx, &kmsg.ApiVersionsRequest{}, &response); err != nil {
 		return err
 	}
 	if response.ErrorCode != 0 {
 		return fmt.Errorf("ask broker %s for its versions: %w", c.address, kafka.FromCode(sarama.KError(response.ErrorCode), nil))
 	}
+	c.setupRoundTrip = time.Since(began)
 	c.versions = make(map[int16]int16, len(response.ApiKeys))
 	for _, api := range response.ApiKeys {
 		c.versions[api.ApiKey] = api.MaxVersion

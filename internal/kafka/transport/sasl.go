@@ -28,9 +28,12 @@ func (e loginError) Unwrap() error { return e.error }
 // refusedLoginError is a broker's refusal of the credentials.
 type refusedLoginError struct{ error }
 
+// LoginDue reports whether the connection's session is about to expire.
+func (c *Conn) LoginDue() bool { return !c.renewAt.IsZero() && !time.Now().Before(c.renewAt) }
+
 // renewLogin logs in again on the same connection, if its session is about to expire.
 func (c *Conn) renewLogin(ctx context.Context) error {
-	if c.renewAt.IsZero() || time.Now().Before(c.renewAt) {
+	if !c.LoginDue() {
 		return nil
 	}
 	// Sarama may have left deadlines. If this fails, so does the login.

@@ -9,15 +9,20 @@ import (
 	"github.com/pierrec/lz4/v4"
 )
 
-// checkLZ4 has an independent decoder read the frame, and returns its size.
+// checkLZ4 has the library's frame reader read the frame, and returns its size.
 func checkLZ4(t *testing.T, plain []byte) int {
 	t.Helper()
-	frame := appendLZ4([]byte("before"), plain)[len("before"):]
+	frame, err := appendLZ4([]byte("before"), plain)
+	if err != nil {
+		t.Fatal(err)
+	}
+	frame = frame[len("before"):]
 	got, err := io.ReadAll(lz4.NewReader(bytes.NewReader(frame)))
 	if err != nil || !bytes.Equal(got, plain) {
 		t.Fatalf("%d bytes came back as %d others: %v", len(plain), len(got), err)
 	}
 	// Java's decoder, unlike this one, insists on the literals that end a block.
+	const lz4LastEnd = 5
 	if tail := plain[max(len(plain)-lz4LastEnd, len(plain)/lz4BlockSize*lz4BlockSize):]; !bytes.HasSuffix(frame[:len(frame)-4], tail) {
 		t.Fatalf("the last block of %d bytes does not end in literals", len(plain))
 	}

@@ -1,0 +1,109 @@
+package producer
+
+import (
+	"time"
+
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
+)
+
+// A request takes one batch for each partition, so small encoded batches that wait
+// together are merged. That costs decompressing and compressing them, so what
+// counts as small follows the round trip.
+const (
+	// smallBatch is for each millisecond of the round trip, and for at least one.
+	// With five in flight, larger batches move 20 MB/s in a partition.
+	smallBatch = 4 << 10
+	// smallPlainBatch is the same for an uncompressed batch, which is cheap to merge.
+	smallPlainBatch = 32 << 10
+	// maxMerged bounds the encoded batches that are offered for one.
+	maxMerged = 2048
+
+	// longRoundTrip is where a link counts as long.
+	longRoundTrip = 5 * time.Millisecond
+)
+
+// unsealed returns the messages that are in no batch yet.
+func (p *partitionWriter) unsealed() []entry {
+	return p.queue.entries()[p.send.sumOfFirst(p.send.sealed).messages:]
+}
+
+// full reports whether the messages that are in no batch would fill one.
+func (p *partitionWriter) full() bool {
+	limit := p.topic.batchLimit - recordbatch.HeaderSize
+	return p.queue.bytes >= limit && p.queue.bytes-p.send.sumOfFirst(p.send.sealed).bytes >= limit
+}
+
+// hasNextBatch reports whether p has a batch that may follow those in flight.
+func (w *Writer) hasNextBatch(p *partitionWriter) bool {
+	if p.failAfter != nil || !p.send.maySend() {
+		return false
+	}
+	if _, again := p.send.toResend(); again {
+		return true
+	}
+	// A batch is decoded only at the front, so that a partition holds one at a time.
+	waiting := p.unsealed()
+	return len(waiting) > 0 && (p.send.sent == 0 || !w.mustDecode(p.topic, waiting[0]))
+}
+
+// mayGrow reports whether p's next batch would gain by waiting.
+func (w *Writer) mayGrow(p *partitionWriter) bool {
+	if _, again := p.send.toResend(); again || p.send.maxMessages > 0 || p.full() {
+		return false
+	}
+	return w.mayShareBatch(p.topic, p.unsealed()[0])
+}
+
+func (w *Writer) mayShareBatch(t *topicWriter, e entry) bool {
+	if !e.encoded {
+		return true
+	}
+	small := smallBatch
+	if e.codec == recordbatch.None || e.codec != w.codecFor(t, e) {
+		small = smallPlainBatch
+	}
+	small *= max(int(w.RoundTrip().Milliseconds()), 1)
+	return e.size < min(small, t.batchLimit/2) && !w.mustDecode(t, e)
+}
+
+// codecFor returns the codec in which a message is written.
+func (w *Writer) codecFor(t *topicWriter, e entry) recordbatch.Codec {
+	switch {
+	case w.settings.codecNamed:
+		return w.settings.codec
+	case t.refusesCodecs:
+		return recordbatch.None
+	default:
+		return e.codec
+	}
+}
+
+// nextBatch chooses the messages of a new batch. Encoded ones may turn out not to
+// fit once they are decompressed, so the batch can still shrink as it is built.
+func (w *Writer) nextBatch(p *partitionWriter) sealedBatch {
+	t, waiting := p.topic, p.unsealed()
+	if limit := p.send.maxMessages; limit > 0 {
+		waiting = waiting[:min(limit, len(waiting))]
+	}
+	first, backedUp := waiting[0], len(waiting) > maxInFlight
+	b := sealedBatch{messages: 1, records: int(first.records), bytes: first.size, codec: w.codecFor(t, first)} // one always goes
+	costly := first.encoded && first.codec != recordbatch.None && first.size >= smallBatch
+	if !w.mayShareBatch(t, first) || costly && !backedUp {
+		return b
+	}
+	// Over a long link, a request for each change of codec would stall the partition.
+	mixCodecs := backedUp && w.RoundTrip() >= longRoundTrip
+	for _, e := range waiting[1:] {
+		if recordbatch.HeaderSize+b.bytes+e.size > t.batchLimit || e.encoded && (b.messages >= maxMerged || !w.mayShareBatch(t, e)) {
+			break
+		}
+		if codec := w.codecFor(t, e); codec != b.codec {
+			if !mixCodecs || b.bytes >= t.batchLimit/2 {
+				break
+			}
+			b.codec = max(b.codec, codec)
+		}
+		b.messages, b.records, b.bytes = b.messages+1, b.records+int(e.records), b.bytes+e.size
+	}
+	return b
+}
