@@ -4,11 +4,13 @@ package limits
 
 import (
 	"bufio"
+	"context"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -89,80 +91,110 @@ func TestRequestSizes(t *testing.T) {
 	wantReply(t, w, http.MethodPut, validate, items(2_000_000), http.StatusBadRequest, "limit of 250000 items")
 }
 
+// awaitCode sends a reply's status code to codes, or 0 if none comes.
+func awaitCode(conn net.Conn, codes chan<- int) {
+	code := 0
+	if reply, err := http.ReadResponse(bufio.NewReader(conn), nil); err == nil {
+		code = reply.StatusCode
+		reply.Body.Close()
+	}
+	codes <- code
+}
+
+func wantCodes(t *testing.T, codes <-chan int, count, want int) {
+	t.Helper()
+	for i := range count {
+		if code := <-codes; code != want {
+			t.Fatalf("reply %d of %d has the code %d, want %d", i+1, count, code, want)
+		}
+	}
+}
+
 func TestLargeBodiesAtOnce(t *testing.T) {
 	t.Parallel()
-	w := startWorker(t, nil)
-	body := bodyStart + `"` + strings.Repeat("x", 100<<10) + `"}`
-	codes := make(chan int, 200)
+	const clients, limit, large = 200, 2, 64 << 10
+	w := startWorker(t, settings{"rest.client.timeout.ms": "600000"})
+	// With this much of a body still to come, Go's server sends a refusal without waiting for it.
+	body := bodyStart + `"` + strings.Repeat("x", mebibyte) + `"}`
+	codes := make(chan int, clients)
 	var conns []net.Conn
-	for range cap(codes) {
-		conn := open(t, w, fmt.Sprintf("%sContent-Length: %d\r\n\r\n", head, len(body)))
+	for range clients {
+		conn := open(t, w, fmt.Sprintf("%sContent-Length: %d\r\n\r\n%s", head, len(body), body[:large]))
 		conns = append(conns, conn)
-		go func() {
-			code := 0
-			_, _ = io.WriteString(conn, body[:len(body)-1]) // a failure shows as a missing reply
-			if reply, err := http.ReadResponse(bufio.NewReader(conn), nil); err == nil {
-				code = reply.StatusCode
-				reply.Body.Close()
-			}
-			codes <- code
-		}()
+		go awaitCode(conn, codes)
 	}
-	// A refusal is sent once the body is in, so give the waiting ones time to lose their turn.
-	time.Sleep(6 * time.Second)
+	wantCodes(t, codes, clients-limit, http.StatusTooManyRequests)
 	for _, conn := range conns {
-		_, _ = io.WriteString(conn, "}")
+		_, _ = io.WriteString(conn, body[large:]) // those that were refused are closed
 	}
-	counts := map[int]int{}
-	for range cap(codes) {
-		counts[<-codes]++
-	}
-	if counts[http.StatusOK] < 2 || counts[http.StatusTooManyRequests] == 0 || len(counts) != 2 {
-		t.Errorf("replies by code: %v; want two or more served and the rest told to try again", counts)
-	}
+	wantCodes(t, codes, limit, http.StatusOK)
 }
 
 func TestSlowAndIdleClients(t *testing.T) {
 	t.Parallel()
-	const timeout = 5 * time.Second
+	const timeout, defaultTimeout = 5 * time.Second, 30 * time.Second
 	w := startWorker(t, settings{"rest.client.timeout.ms": fmt.Sprint(timeout.Milliseconds())})
-	idle, slowHead := open(t, w, ""), open(t, w, head)
-	slowBody, inTime := open(t, w, head+"Content-Length: 100\r\n\r\n{"), open(t, w, "GET / HTTP/1.1\r\nHost: %s\r\n")
-	time.Sleep(timeout * 3 / 5)
+	var stalled sync.WaitGroup
+	defer stalled.Wait()
+	for _, c := range []struct{ name, sent, want string }{
+		{"an idle client", "", ""},
+		{"a slow head", head, ""},
+		{"a slow body", head + "Content-Length: 100\r\n\r\n{", "HTTP/1.1 408 "},
+	} {
+		start := time.Now()
+		conn := open(t, w, c.sent)
+		// A worker that ignores the setting must not pass by its default.
+		rig.Check(t, conn.SetReadDeadline(start.Add(defaultTimeout-time.Second)))
+		stalled.Go(func() {
+			reply, err := io.ReadAll(conn)
+			if took := time.Since(start); err != nil || took < timeout || !strings.HasPrefix(string(reply), c.want) {
+				t.Errorf("%s got %q after %v (%v); want %q and a disconnect after %v", c.name, reply, took, err, c.want, timeout)
+			}
+		})
+	}
+	inTime := open(t, w, "GET / HTTP/1.1\r\nHost: %s\r\n")
+	rig.Check(t, w.Healthy()) // is served while the others stall
 	_, err := io.WriteString(inTime, "\r\n")
 	rig.Check(t, err)
 	wantCode(t, inTime, http.StatusOK)
-	wantCode(t, slowBody, http.StatusRequestTimeout)
-	for _, conn := range []net.Conn{idle, slowHead} {
-		if _, err := io.ReadAll(conn); err != nil {
-			t.Errorf("the worker did not hang up: %v", err)
-		}
-	}
 }
 
 func TestConnections(t *testing.T) {
 	t.Parallel()
-	w := startWorker(t, settings{"rest.client.timeout.ms": "600000"})
+	const clients, limit = 3000, 1024
 	const get = "GET / HTTP/1.1\r\nHost: %s\r\n\r\n"
-	var held []net.Conn
-	hold := func(n int) {
-		for len(held) < n {
-			held = append(held, open(t, w, ""))
-		}
+	w := startWorker(t, settings{"rest.client.timeout.ms": "600000"})
+	conns := make([]net.Conn, clients)
+	served, later := conns[:limit-3], conns[limit-3:] // the rig's own client may hold a few
+	for i := range served {
+		served[i] = open(t, w, get)
+		wantCode(t, served[i], http.StatusOK)
 	}
-	hold(1020)
-	wantCode(t, open(t, w, get), http.StatusOK)
-	hold(3000)
-	waiting := open(t, w, get)
-	rig.Check(t, waiting.SetReadDeadline(time.Now().Add(time.Second)))
-	if n, _ := waiting.Read(make([]byte, 1)); n > 0 {
-		t.Fatal("connection 3001 was served at once")
+	codes := make(chan int, len(later))
+	holding, release := context.WithCancel(t.Context())
+	defer release()
+	for i := range later {
+		later[i] = open(t, w, get)
+		go func() {
+			awaitCode(later[i], codes)
+			<-holding.Done()
+			later[i].Close()
+		}()
 	}
-	for _, conn := range held {
+	// While it answers a thousand newer requests, a worker with no limit would answer those too.
+	for _, conn := range served {
+		_, err := fmt.Fprintf(conn, get, w.Addr)
+		rig.Check(t, err)
+		wantCode(t, conn, http.StatusOK)
+	}
+	if total := len(served) + len(codes); total > limit {
+		t.Fatalf("%d connections were served at once", total)
+	}
+	release()
+	for _, conn := range served {
 		conn.Close()
 	}
-	rig.Check(t, waiting.SetReadDeadline(time.Now().Add(rig.Patience)))
-	wantCode(t, waiting, http.StatusOK)
+	wantCodes(t, codes, len(later), http.StatusOK)
 }
 
 // A thousand open Pub/Sub streams keep a core busy, so this test runs alone.

@@ -10,7 +10,6 @@ import (
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -171,7 +170,7 @@ func TestConnectionsOutliveTheirLogin(t *testing.T) {
 			defer writer.Close()
 			for range 2 {
 				rig.Check(t, writer.Send(ctx, producer.Message{Topic: topic}))
-				time.Sleep(sessionLife * 6 / 5) // the session's end shows only in the next request
+				outlastALogin(t)
 			}
 			rig.Check(t, writer.Send(ctx, producer.Message{Topic: topic}))
 			if name == "OAUTHBEARER" && issued.Load() < 2 {
