@@ -1,4 +1,4 @@
-.PHONY: bench bench-docs build test lint integration docs dist chaos outage soak
+.PHONY: bench bench-docs build test lint fuzz integration docs dist chaos outage soak
 
 # Flags for the integration tests, as in `make integration FLAGS='-run Compose -v'`.
 FLAGS ?=
@@ -24,6 +24,10 @@ lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
 	go vet -tags integration ./...
 	golangci-lint run
+
+# Fuzzes each target briefly, or as in `make fuzz FUZZTIME=1m`.
+fuzz:
+	.ci/fuzz
 
 # Needs a JDK, Maven, the gcloud SDK's Pub/Sub emulator, Chromium, promtool and Docker Compose (but no engine).
 # Each package runs JVMs of its own, so two at a time; its tests mostly wait, so more of those.
