@@ -40,6 +40,8 @@ type Copy struct {
 	settled chan struct{}
 	// rewrite marks a delivered message that is written again, to follow an older one of its key.
 	rewrite bool
+	// claimed says that this is the copy in flight, which saves release a map lookup.
+	claimed bool
 }
 
 // Settled is closed when a copy that [Filter.Claim] returned is released.

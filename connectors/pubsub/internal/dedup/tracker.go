@@ -61,7 +61,7 @@ func (t *tracker) claim(c *Copy, emulator bool, now time.Time) (delivered bool, 
 		}
 	}
 	t.lastWritten.set(c.ref.key, c.ref.position)
-	t.inFlight[c.ref.identity] = c
+	t.inFlight[c.ref.identity], c.claimed = c, true
 	return false, nil
 }
 
@@ -72,9 +72,10 @@ func (t *tracker) release(c *Copy, delivered bool, now time.Time) {
 	if delivered {
 		t.history.add(c.ref, now)
 	}
-	if t.inFlight[c.ref.identity] != c {
+	if !c.claimed {
 		return
 	}
+	c.claimed = false
 	if !delivered && c.rewrite {
 		t.lastWritten.undo(c.ref)
 	}

@@ -3,7 +3,6 @@ package subscriber
 import (
 	"slices"
 	"strings"
-	"time"
 )
 
 // ackQueue holds one ordering key's deliveries, oldest first, until Pub/Sub has
@@ -28,9 +27,9 @@ func (o ackOrder) add(d *Delivery) {
 
 // due returns the acks that may go now, as calls. A key's acks share one call,
 // since calls run side by side.
-func (o ackOrder) due(now time.Time) (calls [][]*Delivery) {
+func (o ackOrder) due(now instant) (calls [][]*Delivery) {
 	for _, q := range o {
-		if first := q.messages[0]; !first.leased && now.Before(first.dueAt) {
+		if first := q.messages[0]; !first.leased && now < first.dueAt {
 			continue // its ack failed, and the retry is not due
 		}
 		n := 0

@@ -78,10 +78,10 @@ func (s *Session) acknowledge(ctx context.Context, messages []*Delivery) (retry 
 	failed, lasting := slices.Concat(retry, refused), false
 	s.handler.Acked(failed, false)
 	for _, d := range failed {
-		if d.failingSince.IsZero() {
+		if d.failingSince == 0 {
 			s.counts.FailedAcks.Add(1)
 		} else {
-			lasting = lasting || time.Since(d.failingSince) >= reportErrorAfter
+			lasting = lasting || s.leases.at(time.Now())-d.failingSince >= reportErrorAfter
 		}
 	}
 	// The streams report a subscription that is gone.

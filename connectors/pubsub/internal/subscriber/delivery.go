@@ -24,10 +24,14 @@ type Delivery struct {
 	ackWanted  bool      // and waiting for its turn in ackQueue
 	ackBlocked bool      // since an earlier message of its key was not acked
 	ackQueue   *ackQueue // nil unless acks must be in order
-	dueAt      time.Time // of its next renewal, or of the next try of its ack or nack
+	dueAt      instant   // of its next renewal, or of the next try of its ack or nack
 	// failingSince is when its ack or nack first failed. Only its session's flushes use it.
-	failingSince time.Time
+	failingSince instant
 }
+
+// instant is the time since a session's leases began, in a third of the bytes of
+// a time.Time. Zero is earlier than any real one.
+type instant = time.Duration
 
 // Ack queues an ack for the next flush.
 func (d *Delivery) Ack() { d.leases.ack(d) }

@@ -37,6 +37,7 @@ type flush struct {
 // it holds, and the acks and nacks of the others.
 type leases struct {
 	settings          Settings
+	epoch             time.Time // of its instants
 	counts            *Counts
 	changed, flushNow signal.Wakeup
 	current           atomic.Int64 // the length of a lease
@@ -51,10 +52,15 @@ type leases struct {
 }
 
 func newLeases(settings Settings, counts *Counts) *leases {
-	l := &leases{settings: settings, counts: counts, changed: signal.NewWakeup(), flushNow: signal.NewWakeup(), order: ackOrder{}}
+	l := &leases{
+		settings: settings, counts: counts, epoch: time.Now().Add(-time.Nanosecond),
+		changed: signal.NewWakeup(), flushNow: signal.NewWakeup(), order: ackOrder{},
+	}
 	l.adapt(false)
 	return l
 }
+
+func (l *leases) at(t time.Time) instant { return t.Sub(l.epoch) }
 
 func (l *leases) length() time.Duration { return time.Duration(l.current.Load()) }
 
@@ -79,7 +85,7 @@ func (l *leases) hold(r *response) {
 	defer l.mu.Unlock()
 	for i := range r.deliveries {
 		d := &r.deliveries[i]
-		d.leases, d.leased, d.dueAt = l, true, d.Received.Add(firstRenewal)
+		d.leases, d.leased, d.dueAt = l, true, l.at(d.Received)+firstRenewal
 		if r.exactlyOnce && r.ordered && d.Content.OrderingKey != "" {
 			l.order.add(d)
 		}
@@ -144,7 +150,7 @@ func (l *leases) abandon(d *Delivery) {
 }
 
 func (l *leases) end(d *Delivery) {
-	if d.dueAt = (time.Time{}); d.leased {
+	if d.dueAt = 0; d.leased {
 		d.leased, l.held = false, l.held-1
 	}
 	if l.held == 0 {
@@ -157,22 +163,22 @@ func (l *leases) end(d *Delivery) {
 func (l *leases) retry(failed flush) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	now, timeout := time.Now(), l.length()
+	now, timeout := l.at(time.Now()), l.length()
 	if l.closed {
 		timeout = closingRetryTimeout
 	}
 	for _, d := range failed.renewals {
 		if d.leased {
-			d.dueAt = now.Add(maxRetryDelay)
+			d.dueAt = now + maxRetryDelay
 		}
 	}
 	requeue := func(queue *[]*Delivery, messages []*Delivery) {
 		for _, d := range messages {
-			if d.failingSince.IsZero() {
+			if d.failingSince == 0 {
 				d.failingSince = now
 			}
-			failing := now.Sub(d.failingSince)
-			d.dueAt = now.Add(min(failing, maxRetryDelay))
+			failing := now - d.failingSince
+			d.dueAt = now + min(failing, maxRetryDelay)
 			switch {
 			case failing >= timeout:
 				l.abandon(d)
@@ -228,7 +234,8 @@ func (l *leases) awaitFlush(ctx context.Context) bool {
 }
 
 // nextFlush takes what is due, and stops renewing the leases that have reached MaxExtension.
-func (l *leases) nextFlush(now time.Time) flush {
+func (l *leases) nextFlush(t time.Time) flush {
+	now := l.at(t)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	due := flush{acks: takeDue(&l.next.acks, now), nacks: takeDue(&l.next.nacks, now), orderedAcks: l.order.due(now)}
@@ -251,13 +258,13 @@ func (l *leases) nextFlush(now time.Time) flush {
 			switch d := &messages[i]; {
 			case !d.leased:
 				continue
-			case now.Before(d.dueAt):
-			case now.Sub(d.Received) >= l.settings.MaxExtension:
+			case now < d.dueAt:
+			case t.Sub(d.Received) >= l.settings.MaxExtension:
 				l.abandon(d)
 				l.end(d)
 				continue
 			default:
-				d.dueAt, due.renewals = now.Add(l.length()/renewalsPerLease), append(due.renewals, d)
+				d.dueAt, due.renewals = now+l.length()/renewalsPerLease, append(due.renewals, d)
 			}
 			over = false
 		}
@@ -266,10 +273,10 @@ func (l *leases) nextFlush(now time.Time) flush {
 	return due
 }
 
-func takeDue(queue *[]*Delivery, now time.Time) (due []*Delivery) {
+func takeDue(queue *[]*Delivery, now instant) (due []*Delivery) {
 	due = make([]*Delivery, 0, len(*queue))
 	*queue = slices.DeleteFunc(*queue, func(d *Delivery) bool {
-		if now.Before(d.dueAt) {
+		if now < d.dueAt {
 			return false
 		}
 		due = append(due, d)
