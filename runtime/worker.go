@@ -30,8 +30,6 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/metrics"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
-	"github.com/penstock-connect/penstock/runtime/internal/task"
-	"github.com/penstock-connect/penstock/runtime/internal/task/source"
 )
 
 // apiVersion is the Kafka Connect release whose REST API is served. Clients
@@ -213,8 +211,7 @@ func (w *Worker) newServices(client *cluster.Client, clients *cluster.Pool) (*se
 			return c.configs.NewLeaderWriter(ctx, s.group.GroupID)
 		},
 		OffsetsTopic: s.offsetTopic, InternalTopics: s.internalTopics(),
-		NewTask: func(o task.Options, s source.Options) task.Task { return source.New(o, s) },
-		Peers:   w.opts.PeerClient, Logger: w.Logger,
+		Peers: w.opts.PeerClient, Logger: w.Logger,
 	})
 	return c, nil
 }

@@ -53,7 +53,7 @@ type Options struct {
 	InternalTopics []string
 	// Servers is the worker's bootstrap.servers.
 	Servers []string
-	// NewTask makes a task that has not started.
+	// NewTask makes a task that has not started. Only tests set it.
 	NewTask func(task.Options, source.Options) task.Task
 	Peers   *http.Client
 	Logger  func(name string) *slog.Logger
@@ -85,6 +85,9 @@ type Herder struct {
 
 // New returns a herder that is not running yet.
 func New(opts Options) *Herder {
+	if opts.NewTask == nil {
+		opts.NewTask = func(o task.Options, s source.Options) task.Task { return source.New(o, s) }
+	}
 	h := &Herder{
 		opts: opts, log: opts.Logger("penstock.herder"),
 		calls: make(chan func()), ended: make(chan struct{}),
