@@ -52,6 +52,7 @@ func contents(t *testing.T, kafka *rig.Kafka) map[string]int64 {
 }
 
 func TestDoctor(t *testing.T) {
+	t.Parallel()
 	kafka := rig.NewKafka(t, withLogin())
 	// These run in turn, since the first needs an empty cluster that nothing else changes.
 	t.Run("tells whether a Java cluster can switch", func(t *testing.T) { canISwitch(t, kafka) })

@@ -52,6 +52,6 @@ func missingRights(t *testing.T, kafka *rig.Kafka) {
 	_, err = worker.WaitStatus("copy", func(s rig.Status) bool { return len(s.Tasks) == 1 && s.Tasks[0].State == "FAILED" })
 	rig.Check(t, err)
 
-	examine(t, worker.Properties, 1, "FAIL  task copy-0: FAILED .*Write.*copy.source", `FAIL  connector copy: .*grant Write on topic "dead"`)
+	examine(t, worker.Properties, 1, "FAIL  task copy-0: FAILED .*copy.source.*grant Write", `FAIL  connector copy: .*grant Write on topic "dead"`)
 	examine(t, login("", worker.Properties), 1, `FAIL  topic rights-offsets: .*grant Write on topic "rights-offsets"`)
 }
