@@ -29,6 +29,8 @@ type worker struct {
 	task     connect.SourceTask
 	progress *progress
 	produced int
+	// nextOffset is where the next written record lands, all being in one partition.
+	nextOffset int64
 	// Each produced value is awaited until it is written, and then done. Those
 	// that were done before the task was opened must not come again.
 	awaited, done, forgotten map[string]bool
@@ -129,7 +131,7 @@ func (w *worker) settle(records []connect.Record, decide func() connect.Result) 
 		if r.Topic == staleTopic || r.Token == staleTopic || errors.Is(r.Fault, errNotWritten) {
 			return errors.New("a polled record keeps fields of the old one in dst: assign whole elements")
 		}
-		outcomes[i] = connect.Outcome{Token: r.Token, Result: connect.Written}
+		outcomes[i] = connect.Outcome{Token: r.Token, Result: connect.Written, Partition: -1, Offset: -1}
 		if !r.PositionOnly && !r.Bookkeeping {
 			value, err := w.valueOf(r)
 			if err != nil {
@@ -145,6 +147,10 @@ func (w *worker) settle(records []connect.Record, decide func() connect.Result) 
 			} else {
 				outcomes[i].Err = errNotWritten
 			}
+		}
+		if outcomes[i].Result == connect.Written && !r.PositionOnly {
+			outcomes[i].Partition, outcomes[i].Offset = 0, w.nextOffset
+			w.nextOffset++
 		}
 		if err := w.progress.note(r.Position, outcomes[i].Result); err != nil {
 			return err

@@ -26,7 +26,7 @@ type lines struct {
 
 func (s *lines) Declare(c *connect.Config) {
 	c.String(&s.path, "file", "The file to follow.").Required()
-	c.String(&s.topic, "topic", "The topic to write to.").Required()
+	c.String(&s.topic, "topic", "The topic to write to.").Required().KafkaTopic()
 	c.Millis(&s.interval, "poll.interval.ms", "How often to look for new lines.").Default("100").AtLeast(1)
 }
 

@@ -13,16 +13,16 @@ func needsFields(value any) error {
 	if value == nil {
 		return noFields("null", "skip nulls with a negated RecordIsTombstone predicate")
 	}
-	return noFields(model.Describe(value), removeIt)
+	return noFields(model.Describe(value), removeTransform)
 }
 
 func schemaNeedsFields(schema *connect.Schema) error {
-	return noFields(model.DescribeType(schema.Type), removeIt)
+	return noFields(model.DescribeType(schema.Type), removeTransform)
 }
 
-// removeIt does not suggest HoistField: after it, MaskField and ReplaceField
+// removeTransform does not suggest HoistField: after it, MaskField and ReplaceField
 // would run without an error and leave the fields inside the text as they are.
-const removeIt = model.NeverParsed + "; remove the transform"
+const removeTransform = model.NeverParsed + "; remove the transform"
 
 func noFields(got, fix string) error {
 	return fmt.Errorf("it needs a struct, or a map with no schema, and got %s: %s", got, fix)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
-	kafkaproducer "github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 )
 
 const (
@@ -24,29 +24,29 @@ func (v *validation) loadClients() {
 	connection := connectionKeys(worker)
 
 	producerOwn := v.overrides(producerOverride)
-	producer := merge(map[string]string{serversKey: worker[serversKey]}, under(worker, "producer."), producerOwn)
-	onWorkersBrokers := sameAddresses(producer[serversKey], worker[serversKey])
-	if _, secured := producer["security.protocol"]; onWorkersBrokers && !secured {
-		producer = merge(connection, producer)
+	producerProps := merge(map[string]string{serversKey: worker[serversKey]}, under(worker, "producer."), producerOwn)
+	onWorkersBrokers := sameAddresses(producerProps[serversKey], worker[serversKey])
+	if _, secured := producerProps["security.protocol"]; onWorkersBrokers && !secured {
+		producerProps = merge(connection, producerProps)
 	}
-	c.Producer = new(kafkaproducer.Settings)
-	v.parseClient(producerOverride, c.Producer.Declare, producer, producerOwn)
+	c.Producer = new(producer.Settings)
+	v.parseClient(producerOverride, c.Producer.Declare, producerProps, producerOwn)
 
 	adminOwn := v.overrides(adminOverride)
-	admin := merge(connection, under(worker, "admin."), adminOwn)
-	maps.DeleteFunc(admin, func(name, _ string) bool { return strings.HasPrefix(name, "listeners") })
-	if !onWorkersBrokers && sameAddresses(admin[serversKey], worker[serversKey]) && adminOwn[serversKey] == "" {
+	adminProps := merge(connection, under(worker, "admin."), adminOwn)
+	maps.DeleteFunc(adminProps, func(name, _ string) bool { return strings.HasPrefix(name, "listeners") })
+	if !onWorkersBrokers && sameAddresses(adminProps[serversKey], worker[serversKey]) && adminOwn[serversKey] == "" {
 		// Topics must be created where the records go.
-		admin = merge(connectionKeys(producer), adminOwn)
+		adminProps = merge(connectionKeys(producerProps), adminOwn)
 	}
-	c.Admin, c.Destination = new(kafka.Settings), admin
-	v.parseClient(adminOverride, c.Admin.Declare, admin, adminOwn)
+	c.Admin, c.Destination = new(kafka.Settings), adminProps
+	v.parseClient(adminOverride, c.Admin.Declare, adminProps, adminOwn)
 
 	for _, name := range sortedKeys(v.overrides(consumerOverride)) {
 		v.warn(consumerOverride+name, consumerOverride+name+" has no effect: offsets are read with the settings of admin.override.*")
 	}
-	hideSecrets(&c.secrets, producer, nil)
-	hideSecrets(&c.secrets, admin, nil)
+	hideSecrets(&c.secrets, producerProps, nil)
+	hideSecrets(&c.secrets, adminProps, nil)
 }
 
 // overrides returns the connector's settings under prefix that the worker's
