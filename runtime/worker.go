@@ -32,7 +32,6 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/store"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
-	"github.com/penstock-connect/penstock/runtime/internal/task/source"
 )
 
 // apiVersion is the Kafka Connect release whose REST API is served. Clients
@@ -215,11 +214,8 @@ func (w *Worker) newServices(client *cluster.Client, clients *cluster.Pool) (*se
 			return c.configs.NewLeaderWriter(ctx, s.group.GroupID)
 		},
 		OffsetsTopic: s.offsetTopic, InternalTopics: s.internalTopics(),
-		NewTask: func(o task.Options, s source.Options) task.Task {
-			o.Memory = memory
-			return source.New(o, s)
-		},
-		Peers: w.opts.PeerClient, Logger: w.Logger,
+		Memory: memory,
+		Peers:  w.opts.PeerClient, Logger: w.Logger,
 	})
 	return c, nil
 }

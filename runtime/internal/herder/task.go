@@ -47,7 +47,7 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 		return report.Err()
 	}
 	opts := task.Options{
-		ID: in.job.Task, Spec: loaded, Log: in.log, Clients: h.opts.Clients, InternalTopics: h.internalTopics(loaded),
+		ID: in.job.Task, Spec: loaded, Log: in.log, Clients: h.opts.Clients, Memory: h.opts.Memory, InternalTopics: h.internalTopics(loaded),
 		OnStatus: func(status task.Status) {
 			in.status.setStall(mainWork, status.Trouble, status.Since)
 			in.status.setState(runningOrPaused(status.Paused))
