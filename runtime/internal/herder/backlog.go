@@ -19,6 +19,9 @@ import (
 const (
 	backlogInterval = 2 * time.Second
 	backlogTimeout  = 15 * time.Second
+	// longestBacklogInterval is reached while the source refuses to be measured.
+	// A refused login that is repeated often can lock the account.
+	longestBacklogInterval = 5 * time.Minute
 	// backlogCatchUp is how long a measurement waits for newer offsets than those
 	// in memory.
 	backlogCatchUp = time.Second
@@ -110,6 +113,7 @@ func (h *Herder) measureBacklog(ctx context.Context, b *backlog, job wire.Job, c
 	log := h.opts.Logger(loaded.Plugin.Class).With("connector", job.Connector, "task", job.Task)
 	env := h.env(loaded, log, h.offsetsInMemory(loaded))
 	env.Task = job.Task
+	refusals := signal.Backoff{First: backlogInterval, Longest: longestBacklogInterval}
 	for {
 		attempt, cancel := context.WithTimeout(ctx, backlogTimeout)
 		samples, err := plugin.Value(attempt, "MeasureBacklog", func() (samples []sample, err error) {
@@ -118,6 +122,12 @@ func (h *Herder) measureBacklog(ctx context.Context, b *backlog, job wire.Job, c
 			})
 			return samples, err
 		})
+		wait := backlogInterval
+		if err == nil || connect.IsRetriable(err) || plugin.Interrupted(attempt, err) {
+			refusals.Reset()
+		} else {
+			wait = refusals.Next()
+		}
 		cancel()
 		if err == nil {
 			b.mu.Lock()
@@ -126,7 +136,7 @@ func (h *Herder) measureBacklog(ctx context.Context, b *backlog, job wire.Job, c
 		} else if ctx.Err() == nil {
 			log.Debug("Cannot measure the task's backlog", "cause", loaded.Redact(err.Error()))
 		}
-		if !signal.Sleep(ctx, backlogInterval) {
+		if !signal.Sleep(ctx, wait) {
 			return
 		}
 	}

@@ -52,6 +52,9 @@ type cluster struct {
 	starts   map[wire.Job]int
 	planErr  error
 	ownWork  int // calls of Run under way
+
+	backlogErr   error
+	measurements int // calls of MeasureBacklog
 }
 
 func onFakeClock(t *testing.T, test func(*testing.T, *cluster)) {
@@ -215,6 +218,11 @@ func (s fakeSource) Run(ctx context.Context, _ connect.Env) error {
 	return nil
 }
 
+func (s fakeSource) MeasureBacklog(context.Context, connect.Env, func(*connect.Metric, float64, ...string)) (err error) {
+	s.locked(func() { s.measurements, err = s.measurements+1, s.backlogErr })
+	return err
+}
+
 type fakeTask struct {
 	task.Task // for the metrics, which these tests do not read
 	cluster   *cluster
@@ -222,6 +230,7 @@ type fakeTask struct {
 	options   task.Options
 	end       chan error
 	paused    atomic.Bool
+	ended     atomic.Bool
 }
 
 // Run fails the test if the task is running anywhere already.
@@ -235,6 +244,7 @@ func (f *fakeTask) Run(ctx context.Context) error {
 		c.starts[job]++
 	})
 	defer c.locked(func() { delete(c.tasks, job) })
+	defer f.ended.Store(true)
 	f.SetPaused(f.paused.Load())
 	select {
 	case err := <-f.end:
@@ -250,7 +260,7 @@ func (f *fakeTask) SetPaused(paused bool) {
 	f.options.OnStatus(task.Status{Paused: paused})
 }
 
-func (*fakeTask) IsOpen() bool { return true }
+func (f *fakeTask) IsOpen() bool { return !f.ended.Load() }
 
 // statuses is one worker's way to the cluster's status topic.
 type statuses struct {

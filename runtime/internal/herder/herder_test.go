@@ -93,6 +93,32 @@ func TestAFailedTaskStaysFailedUntilItIsRestarted(t *testing.T) {
 	})
 }
 
+func TestAFailedTasksBacklogIsMeasuredSeldomWhileTheSourceRefuses(t *testing.T) {
+	onFakeClock(t, func(t *testing.T, c *cluster) {
+		c.start("a")
+		c.put("orders", "Common", 1)
+		c.endTask(firstTask, errors.New("the login was refused"))
+		for _, step := range []struct {
+			err         error
+			least, most int // calls in 20 minutes
+		}{
+			{errors.New("the login was refused"), 3, 6},
+			{nil, 599, 601},
+			{connect.Retriable(errors.New("the source is down")), 599, 601},
+		} {
+			c.locked(func() { c.backlogErr = step.err })
+			pass(10 * time.Minute)
+			c.locked(func() { c.measurements = 0 })
+			pass(20 * time.Minute)
+			c.locked(func() {
+				if c.measurements < step.least || c.measurements > step.most {
+					t.Errorf("with error %v: %d measurements, want %d to %d", step.err, c.measurements, step.least, step.most)
+				}
+			})
+		}
+	})
+}
+
 func TestAFencedTaskThatIsStillOursStartsAgain(t *testing.T) {
 	onFakeClock(t, func(t *testing.T, c *cluster) {
 		c.start("a")
