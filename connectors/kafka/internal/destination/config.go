@@ -133,7 +133,7 @@ func (p *Policy) changes(source, target admin.TopicSettings, defaults map[string
 			continue
 		}
 		// The source inherits this setting. So does the target, unless it would then
-		// keep less: a default of the source's never makes an existing topic delete more.
+		// keep less than the source.
 		current, overridden := target.Overridden[name]
 		fallback, known := defaults[name]
 		if !overridden {
