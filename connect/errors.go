@@ -2,7 +2,7 @@ package connect
 
 import "errors"
 
-// Retriable marks err as a passing fault: the worker reports it in the task's
+// Retriable marks err as worth a retry: the worker reports it in the task's
 // status, backs off and calls again. Any other error fails the task.
 func Retriable(err error) error {
 	if err == nil {

@@ -24,7 +24,8 @@ func (s *Server) Apply(ctx context.Context, worker *runtime.Worker, name string,
 	}
 	a, wanted := s.newAPI(worker), map[string]string{"name": name}
 	maps.Copy(wanted, config)
-	for pause := forwardPause; ; pause = min(2*pause, 5*time.Second) {
+	backoff := signal.Backoff{First: forwardPause, Longest: 5 * time.Second}
+	for {
 		err := a.applyOnce(ctx, name, wanted, initialState)
 		if err == nil {
 			return nil
@@ -32,7 +33,7 @@ func (s *Server) Apply(ctx context.Context, worker *runtime.Worker, name string,
 		if code := asError(err).Code; code != http.StatusConflict && code < http.StatusInternalServerError {
 			return err
 		}
-		if !signal.Sleep(ctx, pause) {
+		if !backoff.Wait(ctx) {
 			return ctx.Err()
 		}
 		a.log.Warn("Trying again to store a connector", "connector", name, "cause", err)

@@ -58,12 +58,9 @@ type Wakeup chan struct{}
 func NewWakeup() Wakeup { return make(Wakeup, 1) }
 
 // Notify wakes the goroutine. It never blocks.
-func (w Wakeup) Notify() { Ring(w) }
-
-// Ring is Wakeup.Notify for a plain channel of capacity 1.
-func Ring(waiter chan<- struct{}) {
+func (w Wakeup) Notify() {
 	select {
-	case waiter <- struct{}{}:
+	case w <- struct{}{}:
 	default:
 	}
 }

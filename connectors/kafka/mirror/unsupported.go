@@ -37,7 +37,7 @@ func declareUnsupported(c *connect.Config) {
 		c.NoEffect(key, "no offset syncs are written")
 	}
 	c.NoEffect("consumer.poll.timeout.ms", "records are handed over as they arrive")
-	c.NoEffect("admin.timeout.ms", "passing faults are retried for as long as they last")
+	c.NoEffect("admin.timeout.ms", "retriable errors are retried for as long as they last")
 	c.NoEffect("metric.reporters", "metrics are served at /metrics")
 	c.NoEffect("metric.names.formats", "metrics are served at /metrics")
 	const forwarding = "forwarding.admin.class"

@@ -109,7 +109,7 @@ func (c *ConnectorOffsets) Store(ctx context.Context, changes []connect.OffsetCh
 	return nil
 }
 
-// write outlasts passing faults: all tasks share the topic's writer, and one that
+// write outlasts retriable errors: all tasks share the topic's writer, and one that
 // gives up its own write, as when it is stopped, fails those beside it.
 func (c *ConnectorOffsets) write(ctx context.Context, to *Offsets, changes []connect.OffsetChange) error {
 	var backoff signal.Backoff
