@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"time"
 
@@ -31,6 +32,7 @@ type TopicSpec struct {
 // CreateTopic creates a topic unless it exists, and returns once its leaders
 // are known. An existing topic needs no permission to create. It fails with
 // [kafka.ErrTooFewBrokers] or [kafka.ErrSettingRefused] if the cluster does not take spec.
+// Concurrent calls share their requests.
 func CreateTopic(ctx context.Context, c *cluster.Client, spec TopicSpec) (created bool, err error) {
 	if _, err := c.Topic(ctx, spec.Name); !errors.Is(err, kafka.ErrUnknownTopic) && kafka.CodeOf(err) != sarama.ErrLeaderNotAvailable {
 		return false, err
@@ -38,22 +40,10 @@ func CreateTopic(ctx context.Context, c *cluster.Client, spec TopicSpec) (create
 	if spec, err = withBrokerDefaults(ctx, c, spec); err != nil {
 		return false, err
 	}
-	detail := &sarama.TopicDetail{NumPartitions: spec.Partitions, ReplicationFactor: spec.Replication, ConfigEntries: map[string]*string{}}
-	for name, value := range spec.Config {
-		detail.ConfigEntries[name] = &value
-	}
-	err = c.AskController(ctx, func(broker *sarama.Broker) error {
-		reply, err := broker.CreateTopics(&sarama.CreateTopicsRequest{
-			Version: 5, Timeout: c.RequestTimeout(), TopicDetails: map[string]*sarama.TopicDetail{spec.Name: detail},
-		})
-		if err != nil {
-			return err
-		}
-		if result := reply.TopicErrors[spec.Name]; result != nil {
-			return changeResult(result.Err, result.ErrMsg)
-		}
-		return kafka.ErrIncomplete
+	results, err := cluster.Share(ctx, c, "create", &spec, func(ctx context.Context, specs []*TopicSpec) (map[*TopicSpec]error, error) {
+		return createTopics(ctx, c, specs), nil
 	})
+	err = cmp.Or(err, results[&spec])
 	switch code := kafka.CodeOf(err); {
 	case err == nil || code == sarama.ErrTopicAlreadyExists:
 		return err == nil, awaitPartitions(ctx, c, spec.Name, 1)
@@ -61,6 +51,56 @@ func CreateTopic(ctx context.Context, c *cluster.Client, spec TopicSpec) (create
 		err = connect.Retriable(fmt.Errorf("%w: start more brokers, or lower the factor: %w", kafka.ErrTooFewBrokers, err))
 	}
 	return false, fmt.Errorf("create topic %q: %w", spec.Name, kafka.NeedsRight(err, "Create", "topic", spec.Name))
+}
+
+// createTopics creates topics in one request, and repeats it for those that may
+// yet succeed. It returns the error of each.
+func createTopics(ctx context.Context, c *cluster.Client, specs []*TopicSpec) map[*TopicSpec]error {
+	results, left := map[*TopicSpec]error{}, map[string]*TopicSpec{}
+	for _, spec := range specs {
+		left[spec.Name] = cmp.Or(left[spec.Name], spec)
+	}
+	first := maps.Clone(left)
+	err := c.AskController(ctx, func(broker *sarama.Broker) (again error) {
+		request := &sarama.CreateTopicsRequest{Version: 5, Timeout: c.RequestTimeout(), TopicDetails: map[string]*sarama.TopicDetail{}}
+		for name, spec := range left {
+			request.TopicDetails[name] = spec.detail()
+		}
+		reply, err := broker.CreateTopics(request)
+		if err != nil {
+			return err
+		}
+		for name, spec := range left {
+			err := kafka.ErrIncomplete
+			if result := reply.TopicErrors[name]; result != nil {
+				err = changeResult(result.Err, result.ErrMsg)
+			}
+			if connect.IsRetriable(err) {
+				again = err
+				continue
+			}
+			results[spec] = err
+			delete(left, name)
+		}
+		return again
+	})
+	for _, spec := range left {
+		results[spec] = err
+	}
+	for _, spec := range specs {
+		if chosen := first[spec.Name]; chosen != spec { // two callers wanted the same topic
+			results[spec] = cmp.Or(results[chosen], kafka.FromCode(sarama.ErrTopicAlreadyExists, nil))
+		}
+	}
+	return results
+}
+
+func (s *TopicSpec) detail() *sarama.TopicDetail {
+	detail := &sarama.TopicDetail{NumPartitions: s.Partitions, ReplicationFactor: s.Replication, ConfigEntries: map[string]*string{}}
+	for name, value := range s.Config {
+		detail.ConfigEntries[name] = &value
+	}
+	return detail
 }
 
 // withBrokerDefaults puts real numbers in place of -1 for brokers before 2.4,

@@ -59,7 +59,7 @@ func clusterID(reply *sarama.MetadataResponse) string {
 
 // Topic asks for a topic's present state, and never creates it.
 func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
-	reply, err := c.Metadata(ctx, []string{name})
+	reply, err := Share(ctx, c, "topic", name, c.Metadata)
 	if err != nil {
 		return Topic{}, err
 	}
@@ -99,7 +99,12 @@ func visibleTopics(reply *sarama.MetadataResponse) []Topic {
 // Metadata asks about topics: all for nil, none for an empty list. It never lets
 // the broker create one.
 func (c *Client) Metadata(ctx context.Context, topics []string) (*sarama.MetadataResponse, error) {
-	return c.currentMetadata(ctx, topics, withOneIfDue)
+	if topics == nil || len(topics) > 0 {
+		return c.currentMetadata(ctx, topics, withOneIfDue)
+	}
+	return Share(ctx, c, "brokers", struct{}{}, func(ctx context.Context, _ []struct{}) (*sarama.MetadataResponse, error) {
+		return c.currentMetadata(ctx, []string{}, withOneIfDue)
+	})
 }
 
 // TopicIn finds a topic in metadata, or says why it is not there.

@@ -108,11 +108,31 @@ func collectOffsets(reply *sarama.OffsetResponse, partitions []kafka.TopicPartit
 
 // ProbeLeaders returns nil if every partition's leader answers as its leader.
 func (c *Client) ProbeLeaders(ctx context.Context, topic Topic) error {
-	at := map[kafka.TopicPartition]int64{}
-	for _, p := range topic.Partitions {
-		at[kafka.TopicPartition{Topic: topic.Name, Partition: p.ID}] = Earliest
+	answered, err := Share(ctx, c, "probe", &topic, func(ctx context.Context, all []*Topic) (map[kafka.TopicPartition]int64, error) {
+		found, err := c.probeLeaders(ctx, all...)
+		if len(all) > 1 {
+			err = nil // it may be about another topic
+		}
+		return found, err
+	})
+	if err == nil && slices.ContainsFunc(topic.Partitions, func(p Partition) bool {
+		_, ok := answered[kafka.TopicPartition{Topic: topic.Name, Partition: p.ID}]
+		return !ok
+	}) {
+		_, err = c.probeLeaders(ctx, &topic)
 	}
-	return c.askLeaders(ctx, map[string]Topic{topic.Name: topic}, at, false, map[kafka.TopicPartition]int64{})
+	return err
+}
+
+func (c *Client) probeLeaders(ctx context.Context, all ...*Topic) (map[kafka.TopicPartition]int64, error) {
+	topics, at, found := map[string]Topic{}, map[kafka.TopicPartition]int64{}, map[kafka.TopicPartition]int64{}
+	for _, topic := range all {
+		topics[topic.Name] = *topic
+		for _, p := range topic.Partitions {
+			at[kafka.TopicPartition{Topic: topic.Name, Partition: p.ID}] = Earliest
+		}
+	}
+	return found, c.askLeaders(ctx, topics, at, false, found)
 }
 
 // EndOffsets asks the leaders that topics names, once, where partitions end.
