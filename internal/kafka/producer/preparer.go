@@ -172,27 +172,3 @@ func (w *Writer) unpark(t *topicWriter, fault error, now time.Time) {
 		delete(w.preparer.topics, t)
 	}
 }
-
-// retryState is the state of a run of failures.
-type retryState struct {
-	cause    error
-	failures int
-	since    time.Time
-	due      time.Time
-}
-
-func (r *retryState) note(cause error, s *kafka.Settings, now time.Time) {
-	if r.failures == 0 {
-		r.since = now
-	}
-	r.failures++
-	delay := s.RetryDelay(r.failures)
-	if isStillCommitting(cause) {
-		delay = signal.Backoff{First: time.Millisecond, Longest: delay}.Delay(r.failures)
-	}
-	r.cause, r.due = cause, now.Add(delay)
-}
-
-// isStillCommitting reports whether the coordinator is finishing the last
-// transaction. That follows most commits, and takes milliseconds.
-func isStillCommitting(err error) bool { return kafka.CodeOf(err) == sarama.ErrConcurrentTransactions }

@@ -1,6 +1,6 @@
 // Package producer writes records to Kafka in order and idempotently, with or
 // without transactions. Start at [Writer]. Whether a batch is retried, split or
-// failed is decided in send_state.go, and carried out in partition.go. What goes
+// failed is decided in send_state.go, and carried out in retry.go. What goes
 // in a batch is chosen in batching.go, and build.go forwards, merges or encodes it.
 package producer
 
