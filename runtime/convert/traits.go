@@ -10,3 +10,9 @@ func (*fixedWidth) Traits() model.Traits      { return model.Traits{} }
 func (*jsonConverter) Traits() model.Traits   { return model.Traits{} }
 func (*simpleHeader) Traits() model.Traits    { return model.Traits{} }
 func (*stringConverter) Traits() model.Traits { return model.Traits{} }
+
+// KeepsBytes marks the converters that write bytes as they are, so that a source's
+// batches need not be decoded for them.
+
+func (byteArray) KeepsBytes()   {}
+func (passThrough) KeepsBytes() {}

@@ -31,13 +31,13 @@ type Pipeline struct {
 
 type converters struct {
 	key, value, header connect.Converter
-	// keepBytes says that the key's and the value's leave bytes as they are.
-	keepBytes bool
+	// keepRaw says that the key's and the value's leave bytes and text as they are.
+	keepRaw bool
 }
 
 func newConverters(key, value, header connect.Converter) converters {
 	raw := convert.PassThrough()
-	return converters{key: key, value: value, header: header, keepBytes: key == raw && value == raw}
+	return converters{key: key, value: value, header: header, keepRaw: key == raw && value == raw}
 }
 
 // NewPipeline returns the pipeline of a connector's plugins.
@@ -55,7 +55,13 @@ func (p *Pipeline) KeepsTopics() bool { return p.transforms.Empty() }
 
 // AcceptsEncoded is [connect.Env.AcceptsEncoded].
 func (p *Pipeline) AcceptsEncoded() bool {
-	return p.transforms.Empty() && p.configured.keepBytes && p.configured.header == p.passThrough.header
+	c := &p.configured
+	return p.transforms.Empty() && keepsBytes(c.key) && keepsBytes(c.value) && keepsBytes(c.header)
+}
+
+func keepsBytes(c connect.Converter) bool {
+	_, keeps := c.(interface{ KeepsBytes() })
+	return keeps
 }
 
 func (p *Pipeline) forward(r *connect.Record, m *producer.Message) (keep bool, err error) {
@@ -176,7 +182,7 @@ func (p *Pipeline) convert(ctx context.Context, using *converters, r *connect.Re
 		}
 		m.Headers = (*headers)[first:len(*headers):len(*headers)]
 	}
-	if using.keepBytes && r.Key.Value == nil && r.Value.Value == nil {
+	if using.keepRaw && r.Key.Value == nil && r.Value.Value == nil {
 		m.Key, m.Value = r.Key.Raw, r.Value.Raw // the common case, without two calls
 		return nil
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/standin"
 )
 
-var passThrough = properties{
+var byteArrays = properties{
 	"key.converter": byteArrayConverter, "value.converter": byteArrayConverter, "header.converter": byteArrayConverter,
 }
 
@@ -43,7 +43,7 @@ func encoded(values ...string) connect.Record {
 
 func TestEncodedAndDecodedEntriesKeepTheirOrder(t *testing.T) {
 	bothModes(t, func(t *testing.T, mode properties) {
-		r := onBroker(t, standin.KafkaOptions{}, mode, passThrough)
+		r := onBroker(t, standin.KafkaOptions{}, mode) // with no converter named, unlike the tests below
 		r.source.feed("a", slices.Concat(
 			numbered(0, 2), []connect.Record{encoded(numbers(2, 50)...)}, numbered(50, 51), []connect.Record{encoded(numbers(51, 54)...)})...)
 		r.start().untilStored("a", 54)
@@ -61,7 +61,7 @@ func TestEncodedAndDecodedEntriesKeepTheirOrder(t *testing.T) {
 func TestToleranceAppliesToEachRecordOfAnEncodedBatch(t *testing.T) {
 	large := string(tooLarge.Value.Raw)
 	start := func(t *testing.T, layers ...properties) *brokerRun {
-		r := onBroker(t, standin.KafkaOptions{}, append(layers, passThrough)...)
+		r := onBroker(t, standin.KafkaOptions{}, append(layers, byteArrays)...)
 		_ = r.broker.CreateTopic("t", 1, properties{"max.message.bytes": "2000"})
 		r.source.feed("a", encoded("0", large, "1", "2"), encoded("3", "4"))
 		r.start()
@@ -113,7 +113,7 @@ func TestEncodedBatchesAreRefusedWhereRecordsAreNeeded(t *testing.T) {
 		"header.converter": {"header.converter": "org.apache.kafka.connect.storage.SimpleHeaderConverter"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := onBroker(t, standin.KafkaOptions{}, passThrough, given, properties{"errors.tolerance": "all"})
+			r := onBroker(t, standin.KafkaOptions{}, byteArrays, given, properties{"errors.tolerance": "all"})
 			r.source.feed("a", encoded("0"))
 			r.start()
 			_ = r.wantFailure("needs its records")
