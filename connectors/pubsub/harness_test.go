@@ -3,6 +3,7 @@
 package pubsub
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"log/slog"
@@ -129,10 +130,14 @@ type running struct {
 	trouble atomic.Pointer[error]
 	// unsettled counts the polled records of each token.
 	unsettled map[any]int
+	// lent has the values as the task gave them. Tests get copies, which outlast the settling.
+	lent map[any][]lentValue
 }
 
+type lentValue struct{ original, copied []byte }
+
 func (f *fixture) tryOpen() (*running, error) {
-	r, env := &running{t: f.t, unsettled: map[any]int{}}, f.env
+	r, env := &running{t: f.t, unsettled: map[any]int{}, lent: map[any][]lentValue{}}, f.env
 	env.Trouble = func(cause error) { r.trouble.Store(&cause) }
 	env.Trouble(nil)
 	source := configured(f.t, f.plugin, f.settings)
@@ -177,8 +182,10 @@ func (r *running) pollFor(limit time.Duration, room int) ([]connect.Record, erro
 	defer cancel()
 	dst := make([]connect.Record, room)
 	n, err := r.Poll(ctx, dst)
-	for _, record := range dst[:n] {
+	for i, record := range dst[:n] {
 		r.unsettled[record.Token]++
+		dst[i].Value.Raw = bytes.Clone(record.Value.Raw)
+		r.lent[record.Token] = append(r.lent[record.Token], lentValue{record.Value.Raw, dst[i].Value.Raw})
 	}
 	return dst[:n], err
 }
@@ -221,8 +228,19 @@ func (r *running) settleAs(result connect.Result, records []connect.Record) {
 	for i := range records {
 		outcomes[i] = connect.Outcome{Token: records[i].Token, Result: result}
 		r.unsettled[records[i].Token]--
+		if r.checkLent(records[i].Token); result == connect.Written {
+			delete(r.lent, records[i].Token)
+		}
 	}
 	r.Settle(outcomes)
+}
+
+func (r *running) checkLent(token any) {
+	for _, value := range r.lent[token] {
+		if !bytes.Equal(value.original, value.copied) {
+			r.t.Fatalf("the value %.40q became %.40q while the worker could read it", value.copied, value.original)
+		}
+	}
 }
 
 const (

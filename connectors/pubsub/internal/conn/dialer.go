@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"log/slog"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -11,6 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/status"
 )
@@ -30,9 +32,9 @@ func (s *Settings) NewDialer(ctx context.Context, log *slog.Logger) (*Dialer, er
 	}
 	options := []grpc.DialOption{
 		grpc.WithDisableServiceConfig(),
-		// Enough for a stream's 10 MB/s at 200 ms. A dynamic window would buffer up to 16 MiB of messages whose leases nobody renews.
-		grpc.WithStaticStreamWindowSize(2 << 20),
-		grpc.WithStaticConnWindowSize(16 << 20),
+		grpc.WithStaticConnWindowSize(32 << 20),
+		grpc.WithReadBufferSize(256 << 10),
+		experimental.WithBufferPool(framePool{}),
 		// Pings find a silent network. Google's front ends close a connection that pings more often.
 		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: 30 * time.Second, Timeout: 8 * time.Second}),
 		grpc.WithConnectParams(grpc.ConnectParams{
@@ -55,8 +57,8 @@ func (s *Settings) NewDialer(ctx context.Context, log *slog.Logger) (*Dialer, er
 }
 
 // Dial makes a connection, which connects on its first call.
-func (d *Dialer) Dial() (*grpc.ClientConn, error) {
-	return grpc.NewClient("dns:///"+d.address, d.options...)
+func (d *Dialer) Dial(more ...grpc.DialOption) (*grpc.ClientConn, error) {
+	return grpc.NewClient("dns:///"+d.address, slices.Concat(d.options, more)...)
 }
 
 // IsEmulator reports whether the endpoint is an emulator.

@@ -5,6 +5,7 @@ package dedup
 
 import (
 	"iter"
+	"strings"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -35,6 +36,7 @@ type Settings struct {
 // Copy is one delivery of a message.
 type Copy struct {
 	ref    ref
+	key    windowKey
 	filter *Filter
 	// settled is made, under the tracker's lock, once another copy waits for this one.
 	settled chan struct{}
@@ -57,7 +59,8 @@ type Filter struct {
 
 // Identify returns the Copy for a delivery. ordered is the subscription's property.
 func (f *Filter) Identify(m *message.Content, ordered bool) Copy {
-	return Copy{ref: f.settings.identify(m, ordered), filter: f}
+	r := f.settings.identify(m, ordered)
+	return Copy{ref: r, key: keyOf(r.identity), filter: f}
 }
 
 // Claim makes c the copy in flight, which the caller must write and then release.
@@ -107,6 +110,7 @@ func (f *Filter) Entry(copies []*Copy) (entry connect.Record) {
 	refs := make([]ref, len(copies))
 	for i, c := range copies {
 		refs[i] = c.ref
+		refs[i].identity.id = strings.Clone(c.ref.identity.id) // it outlives its response
 	}
 	f.tracker.locked(func() { entry = f.ledger.entry(refs) })
 	return entry

@@ -24,7 +24,7 @@ type history interface {
 // tracker knows which messages are in flight or delivered, across a connector's tasks.
 type tracker struct {
 	mu          sync.Mutex
-	inFlight    map[identity]*Copy
+	inFlight    table[*Copy]
 	history     history
 	lastWritten lastWritten
 	// offsetStored says that this history's tasks have stored an offset, so a missing one was reset.
@@ -36,7 +36,7 @@ type tracker struct {
 }
 
 func newTracker(h history, keys int) *tracker {
-	return &tracker{inFlight: map[identity]*Copy{}, history: h, lastWritten: lastWritten{limit: keys}}
+	return &tracker{history: h, lastWritten: lastWritten{limit: keys}}
 }
 
 // claim makes c the copy in flight, unless the message was delivered or another
@@ -44,7 +44,7 @@ func newTracker(h history, keys int) *tracker {
 func (t *tracker) claim(c *Copy, emulator bool, now time.Time) (delivered bool, other *Copy) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if other = t.inFlight[c.ref.identity]; other != nil {
+	if other, _ = t.inFlight.get(c.key); other != nil {
 		if other.settled == nil {
 			other.settled = make(chan struct{})
 		}
@@ -61,7 +61,8 @@ func (t *tracker) claim(c *Copy, emulator bool, now time.Time) (delivered bool, 
 		}
 	}
 	t.lastWritten.set(c.ref.key, c.ref.position)
-	t.inFlight[c.ref.identity], c.claimed = c, true
+	t.inFlight.put(c.key, c)
+	c.claimed = true
 	return false, nil
 }
 
@@ -79,7 +80,8 @@ func (t *tracker) release(c *Copy, delivered bool, now time.Time) {
 	if !delivered && c.rewrite {
 		t.lastWritten.undo(c.ref)
 	}
-	delete(t.inFlight, c.ref.identity)
+	t.inFlight.remove(c.key)
+	c.claimed = false
 	if c.settled != nil {
 		close(c.settled)
 	}

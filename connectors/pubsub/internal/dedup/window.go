@@ -4,8 +4,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"time"
-
-	"github.com/hashicorp/golang-lru/v2/simplelru"
 )
 
 // windowKey is an identity with no pointer for the collector to follow. Pub/Sub's
@@ -28,68 +26,73 @@ type windowEntry struct {
 	position position
 }
 
-type lastSeen = simplelru.LRU[windowKey, windowEntry]
+type lastSeen = table[windowEntry]
 
 // window is the history of an at-least-once connector. Messages whose acks
 // failed are kept apart: they are sure to come again, perhaps only after a
 // busy subscription has pushed them out of the rest.
 type window struct {
 	start              time.Time
-	age                time.Duration
-	delivered, unacked *lastSeen
+	limits             Limits
+	delivered, unacked lastSeen
 }
 
 func newWindow(limits Limits) *window {
-	w := &window{start: time.Now(), age: limits.Age}
-	// Only a size below 1 is an error, and the setting cannot be.
-	w.delivered, _ = simplelru.NewLRU[windowKey, windowEntry](limits.IDs, nil)
-	w.unacked, _ = simplelru.NewLRU[windowKey, windowEntry](limits.IDs, nil)
+	w := &window{start: time.Now()}
+	w.setLimits(limits)
 	return w
 }
 
 func (w *window) setLimits(limits Limits) {
-	w.age = limits.Age
-	w.delivered.Resize(limits.IDs)
-	w.unacked.Resize(limits.IDs)
+	w.limits = Limits{Age: limits.Age, IDs: min(limits.IDs, maxTableSize)}
+	w.delivered.keepNewest(limits.IDs)
+	w.unacked.keepNewest(limits.IDs)
 }
 
 func (w *window) find(r ref, now time.Time) (first position, found bool) {
 	key := keyOf(r.identity)
-	for _, ids := range [...]*lastSeen{w.delivered, w.unacked} {
-		if entry, ok := ids.Peek(key); ok && !w.expired(entry, now) {
-			w.delivered.Add(key, windowEntry{now.Sub(w.start), entry.position})
+	for _, ids := range [...]*lastSeen{&w.delivered, &w.unacked} {
+		if entry, ok := ids.get(key); ok && !w.expired(entry, now) {
+			w.see(&w.delivered, key, entry.position, now)
 			return entry.position, true
 		}
 	}
 	return position{}, false
 }
 
-func (w *window) add(r ref, now time.Time) {
-	w.delivered.Add(keyOf(r.identity), windowEntry{now.Sub(w.start), r.position})
+func (w *window) see(ids *lastSeen, key windowKey, p position, now time.Time) {
+	ids.put(key, windowEntry{now.Sub(w.start), p})
+	ids.keepNewest(w.limits.IDs)
 }
+
+func (w *window) add(r ref, now time.Time) { w.see(&w.delivered, keyOf(r.identity), r.position, now) }
 
 func (w *window) acked(r ref, confirmed bool) {
 	if !confirmed {
-		w.unacked.Add(keyOf(r.identity), windowEntry{time.Since(w.start), r.position})
-	} else if w.unacked.Len() > 0 {
-		w.unacked.Remove(keyOf(r.identity))
+		w.see(&w.unacked, keyOf(r.identity), r.position, time.Now())
+	} else if w.unacked.size > 0 {
+		w.unacked.remove(keyOf(r.identity))
 	}
 }
 
-func (w *window) forgetAcked() { w.delivered.Purge() }
+func (w *window) forgetAcked() { w.delivered = lastSeen{} }
 
 func (w *window) trim(now time.Time) int {
-	for _, ids := range [...]*lastSeen{w.delivered, w.unacked} {
-		for {
-			if _, entry, ok := ids.GetOldest(); !ok || !w.expired(entry, now) {
+	for _, ids := range [...]*lastSeen{&w.delivered, &w.unacked} {
+		for ids.size > 0 {
+			key, entry := ids.oldest()
+			if !w.expired(entry, now) {
 				break
 			}
-			ids.RemoveOldest()
+			ids.remove(key)
+		}
+		if ids.size == 0 {
+			*ids = lastSeen{} // frees its slots
 		}
 	}
-	return w.delivered.Len() + w.unacked.Len()
+	return w.delivered.size + w.unacked.size
 }
 
 func (w *window) expired(entry windowEntry, now time.Time) bool {
-	return now.Sub(w.start)-entry.seen > w.age
+	return now.Sub(w.start)-entry.seen > w.limits.Age
 }

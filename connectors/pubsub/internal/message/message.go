@@ -33,6 +33,9 @@ type Attributes []Attribute
 
 // SortAttributes sorts list in place. Of attributes with one name, it keeps the last.
 func SortAttributes(list []Attribute) Attributes {
+	if len(list) < 2 {
+		return list
+	}
 	slices.Reverse(list)
 	slices.SortStableFunc(list, func(a, b Attribute) int { return strings.Compare(a.Name, b.Name) })
 	return slices.CompactFunc(list, func(a, b Attribute) bool { return a.Name == b.Name })

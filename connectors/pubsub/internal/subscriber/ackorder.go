@@ -25,12 +25,12 @@ func (o ackOrder) add(d *Delivery) {
 	d.ackQueue, q.messages = q, append(q.messages, d)
 }
 
-// due returns the acks that may go now, as calls. A key's acks share one call,
+// due returns the acks that may go now, as calls. A key has one call at a time,
 // since calls run side by side.
 func (o ackOrder) due(now instant) (calls [][]*Delivery) {
 	for _, q := range o {
-		if first := q.messages[0]; !first.leased && now < first.dueAt {
-			continue // its ack failed, and the retry is not due
+		if first := q.messages[0]; first.calls > 0 || !first.leased && now < first.dueAt {
+			continue // its ack may be on its way, or has failed and the retry is not due
 		}
 		n := 0
 		for n < min(len(q.messages), idsPerCall) && q.messages[n].ackWanted {

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
-	"golang.org/x/sync/errgroup"
 	"google.golang.org/genproto/googleapis/rpc/errdetails"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
@@ -16,30 +15,35 @@ import (
 
 const (
 	// idsPerCall keeps a request under Pub/Sub's 512 KB.
-	idsPerCall         = 1000
-	maxConcurrentCalls = 16
+	idsPerCall = 1000
+	// maxConcurrentCalls leaves room on the connection for its streams, and for a call by each to confirm leases.
+	maxConcurrentCalls = 48
 	flushTimeout       = 10 * time.Second
 )
 
-// send makes a flush's calls, once each. A retriable failure goes into a later
-// flush. Any other leads to a redelivery, never to a loss.
+// send starts a flush's calls, once each, and waits only for a free place among
+// the calls under way. A retriable failure goes into a later flush. Any other
+// leads to a redelivery, never to a loss.
 func (s *Session) send(f flush) {
 	lease := s.leases.length()
-	// No lease is renewed until the flush is over.
-	ctx, cancel := context.WithTimeout(s.abortCtx, min(flushTimeout, lease/renewalsPerLease))
-	defer cancel()
-	var calls errgroup.Group
-	calls.SetLimit(maxConcurrentCalls)
-	inParts := func(messages []*Delivery, call func(part []*Delivery)) {
+	// One deadline for all, since no lease is renewed while a call waits for its place.
+	deadline := time.Now().Add(min(flushTimeout, lease/renewalsPerLease))
+	inParts := func(messages []*Delivery, call func(ctx context.Context, part []*Delivery)) {
 		for part := range slices.Chunk(messages, idsPerCall) {
-			calls.Go(func() error {
-				call(part)
+			s.leases.countCall(part, 1)
+			s.calls.Go(func() error {
+				defer s.leases.countCall(part, -1)
+				ctx, cancel := context.WithDeadline(s.abortCtx, deadline)
+				defer cancel()
+				call(ctx, part)
 				return nil
 			})
 		}
 	}
-	inParts(f.renewals, func(part []*Delivery) { s.leases.retry(flush{renewals: s.setLease(ctx, part, lease)}) })
-	ack := func(part []*Delivery) { s.leases.retry(flush{acks: s.acknowledge(ctx, part)}) }
+	inParts(f.renewals, func(ctx context.Context, part []*Delivery) {
+		s.leases.retry(flush{renewals: s.setLease(ctx, part, lease)})
+	})
+	ack := func(ctx context.Context, part []*Delivery) { s.leases.retry(flush{acks: s.acknowledge(ctx, part)}) }
 	inParts(f.acks, ack)
 	for _, call := range f.orderedAcks {
 		inParts(call, ack)
@@ -48,8 +52,7 @@ func (s *Session) send(f flush) {
 	s.handler.Acked(f.blockedAcks, false)
 	s.counts.Nacks.Add(int64(len(f.blockedAcks)))
 	f.nacks = append(f.nacks, f.blockedAcks...)
-	inParts(f.nacks, func(part []*Delivery) { s.leases.retry(flush{nacks: s.setLease(ctx, part, 0)}) })
-	_ = calls.Wait()
+	inParts(f.nacks, func(ctx context.Context, part []*Delivery) { s.leases.retry(flush{nacks: s.setLease(ctx, part, 0)}) })
 }
 
 func (s *Session) setLease(ctx context.Context, messages []*Delivery, lease time.Duration) (retry []*Delivery) {

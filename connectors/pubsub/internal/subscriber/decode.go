@@ -3,7 +3,6 @@ package subscriber
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 	"unsafe"
 
@@ -28,16 +27,11 @@ const (
 	timeSeconds, timeNanos        = 1, 2
 )
 
-// response is a StreamingPullResponse.
-type response struct {
-	deliveries []Delivery
-	// exactlyOnce and ordered are properties of the subscription.
-	exactlyOnce, ordered bool
-}
+// maxTextBlock is the most that strings share, and so that one of them keeps alive.
+const maxTextBlock = 8 << 10
 
-// responseCodec reads into a *response, whose messages' data and
-// attributes share one buffer. The generated decoder allocates a dozen times
-// for each message.
+// responseCodec reads into a *response, whose messages share a few allocations.
+// The generated decoder allocates a dozen times for each message.
 type responseCodec struct{ requests encoding.CodecV2 }
 
 func (c responseCodec) Marshal(request any) (mem.BufferSlice, error) {
@@ -52,7 +46,10 @@ func (responseCodec) Unmarshal(data mem.BufferSlice, into any) (err error) {
 	if !ok {
 		return fmt.Errorf("cannot decode a response into %T", into)
 	}
-	*r, err = decodeResponse(data.Materialize())
+	encoded, buffer := flatten(data)
+	if *r, err = decodeResponse(encoded); buffer != nil {
+		buffer.lendTo(r.deliveries)
+	}
 	return err
 }
 
@@ -69,7 +66,7 @@ func decodeResponse(encoded []byte) (r response, err error) {
 	messages := make([]Delivery, 0, count)
 	for f := d.fields(encoded); f.next(); {
 		if f.is(responseMessages) {
-			messages = messages[:len(messages)+1]
+			d.left, messages = count-len(messages), messages[:len(messages)+1]
 			d.delivery(f.bytes, &messages[len(messages)-1])
 		}
 	}
@@ -82,7 +79,23 @@ func decodeResponse(encoded []byte) (r response, err error) {
 
 type decoder struct {
 	attributes []message.Attribute // backs those of the messages
-	damaged    bool
+	// ids and text back the strings. The IDs are apart since they outlive the rest.
+	ids, text []byte
+	left      int // messages, this one included
+	damaged   bool
+}
+
+// copyText copies text to the end of block, or to a new block that suits the messages that are left.
+func (d *decoder) copyText(block *[]byte, text []byte) string {
+	if len(text) == 0 {
+		return ""
+	}
+	if len(text) > cap(*block)-len(*block) {
+		*block = make([]byte, 0, max(len(text), min(2*len(text)*d.left, maxTextBlock)))
+	}
+	start := len(*block)
+	*block = append(*block, text...)
+	return unsafe.String(&(*block)[start], len(text)) // these bytes are never written again
 }
 
 func (d *decoder) properties(encoded []byte, r *response) {
@@ -97,24 +110,26 @@ func (d *decoder) properties(encoded []byte, r *response) {
 	}
 }
 
-// delivery copies the two IDs, which outlive the rest.
 func (d *decoder) delivery(encoded []byte, m *Delivery) {
 	var published [timeNanos + 1]int64
 	first := len(d.attributes)
 	for outer := d.fields(encoded); outer.next(); {
 		if outer.is(receivedAckID) {
-			m.ackID = strings.Clone(outer.text())
+			m.ackID = d.copyText(&d.ids, outer.bytes)
 		}
 		for f := d.fields(outer.bytes); outer.is(receivedMessage) && f.next(); {
 			switch {
 			case f.is(messageData):
 				m.Content.Data = f.bytes
 			case f.is(messageAttributes):
+				if d.attributes == nil {
+					d.attributes = make([]message.Attribute, 0, d.left)
+				}
 				d.attributes = append(d.attributes, d.attribute(f.bytes))
 			case f.is(messageID):
-				m.Content.ID = strings.Clone(f.text())
+				m.Content.ID = d.copyText(&d.ids, f.bytes)
 			case f.is(messageOrderingKey):
-				m.Content.OrderingKey = f.text()
+				m.Content.OrderingKey = d.copyText(&d.text, f.bytes)
 			case f.is(messagePublishTime):
 				for part := d.fields(f.bytes); part.next(); {
 					if part.kind == protowire.VarintType && part.number <= timeNanos {
@@ -131,9 +146,9 @@ func (d *decoder) delivery(encoded []byte, m *Delivery) {
 func (d *decoder) attribute(encoded []byte) (a message.Attribute) {
 	for f := d.fields(encoded); f.next(); {
 		if f.is(attributeName) {
-			a.Name = f.text()
+			a.Name = d.copyText(&d.text, f.bytes)
 		} else if f.is(attributeValue) {
-			a.Value = f.text()
+			a.Value = d.copyText(&d.text, f.bytes)
 		}
 	}
 	return a
@@ -179,6 +194,3 @@ func (f *fields) next() bool {
 func (f *fields) is(number protowire.Number) bool {
 	return f.number == number && f.kind == protowire.BytesType
 }
-
-// text shares the response's memory, which is never written to.
-func (f *fields) text() string { return unsafe.String(unsafe.SliceData(f.bytes), len(f.bytes)) }

@@ -16,16 +16,19 @@ type Delivery struct {
 	// Token is for the Handler, which gets it back in Acked.
 	Token any
 
-	ackID  string
-	leases *leases
+	ackID    string
+	leases   *leases
+	response *response
+	buffer   *responseBuffer // nil if none is to be released
 
 	// Guarded by the lock of its leases.
 	leased     bool
+	calls      int32     // under way, that name it
 	ackWanted  bool      // and waiting for its turn in ackQueue
 	ackBlocked bool      // since an earlier message of its key was not acked
 	ackQueue   *ackQueue // nil unless acks must be in order
 	dueAt      instant   // of its next renewal, or of the next try of its ack or nack
-	// failingSince is when its ack or nack first failed. Only its session's flushes use it.
+	// failingSince is when its ack or nack first failed. Only the call that sends that uses it.
 	failingSince instant
 }
 
@@ -41,4 +44,13 @@ func (d *Delivery) Nack() { d.leases.nack(d) }
 
 // DropContent frees d's share of its response. Call it once the content is no
 // longer needed: d lives on until its flush, and no limit counts its bytes meanwhile.
-func (d *Delivery) DropContent() { d.Content = message.Content{} }
+func (d *Delivery) DropContent() { d.Content, d.buffer = message.Content{}, nil }
+
+// RecycleContent is DropContent that also lets a later response overwrite the
+// message's data. Call it only if nothing can read that any more.
+func (d *Delivery) RecycleContent() {
+	if d.buffer != nil {
+		d.buffer.release()
+	}
+	d.DropContent()
+}

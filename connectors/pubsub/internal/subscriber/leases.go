@@ -16,7 +16,7 @@ const (
 	flushInterval = 100 * time.Millisecond
 	// renewalsPerLease lets a lease survive one failed renewal.
 	renewalsPerLease = 3
-	// A flush goes early once its acks would free this share of the flow-control limits.
+	// A flush goes early once its acks fill a call, or would free this share of the flow-control limits.
 	earlyFlushShare = 4
 
 	maxRetryDelay = time.Second
@@ -43,11 +43,13 @@ type leases struct {
 	current           atomic.Int64 // the length of a lease
 
 	mu                   sync.Mutex
-	responses            [][]Delivery // those with a leased message, as of the last flush
-	held                 int          // leased messages
+	responses            []*response // those with a leased message, as of the last flush
+	held                 int         // leased messages
+	calls                int         // under way
 	next                 flush
 	order                ackOrder
-	ackCount, ackedBytes int64 // since the last flush
+	ackCount, ackedBytes int64  // since the last flush
+	flushAt              limits // of those two
 	closed               bool
 }
 
@@ -57,10 +59,17 @@ func newLeases(settings Settings, counts *Counts) *leases {
 		changed: signal.NewWakeup(), flushNow: signal.NewWakeup(), order: ackOrder{},
 	}
 	l.adapt(false)
+	l.restartAckCount()
 	return l
 }
 
 func (l *leases) at(t time.Time) instant { return t.Sub(l.epoch) }
+
+func (l *leases) restartAckCount() {
+	current := l.settings.currentLimits()
+	l.ackCount, l.ackedBytes = 0, 0
+	l.flushAt = limits{min(current.messages/earlyFlushShare, idsPerCall), current.bytes / earlyFlushShare}
+}
 
 func (l *leases) length() time.Duration { return time.Duration(l.current.Load()) }
 
@@ -85,13 +94,14 @@ func (l *leases) hold(r *response) {
 	defer l.mu.Unlock()
 	for i := range r.deliveries {
 		d := &r.deliveries[i]
-		d.leases, d.leased, d.dueAt = l, true, l.at(d.Received)+firstRenewal
+		d.leases, d.response, d.leased, d.dueAt = l, r, true, l.at(d.Received)+firstRenewal
 		if r.exactlyOnce && r.ordered && d.Content.OrderingKey != "" {
 			l.order.add(d)
 		}
 	}
 	if l.held += len(r.deliveries); len(r.deliveries) > 0 {
-		l.responses = append(l.responses, r.deliveries)
+		r.leased, r.dueAt = len(r.deliveries), r.deliveries[0].dueAt
+		l.responses = append(l.responses, r)
 	}
 	l.changed.Notify()
 }
@@ -100,7 +110,7 @@ func (l *leases) ack(d *Delivery) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ackCount, l.ackedBytes = l.ackCount+1, l.ackedBytes+d.Size
-	if l.ackCount >= l.settings.MaxMessages/earlyFlushShare || l.ackedBytes >= l.settings.MaxBytes/earlyFlushShare {
+	if l.ackCount >= l.flushAt.messages || l.ackedBytes >= l.flushAt.bytes {
 		l.flushNow.Notify()
 	}
 	switch {
@@ -152,6 +162,7 @@ func (l *leases) abandon(d *Delivery) {
 func (l *leases) end(d *Delivery) {
 	if d.dueAt = 0; d.leased {
 		d.leased, l.held = false, l.held-1
+		d.response.leased--
 	}
 	if l.held == 0 {
 		l.noteChange()
@@ -169,7 +180,7 @@ func (l *leases) retry(failed flush) {
 	}
 	for _, d := range failed.renewals {
 		if d.leased {
-			d.dueAt = now + maxRetryDelay
+			d.dueAt, d.response.dueAt = now+maxRetryDelay, now
 		}
 	}
 	requeue := func(queue *[]*Delivery, messages []*Delivery) {
@@ -192,6 +203,18 @@ func (l *leases) retry(failed flush) {
 	requeue(&l.next.nacks, failed.nacks)
 }
 
+// countCall notes that a call which names these messages begins (1) or has ended (-1).
+func (l *leases) countCall(messages []*Delivery, change int) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, d := range messages {
+		d.calls += int32(change)
+	}
+	if l.calls += change; change < 0 {
+		l.noteChange()
+	}
+}
+
 // close says that no more messages will come.
 func (l *leases) close() {
 	l.mu.Lock()
@@ -210,7 +233,7 @@ func (l *leases) noteChange() {
 func (l *leases) awaitFlush(ctx context.Context) bool {
 	for ctx.Err() == nil {
 		l.mu.Lock()
-		idle, closed := l.held+len(l.next.acks)+len(l.next.nacks)+len(l.next.blockedAcks)+len(l.order) == 0, l.closed
+		idle, closed := l.held+l.calls+len(l.next.acks)+len(l.next.nacks)+len(l.next.blockedAcks)+len(l.order) == 0, l.closed
 		l.mu.Unlock()
 		switch {
 		case idle && closed:
@@ -238,7 +261,13 @@ func (l *leases) nextFlush(t time.Time) flush {
 	now := l.at(t)
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	due := flush{acks: takeDue(&l.next.acks, now), nacks: takeDue(&l.next.nacks, now), orderedAcks: l.order.due(now)}
+	due := flush{
+		acks: takeDue(&l.next.acks, func(d *Delivery) bool { return now >= d.dueAt }),
+		// A renewal that arrived after the nack would undo it.
+		nacks:       takeDue(&l.next.nacks, func(d *Delivery) bool { return d.calls == 0 && now >= d.dueAt }),
+		blockedAcks: takeDue(&l.next.blockedAcks, func(d *Delivery) bool { return d.calls == 0 }),
+		orderedAcks: l.order.due(now),
+	}
 	for _, call := range due.orderedAcks {
 		for _, d := range call {
 			if d.leased {
@@ -246,37 +275,43 @@ func (l *leases) nextFlush(t time.Time) flush {
 			}
 		}
 	}
-	due.blockedAcks, l.next.blockedAcks = l.next.blockedAcks, nil
-	l.ackCount, l.ackedBytes = 0, 0
+	l.restartAckCount()
 	select {
 	case <-l.flushNow:
 	default:
 	}
-	l.responses = slices.DeleteFunc(l.responses, func(messages []Delivery) (over bool) {
-		over = true
-		for i := range messages {
-			switch d := &messages[i]; {
-			case !d.leased:
-				continue
-			case now < d.dueAt:
-			case t.Sub(d.Received) >= l.settings.MaxExtension:
-				l.abandon(d)
-				l.end(d)
-				continue
-			default:
-				d.dueAt, due.renewals = now+l.length()/renewalsPerLease, append(due.renewals, d)
-			}
-			over = false
+	l.responses = slices.DeleteFunc(l.responses, func(r *response) bool {
+		if r.leased > 0 && now >= r.dueAt {
+			due.renewals = l.appendRenewals(due.renewals, r, now)
 		}
-		return over
+		return r.leased == 0
 	})
 	return due
 }
 
-func takeDue(queue *[]*Delivery, now instant) (due []*Delivery) {
+// appendRenewals adds r's leases that are due, and notes when its next one is.
+func (l *leases) appendRenewals(renewals []*Delivery, r *response, now instant) []*Delivery {
+	next := now + l.length()/renewalsPerLease
+	r.dueAt = next
+	for i := range r.deliveries {
+		switch d := &r.deliveries[i]; {
+		case !d.leased:
+		case now < d.dueAt:
+			r.dueAt = min(r.dueAt, d.dueAt)
+		case now-l.at(d.Received) >= l.settings.MaxExtension:
+			l.abandon(d)
+			l.end(d)
+		default:
+			d.dueAt, renewals = next, append(renewals, d)
+		}
+	}
+	return renewals
+}
+
+func takeDue(queue *[]*Delivery, isDue func(*Delivery) bool) (due []*Delivery) {
 	due = make([]*Delivery, 0, len(*queue))
 	*queue = slices.DeleteFunc(*queue, func(d *Delivery) bool {
-		if now < d.dueAt {
+		if !isDue(d) {
 			return false
 		}
 		due = append(due, d)

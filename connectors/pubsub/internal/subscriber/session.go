@@ -11,6 +11,7 @@ import (
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
+	"golang.org/x/sync/errgroup"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/metadata"
 
@@ -39,6 +40,7 @@ type Session struct {
 	// clientID lets Pub/Sub hand a broken stream's ordering keys to its successor.
 	clientID      string
 	leases        *leases
+	calls         errgroup.Group // of the flushes
 	leaseFailures fault.Tracker[callFault]
 
 	stopCtx, abortCtx context.Context
@@ -53,13 +55,14 @@ func (sub *Subscriber) Start(handler Handler) (*Session, error) {
 		handler: handler, clientID: rand.Text(), leases: newLeases(sub.settings, &sub.counts), done: make(chan struct{}),
 	}
 	for len(s.conns)*streamsPerConnection < s.settings.Streams {
-		c, err := s.dialer.Dial()
+		c, err := s.dialer.Dial(grpc.WithStaticStreamWindowSize(s.settings.streamWindow()))
 		if err != nil {
 			s.disconnect()
 			return nil, fmt.Errorf("connect to Pub/Sub: %w", err)
 		}
 		s.conns = append(s.conns, c)
 	}
+	s.calls.SetLimit(maxConcurrentCalls)
 	s.client = pb.NewSubscriberClient(s.conns[0])
 	routed := metadata.AppendToOutgoingContext(context.Background(),
 		"x-goog-request-params", "subscription="+url.QueryEscape(s.settings.Subscription))
@@ -83,6 +86,7 @@ func (s *Session) run() {
 	s.handler.StreamsEnded()
 	s.leases.close()
 	flushing.Wait()
+	_ = s.calls.Wait()
 	s.abort()
 	s.disconnect()
 	close(s.done)

@@ -3,6 +3,7 @@ package subscriber
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -24,6 +25,8 @@ const (
 	reportSilenceAfter = 3 * time.Second
 	// streamEndTimeout is how long a half-closed stream may take to end.
 	streamEndTimeout = time.Second
+	// limitsCheckInterval is how often a stream may be replaced to follow the task's share of memory.
+	limitsCheckInterval = 3 * time.Second
 
 	// Pub/Sub ends a stream that sends nothing, and from protocol version 1 answers each ping.
 	protocolVersion = 1
@@ -49,36 +52,47 @@ type stream struct {
 func (s *stream) run() {
 	defer s.session.faults.Set(s, nil)
 	for s.session.stopCtx.Err() == nil {
-		s.handleFailure(s.attempt())
+		if err := s.attempt(); err != nil {
+			s.handleFailure(err)
+		}
 	}
 }
 
-// attempt opens a stream and reads it to its end.
+// attempt opens a stream and reads it to its end. It returns nil if it ended the
+// stream itself to change the limits, which Pub/Sub takes only at the opening.
 func (s *stream) attempt() error {
 	ctx, cancel := context.WithCancel(s.session.abortCtx)
 	defer cancel()
-	lease := s.session.leases.length()
-	call, err := s.open(ctx, cancel, lease)
+	lease, asked := s.session.leases.length(), s.session.settings.streamLimits()
+	call, err := s.open(ctx, cancel, lease, asked)
 	if err != nil {
 		return err
 	}
 	ending, end := context.WithCancel(s.session.stopCtx)
 	defer end()
 	leaseChanged := signal.NewWakeup()
+	var outdated atomic.Bool
+	var reads atomic.Int64 // begun and ended, so odd during one
 	go func() {
 		defer cancel()
-		s.pingUntil(ending, call, leaseChanged)
+		outdated.Store(s.pingUntil(ending, call, leaseChanged, asked))
 		// Half-close first: a cancel would drop messages on their way, which then wait out their leases.
 		_ = call.CloseSend()
-		select {
-		case <-time.After(streamEndTimeout):
-		case <-ctx.Done():
+		for {
+			before := reads.Load()
+			signal.Sleep(ctx, streamEndTimeout)
+			// An outdated stream is given up only once it is silent, however slowly it is read.
+			if silent := before%2 == 1 && reads.Load() == before; silent || ending.Err() != nil {
+				return
+			}
 		}
 	}()
-	read := func() (r response, err error) {
+	read := func() (*response, error) {
 		defer time.AfterFunc(silenceTimeout, end).Stop()
-		err = call.RecvMsg(&r)
-		return r, err
+		reads.Add(1)
+		defer reads.Add(1)
+		r := new(response)
+		return r, call.RecvMsg(r)
 	}
 
 	opened, stopTiming := time.Now(), after(quietStreamAge+s.extraQuietAge, s.markWorking)
@@ -94,12 +108,15 @@ func (s *stream) attempt() error {
 			lease = current
 			leaseChanged.Notify()
 		}
-		s.session.receive(&r)
+		s.session.receive(r)
+	}
+	if outdated.Load() {
+		return nil
 	}
 	return err
 }
 
-func (s *stream) open(ctx context.Context, cancel func(), lease time.Duration) (pb.Subscriber_StreamingPullClient, error) {
+func (s *stream) open(ctx context.Context, cancel func(), lease time.Duration, asked limits) (pb.Subscriber_StreamingPullClient, error) {
 	defer context.AfterFunc(s.session.stopCtx, cancel)()
 	if s.failures < 2 { // after that, the last failure says more
 		defer after(reportSilenceAfter, func() {
@@ -115,22 +132,28 @@ func (s *stream) open(ctx context.Context, cancel func(), lease time.Duration) (
 	_ = call.Send(&pb.StreamingPullRequest{ // RecvMsg gets the error
 		Subscription: s.session.settings.Subscription, ClientId: s.session.clientID, ProtocolVersion: protocolVersion,
 		StreamAckDeadlineSeconds: int32(lease.Seconds()),
-		// The server's limits are for each stream, and the task's for all.
-		MaxOutstandingMessages: max(s.session.settings.MaxMessages/int64(s.session.settings.Streams), 1),
-		MaxOutstandingBytes:    max(s.session.settings.MaxBytes/int64(s.session.settings.Streams), 1),
+		MaxOutstandingMessages:   asked.messages, MaxOutstandingBytes: asked.bytes,
 	})
 	return call, nil
 }
 
-func (s *stream) pingUntil(ctx context.Context, call pb.Subscriber_StreamingPullClient, leaseChanged signal.Wakeup) {
+// pingUntil returns when ctx ends, or with true when the limits that were asked for are outdated.
+func (s *stream) pingUntil(ctx context.Context, call pb.Subscriber_StreamingPullClient, leaseChanged signal.Wakeup, asked limits) (outdated bool) {
+	pings, checks := time.NewTicker(pingInterval), time.NewTicker(limitsCheckInterval)
+	defer pings.Stop()
+	defer checks.Stop()
 	for {
 		select {
-		case <-time.After(pingInterval):
+		case <-checks.C:
+			if asked.outdatedBy(s.session.settings.streamLimits()) {
+				return true
+			}
+		case <-pings.C:
 			_ = call.Send(&pb.StreamingPullRequest{}) // RecvMsg gets the error
 		case <-leaseChanged:
 			_ = call.Send(&pb.StreamingPullRequest{StreamAckDeadlineSeconds: int32(s.session.leases.length().Seconds())})
 		case <-ctx.Done():
-			return
+			return false
 		}
 	}
 }

@@ -33,6 +33,7 @@ func (t *Task) newAdmitter() *admitter {
 }
 
 func (a *admitter) Received(s *subscriber.Session, deliveries []*subscriber.Delivery, ordered bool) {
+	a.buffer.updateReadAhead()
 	items := make([]item, len(deliveries))
 	for i, d := range deliveries {
 		it := &items[i]
@@ -71,7 +72,7 @@ func (a *admitter) admit(s *subscriber.Session, it *item) (other *dedup.Copy) {
 	case other != nil:
 	case delivered:
 		a.suppressed.Add(1)
-		d.DropContent()
+		d.RecycleContent()
 		d.Ack()
 	case !a.buffer.enqueue(s, it):
 		a.filter.Release(&it.copy, false, d.Received)

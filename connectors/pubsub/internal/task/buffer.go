@@ -18,12 +18,16 @@ type item struct {
 	// Guarded by the buffer's lock.
 	unsettled                 int // records
 	failed, expired, finished bool
+	// unwritten says that a record settled as other than Written, so the worker may still read its bytes.
+	unwritten bool
 }
 
 // buffer holds a task's messages from admission until they are settled, within
-// the flow-control limits. It stops the session that feeds it when one fails.
+// the flow-control limits, and until they are polled also within the task's
+// read-ahead. It stops the session that feeds it when one fails.
 type buffer struct {
 	maxMessages, maxBytes int64
+	readAhead             func() int64
 	expiry                time.Duration
 	filter                *dedup.Filter
 	ready                 signal.Wakeup // tells Poll of a message or an error
@@ -36,15 +40,20 @@ type buffer struct {
 	session        *subscriber.Session
 	queued, polled []*item // oldest first
 	held, bytes    int64
-	expiries       int64
-	err            error
+	// maxQueuedBytes is readAhead's last answer.
+	queuedBytes, maxQueuedBytes int64
+	expiries                    int64
+	err                         error
 	// halted follows a transaction that failed or whose outcome is unknown. Only
 	// reading the ledger again can tell which messages are in Kafka.
 	halted bool
 }
 
-func newBuffer(maxMessages, maxBytes int64, expiry time.Duration, filter *dedup.Filter) *buffer {
-	b := &buffer{maxMessages: maxMessages, maxBytes: maxBytes, expiry: expiry, filter: filter, ready: signal.NewWakeup()}
+func newBuffer(pull subscriber.Settings, expiry time.Duration, filter *dedup.Filter) *buffer {
+	b := &buffer{
+		maxMessages: pull.MaxMessages, maxBytes: pull.MaxBytes, readAhead: pull.ReadAhead,
+		expiry: expiry, filter: filter, ready: signal.NewWakeup(),
+	}
 	b.roomFreed.L = &b.mu
 	return b
 }
@@ -77,14 +86,28 @@ func (b *buffer) enqueue(s *subscriber.Session, it *item) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for size := it.delivery.Size; !s.IsStopped(); {
-		if b.held == 0 || b.held < b.maxMessages && b.bytes+size <= b.maxBytes {
-			b.held, b.bytes, b.queued = b.held+1, b.bytes+size, append(b.queued, it)
+		if b.hasRoom(size) {
+			b.held, b.bytes = b.held+1, b.bytes+size
+			b.queued, b.queuedBytes = append(b.queued, it), b.queuedBytes+size
 			return true
 		}
 		b.ready.Notify()
 		b.roomFreed.Wait()
+		b.maxQueuedBytes = b.readAhead()
 	}
 	return false
+}
+
+func (b *buffer) hasRoom(size int64) bool {
+	withinLimits := b.held == 0 || b.held < b.maxMessages && b.bytes+size <= b.maxBytes
+	return withinLimits && (len(b.queued) == 0 || b.queuedBytes+size <= b.maxQueuedBytes)
+}
+
+// updateReadAhead comes before the messages of each response are enqueued.
+func (b *buffer) updateReadAhead() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.maxQueuedBytes = b.readAhead()
 }
 
 func (b *buffer) hasQueued() bool {
@@ -101,7 +124,8 @@ func (b *buffer) take(room int64, first bool) *item {
 		return nil
 	}
 	it := pop(&b.queued)
-	it.unsettled = 1
+	it.unsettled, b.queuedBytes = 1, b.queuedBytes-it.delivery.Size
+	b.roomFreed.Signal()
 	b.polled = append(b.polled, it)
 	return it
 }
@@ -125,6 +149,7 @@ func (b *buffer) settle(outcomes []connect.Outcome) {
 		}
 		switch token := o.Token.(type) {
 		case *item:
+			token.unwritten = token.unwritten || o.Result != connect.Written
 			b.settleLocked(token, 1, done, now)
 		case *dedup.Batch:
 			if done {
@@ -167,7 +192,11 @@ func (b *buffer) finishLocked(it *item, now time.Time) {
 		it.delivery.Ack()
 	}
 	it.finished = true
-	it.delivery.DropContent()
+	if it.failed || it.unwritten {
+		it.delivery.DropContent()
+	} else {
+		it.delivery.RecycleContent()
+	}
 	b.held, b.bytes = b.held-1, b.bytes-it.delivery.Size
 	b.roomFreed.Signal()
 }
@@ -188,7 +217,7 @@ func (b *buffer) stopLocked(now time.Time) {
 		it.failed = true
 		b.finishLocked(it, now)
 	}
-	b.queued = nil
+	b.queued, b.queuedBytes = nil, 0
 }
 
 // fail stops the session, and has Poll return the first such error.

@@ -61,10 +61,11 @@ type Task struct {
 // Start makes no call to Pub/Sub: the first Poll does. The task closes filter.
 // hasOffset says that an earlier task has pulled from the subscription.
 func Start(settings Settings, env connect.Env, dialer *conn.Dialer, filter *dedup.Filter, hasOffset bool) *Task {
+	settings.Pull.ReadAhead = env.ReadAhead
 	t := &Task{settings: settings, log: env.Log, filter: filter}
 	t.faults.Report = func(f fault.Fault) { env.Trouble(f.Cause) }
 	t.subscriber = subscriber.New(settings.Pull, dialer, env.Log, &t.faults, hasOffset)
-	t.buffer = newBuffer(settings.Pull.MaxMessages, settings.Pull.MaxBytes, settings.Expiry, filter)
+	t.buffer = newBuffer(settings.Pull, settings.Expiry, filter)
 	ctx, stopWatching := context.WithCancel(context.Background())
 	t.release = sync.OnceFunc(func() {
 		stopWatching()
