@@ -233,10 +233,13 @@ func (b *bench) keptSide(c contestant, start func() (*member, error), pass func(
 			}
 			m.Thaw()
 			defer m.Freeze()
-			if err := forgetPeak(m.Process); err != nil {
-				return nil, err
+			if err = forgetPeak(m.Process); err == nil {
+				got, err = pass(m)
 			}
-			if got, err = pass(m); err != nil {
+			if !m.Running() {
+				err = errors.Join(errors.New("the process has exited"), err)
+			}
+			if err != nil {
 				return nil, fmt.Errorf("%w\n%s", err, m.Tail())
 			}
 			return got, nil
