@@ -111,9 +111,9 @@ type checker struct {
 	tally *tally
 }
 
-func follow(kafka *rig.Kafka, topic string, streams int) (*checker, error) {
-	client, err := eagerClient(kafka, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.FetchMaxWait(200*time.Millisecond), kgo.FetchMinBytes(64<<10))
+func follow(kafka *rig.Kafka, topic string, streams int, options ...kgo.Opt) (*checker, error) {
+	client, err := eagerClient(kafka, append(options, kgo.ConsumeTopics(topic), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.FetchMaxWait(200*time.Millisecond), kgo.FetchMinBytes(64<<10))...)
 	if err != nil {
 		return nil, err
 	}

@@ -20,6 +20,10 @@ const (
 	partitions   = 6
 	orderingKeys = 64
 	feedInterval = 20 * time.Millisecond
+	// In every other burstPeriod the Kafka source is fed only each burstInterval,
+	// so that it gets large batches as well as small ones.
+	burstPeriod   = 2 * time.Second
+	burstInterval = 500 * time.Millisecond
 )
 
 // The flows' places in a bed.
@@ -50,6 +54,7 @@ type flow struct {
 	stored      atomic.Int64 // of those, how many the source topic has confirmed; Kafka only
 	stopFeeding func() error
 	checker     *checker
+	batches     *batchTracker // Kafka only
 }
 
 func newKafkaFlow(b *bed) (*flow, error) {
@@ -67,12 +72,12 @@ func newKafkaFlow(b *bed) (*flow, error) {
 	if err := b.source.CreateTopic(f.input, partitions, nil); err != nil {
 		return nil, err
 	}
-	compressor, err := newMixedCompressor()
-	if err != nil {
+	var err error
+	if f.batches, err = newBatchTracker(); err != nil {
 		return nil, err
 	}
 	client, err := eagerClient(b.source, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(1<<20),
-		kgo.ProduceRequestTimeout(3*time.Second), kgo.UnknownTopicRetries(-1), kgo.WithCompressor(compressor))
+		kgo.ProduceRequestTimeout(3*time.Second), kgo.UnknownTopicRetries(-1), kgo.WithCompressor(f.batches))
 	if err != nil {
 		return nil, err
 	}
@@ -152,7 +157,11 @@ func (f *flow) start(b *bed) (err error) {
 	if err := b.kafka.CreateTopic(f.name, partitions, nil); err != nil {
 		return err
 	}
-	if f.checker, err = follow(b.kafka, f.name, f.streams); err != nil {
+	var options []kgo.Opt
+	if f.batches != nil {
+		options = append(options, kgo.WithDecompressor(f.batches))
+	}
+	if f.checker, err = follow(b.kafka, f.name, f.streams, options...); err != nil {
 		return err
 	}
 	b.onStop(f.checker.stop)
@@ -181,7 +190,12 @@ func (f *flow) feed(rate int, stop <-chan struct{}) error {
 			return nil
 		case <-ticker.C:
 		}
-		from, to := f.fed.Load(), int64(time.Since(start).Seconds()*float64(rate))
+		elapsed := time.Since(start)
+		if f.batches != nil && elapsed/burstPeriod%2 == 1 {
+			elapsed = elapsed.Truncate(burstInterval)
+		}
+		from := f.fed.Load()
+		to := max(from, int64(elapsed.Seconds()*float64(rate)))
 		if err := f.send(from, to); err != nil {
 			return err
 		}

@@ -66,7 +66,7 @@ func faultsCommand(flags *flag.FlagSet) func() error {
 				mode: m, worker: *worker, rate: *rate, records: *records, steps: schedule(*seed, m, kinds, *faults),
 			}.run(kafka)
 			result.print(os.Stdout)
-			failures = append(failures, err, result.broken(), result.unexplained(), result.lag.err, result.tooFewFaults())
+			failures = append(failures, err, result.broken(), result.unexplained(), result.lag.err, result.forwarding.tooLittle(), result.tooFewFaults())
 		}
 		return errors.Join(failures...)
 	}

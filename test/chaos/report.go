@@ -19,6 +19,7 @@ type result struct {
 	verdicts   []verdict
 	duplicates [][]duplicate
 	lag        lagVerdict
+	forwarding forwarding
 	took       time.Duration
 }
 
@@ -97,7 +98,7 @@ func (r result) print(out io.Writer) {
 		fmt.Fprintf(out, "| %s | %d | %d | %d | %d | %d | %d | %d |\n",
 			v.flow, r.faultsOn(flow), v.fed, v.lost, v.reordered, v.damaged, v.doubled, r.blames(flow)[nil])
 	}
-	fmt.Fprintf(out, "\n%v\n", r.lag)
+	fmt.Fprintf(out, "\n%v\n%v\n", r.lag, r.forwarding)
 	fmt.Fprintln(out, "\n| Fault | Times | Median recovery | Longest | Doubled: kafka | pubsub | Why |")
 	fmt.Fprintln(out, "|---|--:|--:|--:|--:|--:|---|")
 	kafka, pubsub := r.blames(kafkaFlow), r.blames(pubsubFlow)

@@ -63,12 +63,11 @@ func (r round) run(kafka *rig.Kafka) (result, error) {
 				e.recovery.Seconds(), len(b.flows[kafkaFlow].checker.duplicates()), len(b.flows[pubsubFlow].checker.duplicates()))
 		}
 		for _, f := range b.flows {
-			time.Sleep(time.Duration(r.records-f.fed.Load())*time.Second/time.Duration(r.rate) + 2*feedInterval)
+			time.Sleep(time.Duration(r.records-f.fed.Load())*time.Second/time.Duration(r.rate) + burstInterval + 2*feedInterval)
 		}
 		res.lag = judgeLag(lag.stop(), r.rate)
-		if res.verdicts, err = b.drain(); err == nil {
-			err = requireEveryCodec(kafka, b.flows[kafkaFlow].input)
-		}
+		res.verdicts, err = b.drain()
+		res.forwarding = b.flows[kafkaFlow].batches.forwarding()
 		for _, f := range b.flows {
 			res.duplicates = append(res.duplicates, f.checker.duplicates())
 		}

@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ func TestAShortRound(t *testing.T) {
 		result, err := r.run(kafka)
 		result.print(t.Output())
 		if rig.Check(t, err); worker == "" {
-			rig.Check(t, result.lag.err)
+			rig.Check(t, errors.Join(result.lag.err, result.forwarding.tooLittle()))
 		}
 		return result
 	}
