@@ -154,6 +154,9 @@ type rawHeaderConverter struct{ otherwise connect.Converter }
 
 func (rawHeaderConverter) Declare(*connect.Config) {}
 
+// KeepsBytes lets a source's batches be forwarded undecoded.
+func (rawHeaderConverter) KeepsBytes() {}
+
 func (h rawHeaderConverter) Encode(ctx context.Context, c *connect.Conversion, d connect.Data) ([]byte, error) {
 	if d.Value == nil {
 		return d.Raw, nil
