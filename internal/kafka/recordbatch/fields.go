@@ -13,6 +13,16 @@ type fields struct {
 func (f *fields) left() int { return len(f.bytes) - f.at }
 
 func (f *fields) varint() int64 {
+	// Nearly all of a record's numbers take one byte or two.
+	if next := f.bytes[f.at:]; len(next) >= 2 {
+		if first := int64(next[0]); first < 0x80 {
+			f.at++
+			return first>>1 ^ -(first & 1)
+		} else if next[1] < 0x80 {
+			f.at += 2
+			return (first&0x7f|int64(next[1])<<7)>>1 ^ -(first & 1)
+		}
+	}
 	value, size := binary.Varint(f.bytes[f.at:])
 	if size <= 0 {
 		f.broken = true
