@@ -152,7 +152,8 @@ func TestPrefetchIsBounded(t *testing.T) {
 func TestAnUncappedFirstBatchOverABacklogIsStreamed(t *testing.T) {
 	// A fetch brings some 9,000 of these records.
 	const backlog, mostAhead = 100_000, 30_000
-	w := newWorld(t, 1, 1, settings{"batch.interval.ms": "3600000"})
+	// A busy machine can pass for a long link, so the pool has no room for stripes.
+	w := newWorld(t, 1, 1, settings{"batch.interval.ms": "3600000", "consumer.cache.maxSize": "2"})
 	w.put("in", 0, 0, backlog)
 	w.watchFetches()
 	r := w.run()

@@ -71,3 +71,40 @@ func TestNothingIsKeptOfDeletedTopics(t *testing.T) {
 		t.Errorf("%d offsets were offered for one partition", offered)
 	}
 }
+
+func TestReadersShareOneHeadroomBlock(t *testing.T) {
+	first, second, bounded := headroom{allowed: true}, headroom{allowed: true}, headroom{}
+	if first.sawReply(1000); first.block != nil {
+		t.Error("a small reply took the block")
+	}
+	for _, h := range []*headroom{&first, &second, &bounded} {
+		h.sawReply(cachedReply)
+	}
+	if first.block == nil || first.block != second.block || bounded.block != nil {
+		t.Errorf("the blocks are %p, %p and %p", first.block, second.block, bounded.block)
+	}
+}
+
+func TestTheWindowFollowsTheLink(t *testing.T) {
+	l := link{window: firstWindow}
+	l.sawRoundTrip(time.Second)
+	l.sawRoundTrip(100 * time.Millisecond)
+	after := func(fetches int, took time.Duration, failed bool) int64 {
+		for range fetches {
+			l.sawStripes(l.window/stripeSlots, took, failed)
+		}
+		return l.window
+	}
+	if window := after(stripeSlots, time.Second, false); window != firstWindow {
+		t.Errorf("on a link that is full, the window went to %d", window)
+	}
+	if window := after(2*stripeSlots, 120*time.Millisecond, false); window != largestWindow {
+		t.Errorf("on a link with room, the window went to %d", window)
+	}
+	if window := after(stripeSlots, 10*time.Second, false); window > largestWindow/8 {
+		t.Errorf("on a thin link, the window went to %d", window)
+	}
+	if window := after(100, 0, true); window != smallestWindow {
+		t.Errorf("after failures, the window went to %d", window)
+	}
+}

@@ -154,6 +154,8 @@ func DefaultBackpressure() *Backpressure {
 	return &Backpressure{MinRate: 100, Proportional: 1, Integral: 0.2}
 }
 
+const defaultPrefetchBytes = 32 << 20
+
 // Prefetch bounds what is fetched before it is asked for. The fetch that
 // crosses a bound is kept whole.
 type Prefetch struct {
@@ -162,6 +164,8 @@ type Prefetch struct {
 	Records int
 	// Bytes bounds the memory of all queues together. Records wait as they were
 	// fetched, compressed or not. The default is 32 MiB, or 64 MiB on a long link.
+	// With neither Bytes nor Limit, readers that have a backlog also share 32 MiB of
+	// heap that only makes garbage collections rarer.
 	Bytes int64
 	// Limit, if set, says how much memory the queues may have at the moment. It
 	// lowers Bytes, or raises it to keep a long link full. It must not block.
@@ -200,10 +204,10 @@ func (c Config) check() error {
 func (c Config) withDefaults() Config {
 	c.Prefetch.Records = max(cmp.Or(c.Prefetch.Records, 1500), 0)
 	if c.Prefetch.Limit == nil {
-		limit := cmp.Or(c.Prefetch.Bytes, 64<<20)
+		limit := cmp.Or(c.Prefetch.Bytes, 2*defaultPrefetchBytes)
 		c.Prefetch.Limit = func() int64 { return limit }
 	}
-	c.Prefetch.Bytes = cmp.Or(c.Prefetch.Bytes, 32<<20)
+	c.Prefetch.Bytes = cmp.Or(c.Prefetch.Bytes, defaultPrefetchBytes)
 	c.Pool.MaxSize = cmp.Or(c.Pool.MaxSize, 32)
 	c.Pool.ExpireAfterAccess = cmp.Or(c.Pool.ExpireAfterAccess, 5*time.Minute)
 	c.PollTimeout = cmp.Or(c.PollTimeout, 2*time.Minute)

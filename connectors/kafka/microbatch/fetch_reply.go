@@ -63,6 +63,7 @@ func (pf *prefetcher) start(f *pendingFetch) {
 func (pf *prefetcher) receive(f *pendingFetch, reply fetch.Reply) {
 	s := pf.state
 	s.link.sawRoundTrip(reply.Took)
+	pf.headroom.sawReply(reply.Wire)
 	if reply.Throttle > 0 {
 		pf.throttles.add(f.consumer.key.broker, reply.Throttle, time.Now())
 		pf.fetchAfter(reply.Throttle)

@@ -52,7 +52,8 @@ func (l *link) sawStripes(size int64, took time.Duration, failed bool) {
 // stripePlan says how one call of startFetches uses a long link. The zero plan does not.
 type stripePlan struct {
 	slots      int   // consumers for each broker
-	replyBytes int64 // of each of their fetches
+	window     int64 // the bytes of all their fetches
+	replyBytes int64 // of each
 	width      int   // stripes of one partition at once
 	free       map[int32][]*consumer
 	turn       int
@@ -61,13 +62,15 @@ type stripePlan struct {
 // planStripes returns the zero plan unless the link is long, and more is wanted
 // than a few ordinary fetches bring.
 func (pf *prefetcher) planStripes(ceiling int64) stripePlan {
-	link, slots := &pf.state.link, min(stripeSlots, pf.pool.limits.MaxSize-1)
-	if link.roundTrip < longRoundTrip || slots < 2 || pf.limits.Records == 0 {
+	link, poolSize := &pf.state.link, pf.pool.limits.MaxSize
+	if link.roundTrip < longRoundTrip || poolSize < 3 || pf.limits.Records == 0 {
 		return stripePlan{}
 	}
 	var total int64
 	var backlogged int
+	leaders := map[int32]bool{}
 	for _, p := range pf.state.partitions {
+		leaders[p.leader] = true
 		if size := pf.wantedBytes(p); size >= smallestBacklog {
 			total, backlogged = total+size, backlogged+1
 		}
@@ -75,10 +78,13 @@ func (pf *prefetcher) planStripes(ceiling int64) stripePlan {
 	if total < firstWindow {
 		return stripePlan{}
 	}
+	// More consumers than the pool holds would close each other's connections.
+	slots := max(min(stripeSlots, poolSize/len(leaders)-1), 1)
+	fetches := min(stripeSlots, slots*len(leaders))
 	window := min(link.window, int64(link.roundTrip.Seconds()*linkRate), ceiling*3/4)
 	return stripePlan{
-		slots: slots, width: (slots + backlogged - 1) / backlogged, free: map[int32][]*consumer{},
-		replyBytes: max(min(window/int64(slots), pf.settings.LargestFetch()), 1),
+		slots: slots, window: window, width: min((fetches+backlogged-1)/backlogged, slots), free: map[int32][]*consumer{},
+		replyBytes: max(min(window/int64(fetches), pf.settings.LargestFetch()), 1),
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/plan"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -113,7 +114,7 @@ func (r *Reader) endBatch() {
 		p.part, p.until, p.isReady = nil, p.position, false
 	}
 	r.batch, r.state.unfinished, r.state.ready = nil, 0, readyQueue{}
-	r.state.decoder.Forget()
+	r.state.decoder = fetch.Decoder{} // an idle reader must not keep a fetch alive
 }
 
 func (r *Reader) clearTimeout() {

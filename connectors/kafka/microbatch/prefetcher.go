@@ -12,6 +12,8 @@ import (
 const (
 	// largestReply is the memory that one fetch aims to stay within.
 	largestReply = 8 << 20
+	// cachedReply fits a core's own cache.
+	cachedReply = 1 << 20
 	// briefWait is how long a broker may hold a request while other ranges wait.
 	briefWait = 100 * time.Millisecond
 	// widestSplit bounds how many pieces of a range are fetched at once.
@@ -36,6 +38,7 @@ type prefetcher struct {
 	reservedBytes  int64   // memory expected of the fetches under way
 	maxBytes       int64   // the bound on memory, as of the last startFetches
 	bytesPerOffset float64 // of the partition last fetched; 0 until one is
+	headroom       headroom
 	throttles      throttles
 }
 
@@ -75,7 +78,7 @@ func (pf *prefetcher) startFetches() {
 	now, poolSize := time.Now(), pf.pool.limits.MaxSize
 	ceiling := max(pf.limits.Limit(), 1)
 	ordinaryBytes, stripes := min(pf.limits.Bytes, ceiling), pf.planStripes(ceiling)
-	pf.maxBytes = min(ordinaryBytes+int64(stripes.slots)*stripes.replyBytes, ceiling)
+	pf.maxBytes = min(ordinaryBytes+stripes.window, ceiling)
 	consumers, someHeldUp := pf.assignRanges(now, &stripes)
 	slices.SortFunc(consumers, func(a, b *consumer) int { return a.lastUsed.Compare(b.lastUsed) })
 	active := pf.pool.busy
@@ -85,7 +88,7 @@ func (pf *prefetcher) startFetches() {
 		}
 	}
 	for _, c := range consumers {
-		replyBytes := min(largestReply, ordinaryBytes/int64(max(4, 2*min(active, poolSize))))
+		replyBytes := min(pf.largestOrdinaryReply(), ordinaryBytes/int64(max(4, 2*min(active, poolSize))))
 		if c.fetchesStripes() {
 			replyBytes = stripes.replyBytes
 		}
@@ -105,6 +108,15 @@ func (pf *prefetcher) startFetches() {
 		clear(c.ranges)
 		c.ranges = c.ranges[:0]
 	}
+}
+
+// largestOrdinaryReply keeps a reply that is decoded in the processor's cache,
+// where round trips are too short to cost much.
+func (pf *prefetcher) largestOrdinaryReply() int64 {
+	if pf.encoded {
+		return largestReply
+	}
+	return min(max(cachedReply, int64(4*pf.state.link.roundTrip.Seconds()*linkRate)), largestReply)
 }
 
 // assignRanges gives each range that could be fetched to its consumer. It also

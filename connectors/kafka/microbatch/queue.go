@@ -77,7 +77,7 @@ func (s *state) decodeFirst(q *queuedRecords, from int64) (err error) {
 
 // dropDecoded frees the first batch's records. They can be decoded again.
 func (s *state) dropDecoded(q *queuedRecords) {
-	s.decoder.Recycle(&q.decoded)
+	q.decoded.Recycle()
 	s.heldBytes, q.decodedBytes = s.heldBytes-q.decodedBytes, 0
 }
 

@@ -63,6 +63,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
+	unbounded := config.Prefetch.Bytes == 0 && config.Prefetch.Limit == nil
 	config = config.withDefaults()
 	r := &Reader{config: config, notices: newNotices(config.OnNotice, config.NoticeAfter, config.Interval)}
 	var settings fetch.Settings
@@ -84,6 +85,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	life, cancel := context.WithCancel(context.Background())
 	r.state = newState(config.Interval == 0, config.OnTrouble, cancel)
 	r.prefetcher = newPrefetcher(life, r.state, newConnectionPool(client, config.Pool, &r.state.mu), config.Prefetch, settings, config.KeepEncoded)
+	r.prefetcher.headroom.allowed = unbounded
 	refresher := newMetadataRefresher(r.state, client, r.commits, refreshSettings{
 		subscription: config.Subscription, start: config.Start, interval: settings.RefreshInterval(config.RefreshInterval),
 		retries: config.Retries, readCommitted: settings.ReadCommitted(), skipLostData: config.SkipLostData, log: config.Log,
@@ -99,6 +101,9 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 func (r *Reader) afterRefresh() {
 	r.notices.update(r.state.partitions, time.Now())
 	r.notices.updateThrottle(r.prefetcher.throttles.latest(), time.Now())
+	if !r.state.hasLag() {
+		r.prefetcher.headroom.release()
+	}
 	r.prefetcher.dropUnusedConsumers()
 	r.prefetcher.startFetches()
 }
@@ -108,6 +113,7 @@ func (r *Reader) Close() error {
 	r.state.mu.Lock()
 	r.state.fail(ErrClosed)
 	r.prefetcher.pool.close()
+	r.prefetcher.headroom.release()
 	r.notices.withdraw()
 	r.state.mu.Unlock()
 	r.refreshing.Wait()

@@ -2,36 +2,32 @@ package fetch
 
 import (
 	"fmt"
+	"sync"
 
 	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 )
 
-// A Decoder keeps this many slices for reuse, each of at most this many records.
-const (
-	spareSlices  = 2
-	largestSpare = 4096
-)
+// largestSpare is the most records of a slice that is kept for reuse.
+const largestSpare = 16 << 10
+
+var spareRecords = sync.Pool{New: func() any { return new([]recordbatch.Record) }}
 
 // Decoder decodes the batches of an encoded [Reply], one at a time. It reuses
 // the slices that hold records, but never the bytes they point to. The zero
-// Decoder is ready.
-type Decoder struct {
-	decoder recordbatch.Decoder
-	spare   [][]recordbatch.Record
-}
+// Decoder is ready, and a used one shares some memory with its last records.
+type Decoder struct{ decoder recordbatch.Decoder }
 
 // Decode returns the batch's records in [from, until), and the memory that they
 // take beyond the batch's. Its error is [ErrUnreadable].
 func (d *Decoder) Decode(batch *recordbatch.Batch, from, until int64) (_ Records, memory int64, err error) {
-	var all []recordbatch.Record
-	if last := len(d.spare) - 1; last >= 0 {
-		all, d.spare = d.spare[last], d.spare[:last]
-	}
+	spare, _ := spareRecords.Get().(*[]recordbatch.Record)
 	d.decoder.Memory = 0
-	if all, _, err = d.decoder.Append(all, batch); err != nil {
+	all, _, err := d.decoder.Append(*spare, batch)
+	if err != nil {
 		return Records{}, 0, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
-	wanted := Records{records: all, whole: all}
+	*spare = all
+	wanted := Records{records: all, whole: spare}
 	if from > batch.FirstOffset || until <= batch.LastOffset || batch.Magic != recordbatch.Magic {
 		wanted.records = all[countBefore(all, from):]
 		wanted.DropFrom(until)
@@ -43,14 +39,13 @@ func (d *Decoder) Decode(batch *recordbatch.Batch, from, until int64) (_ Records
 	return wanted, d.decoder.Memory, nil
 }
 
-// Recycle empties records that Decode returned. Their keys, values and headers stay valid.
-func (d *Decoder) Recycle(records *Records) {
-	if whole := records.whole; whole != nil && cap(whole) <= largestSpare && len(d.spare) < spareSlices {
-		clear(whole)
-		d.spare = append(d.spare, whole[:0])
+// Recycle empties records that a [Decoder] returned, of which no copy may be
+// left. Their keys, values and headers stay valid.
+func (r *Records) Recycle() {
+	if whole := r.whole; whole != nil && cap(*whole) <= largestSpare {
+		clear(*whole)
+		*whole = (*whole)[:0]
+		spareRecords.Put(whole)
 	}
-	*records = Records{}
+	*r = Records{}
 }
-
-// Forget drops what the Decoder shares with the records that it has returned.
-func (d *Decoder) Forget() { d.decoder = recordbatch.Decoder{} }

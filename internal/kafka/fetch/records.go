@@ -11,7 +11,7 @@ import (
 // Records is a queue of fetched records of one partition. Their bytes never change.
 type Records struct {
 	records []recordbatch.Record
-	whole   []recordbatch.Record // what a [Decoder] takes back
+	whole   *[]recordbatch.Record // what Recycle hands back
 }
 
 // Record is a view of one of [Records].
