@@ -12,6 +12,7 @@ import (
 type hoistField struct {
 	name    string
 	schemas model.Cache[*connect.Schema, *connect.Schema]
+	maker   structMaker
 }
 
 func (t *hoistField) Declare(c *connect.Config) {
@@ -29,7 +30,7 @@ func (t *hoistField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, e
 	schema, err := t.schemas.Get(d.Schema, func(inner *connect.Schema) (*connect.Schema, error) {
 		return &connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{{Name: t.name, Schema: inner}}}, nil
 	})
-	out := newStruct(schema)
+	out := t.maker.newStruct(schema)
 	out.Values[0] = value
 	return structData(out), err
 }

@@ -64,6 +64,16 @@ func newStruct(schema *connect.Schema) *connect.Struct {
 	return &both.Struct
 }
 
+// structMaker is newStruct, until it is given a scratch to take structs from.
+type structMaker struct{ scratch *model.Scratch }
+
+func (m structMaker) newStruct(schema *connect.Schema) *connect.Struct {
+	if m.scratch == nil {
+		return newStruct(schema)
+	}
+	return m.scratch.Struct(schema)
+}
+
 func fieldIndex(schema *connect.Schema, name string) int {
 	return slices.IndexFunc(schema.Fields, func(f connect.SchemaField) bool { return f.Name == name })
 }
@@ -88,6 +98,7 @@ type layout struct {
 type structRewriter struct {
 	layouts     model.Cache[*connect.Schema, *layout]
 	useDefaults bool
+	maker       structMaker
 }
 
 func declareDefaults(c *connect.Config, dst *bool) {
@@ -111,7 +122,7 @@ func (w *structRewriter) project(d connect.Data, plan func(*connect.Schema) (*la
 	if err != nil {
 		return nil, nil, err
 	}
-	out := newStruct(to.schema)
+	out := w.maker.newStruct(to.schema)
 	for i, from := range to.from {
 		if out.Values[i] = fieldValue(in, from, w.useDefaults); out.Values[i] == nil && !to.schema.Fields[i].Schema.Optional {
 			return nil, nil, nullInRequired(to.schema.Fields[i].Name)

@@ -36,3 +36,21 @@ func (filter) Traits() model.Traits           { return model.Traits{} }
 func (recordIsTombstone) Traits() model.Traits { return model.Traits{Reads: model.Value} }
 func (*hasHeaderKey) Traits() model.Traits     { return model.Traits{} }
 func (*topicNameMatches) Traits() model.Traits { return model.Traits{} }
+
+// UseScratch makes the transform's results valid only until scratch is reset.
+func (k *keyOrValue) UseScratch(scratch *model.Scratch) {
+	switch t := k.rewriter.(type) {
+	case *hoistField:
+		t.maker.scratch = scratch
+	case *cast:
+		t.structs.maker.scratch = scratch
+	case *insertField:
+		t.structs.maker.scratch = scratch
+	case *maskField:
+		t.structs.maker.scratch = scratch
+	case *replaceField:
+		t.structs.maker.scratch = scratch
+	case *timestampConverter:
+		t.structs.maker.scratch = scratch
+	}
+}

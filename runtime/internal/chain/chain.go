@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
 // Chain is a connector's transforms, in order. Each task has its own; it is
@@ -54,6 +55,26 @@ func (ch *Chain) MayRoute() bool {
 		t, ok := s.transform.(builtIn)
 		return !ok || t.Traits().Routes
 	})
+}
+
+// UseScratch has the transforms take their structs from scratch, unless a plugin
+// is not built in, and so might keep one.
+func (ch *Chain) UseScratch(scratch *model.Scratch) {
+	for _, s := range ch.stages {
+		if _, ok := s.transform.(builtIn); !ok {
+			return
+		}
+	}
+	for _, c := range ch.conditions {
+		if _, ok := c.predicate.(builtIn); !ok {
+			return
+		}
+	}
+	for _, s := range ch.stages {
+		if t, ok := s.transform.(interface{ UseScratch(*model.Scratch) }); ok {
+			t.UseScratch(scratch)
+		}
+	}
 }
 
 // Apply transforms r and reports whether it is to be written. It changes *r

@@ -88,7 +88,7 @@ func (b *builtin) declareJobs() {
 
 func (b *builtin) declareStall(job string, labels ...string) stall {
 	return stall{
-		stalled: b.declare(Gauge, ours+job+"_stalled", "1 while a passing fault holds the "+job+" up. Its status trace has the details.", labels...),
+		stalled: b.declare(Gauge, ours+job+"_stalled", "1 while a retriable fault holds the "+job+" up. Its status trace has the details.", labels...),
 		since: b.declare(Gauge, ours+job+"_stalled_since_timestamp_seconds",
 			"When the "+job+" stalled, in Unix time; absent otherwise. The cause is source, conversion, kafka, offsets or setup.",
 			append(labels[:len(labels):len(labels)], "cause")...),
@@ -121,7 +121,7 @@ func (b *builtin) declareRecords() {
 		func(s *task.Stats) int64 { return s.Failures })
 	add(Counter, java+"task_error_total_records_skipped", "Faulty records that were passed over: dead letters and dropped records.",
 		func(s *task.Stats) int64 { return s.DeadLetters + s.Dropped })
-	add(Counter, java+"task_error_total_retries", "Times that the task backed off from a passing fault.",
+	add(Counter, java+"task_error_total_retries", "Times that the task backed off from a retriable fault.",
 		func(s *task.Stats) int64 { return s.Retries })
 	add(Counter, ours+"task_offset_commits_total", "Times that offsets were stored; under exactly-once, committed transactions.",
 		func(s *task.Stats) int64 { return s.OffsetCommits })

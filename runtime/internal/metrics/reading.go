@@ -32,7 +32,7 @@ type Reading struct {
 // Job is a connector or task that the worker answers for.
 type Job struct {
 	State wire.State
-	// StalledSince is zero unless a passing fault holds the job up. StallCause
+	// StalledSince is zero unless a retriable fault holds the job up. StallCause
 	// is then one of a few fixed words.
 	StalledSince time.Time
 	StallCause   string

@@ -116,8 +116,8 @@ func (mb *messageBuilder) openRoute(ctx context.Context, r route, deadline time.
 	return nil
 }
 
-// newRoutes returns the routes of records that can be prepared beside first. A
-// transform may change a record's topic, so with transforms there are none.
+// newRoutes returns the routes of records that can be prepared beside first. There
+// are none if a transform may change a record's topic.
 func (mb *messageBuilder) newRoutes(records []connect.Record, first route) (routes []route) {
 	if !mb.pipeline.KeepsTopics() || !mb.topics.preparesConcurrently() {
 		return nil
