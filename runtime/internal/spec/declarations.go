@@ -12,12 +12,15 @@ import (
 // one's fault does not hide another's secrets.
 type declarations struct {
 	secrets []connect.Definition
+	// unread has the settings of converters, transforms and predicates that this
+	// worker lacks. Another worker may have them, and any may be a secret.
+	unread map[string]bool
 	// panicked is the key that names a plugin that panicked, or else connector.class.
 	panicked string
 }
 
 func (l *Loader) declarations(config map[string]string) declarations {
-	found := declarations{panicked: classKey}
+	found := declarations{unread: map[string]bool{}, panicked: classKey}
 	keys := sortedKeys(config)
 	for _, r := range catalog.References(l.withDefaultConverters(config)) {
 		settings := map[string]string{}
@@ -30,6 +33,11 @@ func (l *Loader) declarations(config map[string]string) declarations {
 		}
 		entry, known := l.Plugins.Find(r.Kind, r.Name)
 		if !known {
+			for key := range settings {
+				if r.Kind != catalog.Source && !isWorkersKey(r, key) {
+					found.unread[key] = true
+				}
+			}
 			continue
 		}
 		report, err := l.parsePlugin(entry, r.Prefix, settings)
@@ -43,6 +51,11 @@ func (l *Loader) declarations(config map[string]string) declarations {
 		found.secrets = append(found.secrets, slices.DeleteFunc(report.Definitions, func(d connect.Definition) bool { return !d.IsSecret() })...)
 	}
 	return found
+}
+
+// isWorkersKey reports whether a key under a plugin's prefix is not the plugin's own.
+func isWorkersKey(r catalog.Reference, key string) bool {
+	return key == r.Key || r.Kind == catalog.Transform && (key == r.Prefix+"predicate" || key == r.Prefix+"negate")
 }
 
 // withDefaultConverters names the worker's converters where config names none,

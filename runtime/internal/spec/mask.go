@@ -33,7 +33,8 @@ func identifies(key string) bool { return key == "name" || key == classKey || ke
 // Mask returns config with its secrets hidden, also where they are copied under
 // another key. A value that is only placeholders stays, since it holds none.
 func (l *Loader) Mask(config map[string]string) map[string]string {
-	declared := l.declarations(config).secrets
+	found := l.declarations(config)
+	declared := found.secrets
 	var secrets []string
 	for key, value := range config {
 		if value = strings.TrimSpace(value); isSecret(key, declared) && len(value) >= minCopiedSecret && !provider.OnlyPlaceholders(value) {
@@ -43,7 +44,7 @@ func (l *Loader) Mask(config map[string]string) map[string]string {
 	secrets = secrets[:min(len(secrets), maxCopiedSecrets)]
 	masked := maps.Clone(config)
 	for key, value := range config {
-		secret := isSecret(key, declared) || len(embeddedSecrets(value)) > 0 ||
+		secret := isSecret(key, declared) || found.unread[key] || len(embeddedSecrets(value)) > 0 ||
 			!identifies(key) && slices.ContainsFunc(secrets, func(secret string) bool { return strings.Contains(value, secret) })
 		if secret && value != "" && !provider.OnlyPlaceholders(value) {
 			masked[key] = provider.Hidden

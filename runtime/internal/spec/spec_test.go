@@ -347,6 +347,20 @@ func TestMask(t *testing.T) {
 	}
 }
 
+func TestSettingsOfAPluginThatIsMissingAreMasked(t *testing.T) {
+	shown := parse("connector.class=Plain|topic=orders|value.converter=Nope|value.converter.url=${env:URL}|transforms=a,b|" +
+		"transforms.a.type=Nope|transforms.a.predicate=p|transforms.a.negate=true|transforms.b.type=RegexRouter|transforms.b.regex=x|" +
+		"predicates=p|predicates.p.type=Nope")
+	hidden := parse("value.converter.pin=1|value.converter.type=2|transforms.a.pepper=3|transforms.a.topic=orders|predicates.p.salt=4")
+	want := maps.Clone(shown)
+	for key := range hidden {
+		want[key] = "[hidden]"
+	}
+	if got := newLoader(t, "").Mask(merge(shown, hidden)); !maps.Equal(got, want) {
+		t.Errorf("got %v", got)
+	}
+}
+
 func TestSecretCopiedToAnotherKeyIsMasked(t *testing.T) {
 	got := newLoader(t, "").Mask(parse("connector.class=Plain|pin=hunter2|login=u:hunter2|topic=t"))
 	if got["login"] != "[hidden]" || got["topic"] != "t" {
