@@ -3,6 +3,7 @@ package kafka
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -227,4 +228,37 @@ func TestNoticesStayShortWithManyTopics(t *testing.T) {
 	}
 	w.awaitNotice("more topics")
 	wantEqual(t, "under 1,000 bytes", len(w.noticed()) < 1000, true)
+}
+
+func TestADestinationThatIsMadeAnewIsTold(t *testing.T) {
+	t.Parallel()
+	const want = `topic "in" was deleted and made anew`
+	withRecord := func(t *testing.T) *world {
+		w := newWorld(t, 1, 1, nil)
+		must(t, w.producer().ProduceSync(t.Context(), &kgo.Record{Topic: "in"}).FirstErr())
+		return w
+	}
+	t.Run("by the connector", func(t *testing.T) {
+		w := withRecord(t)
+		must(t, w.destination.CreateTopic("in", 1, settings{"retention.ms": "5"}))
+		w.startRunner()
+		w.awaitNotice("keeps less") // it has seen the topic
+		must(t, w.destination.DeleteTopic("in"))
+		w.awaitNotice(want, "reset")
+		eventually(t, "only that notice stays", func() bool {
+			text := w.noticed()
+			return strings.Contains(text, want) && !strings.Contains(text, "keeps less")
+		})
+	})
+	t.Run("by a task", func(t *testing.T) {
+		w := withRecord(t)
+		r := w.run()
+		for range 2 {
+			must(t, r.PrepareTopic(t.Context(), "in", "in"))
+		}
+		wantEqual(t, "notices", w.noticed(), "")
+		must(t, w.destination.DeleteTopic("in"))
+		must(t, r.PrepareTopic(t.Context(), "in", "in"))
+		w.awaitNotice(want)
+	})
 }

@@ -48,6 +48,7 @@ type Manager struct {
 	clusters Clusters
 	topics   connect.Topics // nil if the host has none
 	notices  notices
+	ids      map[string]string // each destination's topic id, as last seen
 
 	defaults     map[string]string // what the target's topics inherit; nil if unknown
 	haveDefaults bool
@@ -55,7 +56,7 @@ type Manager struct {
 
 // NewManager returns a Manager that reports to env.
 func NewManager(policy Policy, clusters Clusters, env connect.Env) *Manager {
-	return &Manager{policy: policy, clusters: clusters, topics: env.Topics, notices: newNotices(env)}
+	return &Manager{policy: policy, clusters: clusters, topics: env.Topics, notices: newNotices(env), ids: map[string]string{}}
 }
 
 // Prepare creates or grows a topic before a task writes to its first needed partitions.
@@ -93,14 +94,16 @@ func (m *Manager) provideAll(ctx context.Context, routes []Route) (provided []Ro
 	if connect.IsRetriable(err) {
 		return nil, fmt.Errorf("listing the destination topics: %w", err)
 	}
-	partitions := map[string]int{}
+	found := map[string]cluster.Topic{}
 	for _, topic := range topics {
-		partitions[topic.Name] = len(topic.Partitions)
+		found[topic.Name] = topic
 	}
 	for _, route := range routes {
 		var err error
-		if partitions[route.Name] < route.partitions() {
+		if topic := found[route.Name]; len(topic.Partitions) < route.partitions() {
 			err = m.provide(ctx, route, 0)
+		} else {
+			m.noteID(ctx, route, topic.ID)
 		}
 		switch {
 		case err == nil:
@@ -137,6 +140,7 @@ func (m *Manager) provide(ctx context.Context, route Route, needed int) error {
 	if err != nil {
 		return err
 	}
+	m.noteID(ctx, route, topic.ID)
 	return m.grow(ctx, route, len(topic.Partitions), needed)
 }
 

@@ -17,8 +17,12 @@ const (
 	unchecked   = "destination unchecked"
 	unsynced    = "destination unsynced"
 	unprovided  = "destination partitions"
-	leftOut     = "destination settings left out" // at creation, so no later check finds it again
+	leftOut     = "destination settings left out"
+	remade      = "destination made anew"
 )
+
+// foundOnce reports whether a subject's findings are events, which no later check finds again.
+func foundOnce(subject string) bool { return subject == leftOut || subject == remade }
 
 // topicsPerNotice bounds a notice's text, and with it what is remembered.
 const topicsPerNotice = 5
@@ -37,7 +41,7 @@ type findings struct {
 
 func newNotices(env connect.Env) notices {
 	n := notices{env: env, subjects: map[string]*findings{}}
-	for _, subject := range []string{keepingLess, unchecked, unsynced, unprovided, leftOut} {
+	for _, subject := range []string{keepingLess, unchecked, unsynced, unprovided, leftOut, remade} {
 		n.subjects[subject] = &findings{byTopic: map[string]string{}}
 	}
 	return n
@@ -67,7 +71,7 @@ func (n *notices) addUnchecked(topic string, onSource bool, cause error) {
 // forget drops what a new look at the topic would find again.
 func (n *notices) forget(topic string) {
 	for subject, f := range n.subjects {
-		if subject != leftOut {
+		if !foundOnce(subject) {
 			delete(f.byTopic, topic)
 		}
 	}
@@ -77,7 +81,7 @@ func (n *notices) forget(topic string) {
 func (n *notices) forgetAll() {
 	n.recheck = false
 	for subject, f := range n.subjects {
-		if subject != leftOut {
+		if !foundOnce(subject) {
 			clear(f.byTopic)
 			f.more = false
 		}
@@ -87,7 +91,7 @@ func (n *notices) forgetAll() {
 // needAction reports whether there is a finding that a later look may see fixed.
 func (n *notices) needAction() bool {
 	for subject, f := range n.subjects {
-		if subject != leftOut && len(f.byTopic) > 0 {
+		if !foundOnce(subject) && len(f.byTopic) > 0 {
 			return true
 		}
 	}
