@@ -39,9 +39,12 @@ func (m *Manager) createMissing(ctx context.Context, routes []Route) (partitions
 
 func (m *Manager) countPartitions(ctx context.Context, routes []Route) (map[string]int, error) {
 	topics, err := m.clusters.Target.TopicsNamed(ctx, destinationNames(routes))
-	partitions := map[string]int{}
+	partitions, ids := map[string]int{}, map[string]string{}
 	for _, topic := range topics {
-		partitions[topic.Name] = len(topic.Partitions)
+		partitions[topic.Name], ids[topic.Name] = len(topic.Partitions), topic.ID
+	}
+	for _, route := range routes {
+		m.noteID(ctx, route, ids[route.Name])
 	}
 	return partitions, err
 }

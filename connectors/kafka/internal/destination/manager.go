@@ -51,6 +51,9 @@ type Manager struct {
 	topics   connect.Topics // nil if the host has none
 	notices  *notices
 
+	idsMu sync.Mutex
+	ids   map[string]string // each destination's topic id, as last seen
+
 	defaultsMu   sync.Mutex        // held while they are read, so that one request serves all who wait
 	defaults     map[string]string // what the target's topics inherit; nil if unknown
 	haveDefaults bool
@@ -58,7 +61,7 @@ type Manager struct {
 
 // NewManager returns a Manager that reports to env.
 func NewManager(policy Policy, clusters Clusters, env connect.Env) *Manager {
-	return &Manager{policy: policy, clusters: clusters, topics: env.Topics, notices: newNotices(env)}
+	return &Manager{policy: policy, clusters: clusters, topics: env.Topics, notices: newNotices(env), ids: map[string]string{}}
 }
 
 // Prepare creates or grows a topic before a task writes to its first needed partitions.
@@ -152,6 +155,7 @@ func (m *Manager) provide(ctx context.Context, route Route, needed int) error {
 	if err != nil {
 		return err
 	}
+	m.noteID(ctx, route, topic.ID)
 	return m.grow(ctx, route, len(topic.Partitions), needed)
 }
 

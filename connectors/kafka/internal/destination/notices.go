@@ -18,8 +18,12 @@ const (
 	unchecked   = "destination unchecked"
 	unsynced    = "destination unsynced"
 	unprovided  = "destination partitions"
-	leftOut     = "destination settings left out" // at creation, so no later check finds it again
+	leftOut     = "destination settings left out"
+	remade      = "destination made anew"
 )
+
+// foundOnce reports whether a subject's findings are events, which no later check finds again.
+func foundOnce(subject string) bool { return subject == leftOut || subject == remade }
 
 // topicsPerNotice bounds a notice's text, and with it what is remembered.
 const topicsPerNotice = 5
@@ -40,7 +44,7 @@ type findings struct {
 
 func newNotices(env connect.Env) *notices {
 	n := &notices{env: env, subjects: map[string]*findings{}}
-	for _, subject := range []string{keepingLess, unchecked, unsynced, unprovided, leftOut} {
+	for _, subject := range []string{keepingLess, unchecked, unsynced, unprovided, leftOut, remade} {
 		n.subjects[subject] = &findings{byTopic: map[string]string{}}
 	}
 	return n
@@ -76,7 +80,7 @@ func (n *notices) forget(topic string) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for subject, f := range n.subjects {
-		if subject != leftOut {
+		if !foundOnce(subject) {
 			delete(f.byTopic, topic)
 		}
 	}
@@ -88,7 +92,7 @@ func (n *notices) forgetAll() {
 	defer n.mu.Unlock()
 	n.recheck = false
 	for subject, f := range n.subjects {
-		if subject != leftOut {
+		if !foundOnce(subject) {
 			clear(f.byTopic)
 			f.more = false
 		}
@@ -100,7 +104,7 @@ func (n *notices) needAction() bool {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	for subject, f := range n.subjects {
-		if subject != leftOut && len(f.byTopic) > 0 {
+		if !foundOnce(subject) && len(f.byTopic) > 0 {
 			return true
 		}
 	}
