@@ -21,7 +21,7 @@ func (d *doctor) checkConnector(ctx context.Context, name string, stored state.C
 	loaded, report := d.worker.loader.Load(stored.Config)
 	d.check(ctx, "connector "+name, func(ctx context.Context) (string, error) {
 		if err := report.Err(); err != nil {
-			return "", fmt.Errorf("it would fail here, so change it or move it to another cluster: %w", err)
+			return "", fmt.Errorf("it would fail here, so change it, or run it on a worker that has what it needs: %w", err)
 		}
 		detail, err := d.describeConnector(ctx, loaded, offsets)
 		switch {

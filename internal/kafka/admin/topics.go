@@ -48,7 +48,7 @@ func CreateTopic(ctx context.Context, c *cluster.Client, spec TopicSpec) (create
 	case err == nil || code == sarama.ErrTopicAlreadyExists:
 		return err == nil, awaitPartitions(ctx, c, spec.Name, 1)
 	case code == sarama.ErrInvalidReplicationFactor && (spec.Replication > 0 || spec.Replication == brokerDefault):
-		err = connect.Retriable(fmt.Errorf("%w: start more brokers, or lower the factor: %w", kafka.ErrTooFewBrokers, err))
+		err = connect.Retriable(fmt.Errorf("%w: start more brokers, or lower the factor in the setting that ends in replication.factor: %w", kafka.ErrTooFewBrokers, err))
 	}
 	return false, fmt.Errorf("create topic %q: %w", spec.Name, kafka.NeedsRight(err, "Create", "topic", spec.Name))
 }

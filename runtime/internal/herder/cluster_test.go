@@ -269,7 +269,7 @@ type statuses struct {
 }
 
 func (s statuses) Jobs() (jobs []wire.Job) {
-	s.locked(func() { jobs = slices.Collect(maps.Keys(s.cluster.statuses)) })
+	s.locked(func() { jobs = slices.Collect(maps.Keys(s.statuses)) })
 	return jobs
 }
 
@@ -290,7 +290,7 @@ func (s statuses) Release(job wire.Job, status wire.Status) {
 }
 
 func (s statuses) Put(job wire.Job, status wire.Status) {
-	s.locked(func() { s.cluster.statuses[job] = status })
+	s.locked(func() { s.statuses[job] = status })
 }
 
 func (statuses) Disown()                     {}
