@@ -31,8 +31,8 @@ func BenchmarkPubSubToKafka(b *testing.B) {
 }
 
 func TestAllocationsPerRecord(t *testing.T) {
-	// A message's two IDs and its place in the window make three.
-	const records, most = 20_000, 5
+	// The messages of a response share theirs, so none has one of its own.
+	const records, most = 20_000, 2
 	s := startPath(t)
 	s.deliver(t, records, 100)
 	_, allocations := cost(t, func() { s.deliver(t, records, 100) })
