@@ -27,11 +27,6 @@ type pendingFetch struct {
 
 func (f *pendingFetch) add(r *fetchRange, maxBytes int64, now time.Time) {
 	p := r.partition
-	for _, other := range p.ranges {
-		if other.busy && other.consumer == f.consumer {
-			return // a request names a partition once
-		}
-	}
 	if now.Before(p.leaderOnlyUntil) {
 		f.request.Rack = ""
 	}

@@ -63,6 +63,11 @@ type consumer struct {
 
 func (c *consumer) fetchesStripes() bool { return c.key.slot >= firstStripeSlot }
 
+// has reports whether p, whose ranges are being assigned, already has one here.
+func (c *consumer) has(p *partition) bool {
+	return len(c.ranges) > 0 && c.ranges[len(c.ranges)-1].partition == p
+}
+
 func newPrefetcher(life context.Context, s *state, pool *connectionPool, limits Prefetch, settings fetch.Settings, encoded bool) *prefetcher {
 	return &prefetcher{
 		life: life, state: s, pool: pool, limits: limits, settings: settings, encoded: encoded,
@@ -144,7 +149,8 @@ func (pf *prefetcher) assignRanges(now time.Time, stripes *stripePlan) (consumer
 			} else if key := (consumerKey{broker, r.slot}); r.consumer == nil || r.consumer.key != key || r.consumer.dropped {
 				r.consumer = pf.consumer(key)
 			}
-			if r.consumer == nil {
+			// A request names a partition once, and its later ranges are of no use without the earliest.
+			if r.consumer == nil || r.consumer.has(p) {
 				continue
 			}
 			if r.consumer.ranges = append(r.consumer.ranges, r); len(r.consumer.ranges) == 1 {

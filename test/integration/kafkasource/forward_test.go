@@ -73,13 +73,17 @@ func TestForwardedAndDecodedCopiesAreTheSame(t *testing.T) {
 	compacted := newTopic(t, 1, settings{"cleanup.policy": "compact", "segment.ms": "60000", "min.cleanable.dirty.ratio": "0.001"})
 	topics := []string{newTopic(t, 1, nil), newTopic(t, 1, settings{"message.timestamp.type": "LogAppendTime"}), compacted}
 	fillAtRandom(t, random, topics)
-	written := len(summaries(t, source, topics[0], 0))
-	put(t, newProducer(t), compacted, time.Now(), "rolls the segment")
+	put(t, newProducer(t), compacted, time.Now().Add(5*time.Minute), "rolls the segment")
 	rig.Eventually(t, rig.Patience, func() error {
-		if left := len(summaries(t, source, compacted, 0)); left >= written {
-			return fmt.Errorf("compaction has left %d of %d records", left, written)
+		records, err := source.Read(compacted, rig.ReadCommitted)
+		keys := map[string]bool{}
+		for _, r := range records {
+			keys[string(r.Key)] = true
 		}
-		return nil
+		if err == nil && len(keys) < len(records) {
+			err = fmt.Errorf("compaction has left %d records of %d keys", len(records), len(keys))
+		}
+		return err
 	})
 	starts := map[string]map[string]int64{}
 	for _, topic := range topics {
