@@ -13,8 +13,13 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/transport"
 )
 
-// widestRequest bounds a request over a long link, unless max.request.size is set.
-const widestRequest = 8 << 20
+const (
+	// widestRequest bounds a request over a long link, unless max.request.size is set.
+	widestRequest = 8 << 20
+	// narrowFor is how long requests stay within max.request.size after a larger one
+	// failed. Some services hang up on those.
+	narrowFor = 10 * time.Minute
+)
 
 // connection is a sender's connection, and the goroutine that reads its answers.
 type connection struct {
@@ -149,10 +154,13 @@ func (w *Writer) finishRequest(s *brokerSender, r *produceRequest, throttle time
 	defer w.unlock()
 	now := time.Now()
 	if err != nil {
+		if r.bytes > w.settings.MaxRequestSize && len(r.batches) > 1 {
+			s.narrowUntil = now.Add(narrowFor)
+		}
 		w.failReady(s, err, now)
 	} else {
 		w.noteRoundTrip(now.Sub(r.began))
-		s.lastThrottle, s.requestLimit = throttle, w.requestLimit(r.bytes, now.Sub(r.began)+throttle)
+		s.lastThrottle, s.requestLimit = throttle, w.requestLimit(s, r.bytes, now.Sub(r.began)+throttle)
 	}
 	if throttle > 0 {
 		s.throttledUntil = now.Add(throttle)
@@ -172,8 +180,8 @@ func (w *Writer) finishRequest(s *brokerSender, r *produceRequest, throttle time
 
 // requestLimit lets requests over a long link grow to what it has shown that it
 // carries in two seconds, so that five of them fill it and none times out.
-func (w *Writer) requestLimit(bytes int, took time.Duration) int {
-	if w.settings.maxRequestSizeSet || w.RoundTrip() < longRoundTrip {
+func (w *Writer) requestLimit(s *brokerSender, bytes int, took time.Duration) int {
+	if w.settings.maxRequestSizeSet || w.RoundTrip() < longRoundTrip || time.Now().Before(s.narrowUntil) {
 		return w.settings.MaxRequestSize
 	}
 	return max(int(min(2*float64(bytes)/took.Seconds(), widestRequest)), w.settings.MaxRequestSize)

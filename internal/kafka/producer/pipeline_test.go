@@ -141,3 +141,25 @@ func TestAThrottleIsWaitedOutEvenOnANewConnection(t *testing.T) {
 		})
 	}
 }
+
+func TestRequestsWidenOverALongLinkUntilOneFails(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{Partitions: 4})
+	w, msgs := r.writer(Options{}), slices.Repeat([]Message{{Topic: "t", Value: make([]byte, 600_000)}}, 60)
+	for i := range msgs {
+		msgs[i].Partition = int32(i % 4)
+	}
+	var wide atomic.Int32
+	r.Kafka.Control(func(request kmsg.Request) (kmsg.Response, error, bool) {
+		time.Sleep(2 * longRoundTrip)
+		if produce, ok := request.(*kmsg.ProduceRequest); !ok || len(produce.Topics[0].Partitions) == 1 {
+			return nil, nil, false
+		}
+		wide.Add(1)
+		r.Kafka.KeepControl()
+		return nil, io.EOF, true
+	})
+	r.Must(w.Send(r.Ctx, msgs...))
+	if n := wide.Load(); n == 0 || n > maxInFlight {
+		t.Errorf("%d requests were above max.request.size", n)
+	}
+}

@@ -26,6 +26,7 @@ type brokerSender struct {
 	lastSent     time.Time
 	lastUsed     time.Time
 	requestLimit int
+	narrowUntil  time.Time
 	// The throttle is kept here, so that a new connection does not escape it.
 	throttledUntil time.Time
 	lastThrottle   time.Duration

@@ -78,8 +78,8 @@ func (p *Settings) declareOwn(c *connect.Config) {
 		Default("0").AtLeast(0).AtMost(math.MaxInt32)
 	c.String(&p.compression, "compression.type", "How batches are compressed. If it is not set, a record from Kafka keeps its codec, and others have none.").
 		OneOf("none", "gzip", "snappy", "lz4", "zstd").AnyCase()
-	c.Int(&p.gzipLevel, "compression.gzip.level", "From 1 (fast) to 9 (small); -1 is gzip's default.").Default("-1").AtLeast(-1).AtMost(9)
-	c.Int(&p.zstdLevel, "compression.zstd.level", "Up to 22; the nearest of four speeds is used.").Default("3").AtLeast(-131072).AtMost(22)
+	c.Int(&p.gzipLevel, "compression.gzip.level", "From 1 (fast) to 9 (small); -1 is gzip's default. A forwarded batch keeps its level.").Default("-1").AtLeast(-1).AtMost(9)
+	c.Int(&p.zstdLevel, "compression.zstd.level", "Up to 22; the nearest of four speeds is used. A forwarded batch keeps its level.").Default("3").AtLeast(-131072).AtMost(22)
 	c.Millis(&p.TransactionTimeout, "transaction.timeout.ms", "Longest a transaction may stay open before Kafka aborts it.").
 		Default("60000").AtLeast(1).AtMost(math.MaxInt32)
 	c.Millis(&p.topicMaxIdle, "metadata.max.idle.ms", "How long a task that writes to many topics remembers one that it no longer writes to.").
