@@ -109,6 +109,46 @@ func TestARoutedTopicIsComparedByItsTask(t *testing.T) {
 	wantEqual(t, "a topic under the name before transforms exists", w.destination.TopicInfo("in") != nil, false)
 }
 
+func TestALimitOnBytesIsNamedIfTheCopyCanGrow(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		mirror        bool
+		extra, worker settings
+		cause         string
+	}{
+		"exact":              {false, settings{"value.converter": "ByteArrayConverter"}, settings{"key.converter": "JsonConverter"}, ""},
+		"codec":              {false, settings{"producer.override.compression.type": "none"}, nil, "producer.override.compression.type"},
+		"worker's codec":     {false, nil, settings{"producer.compression.type": "lz4"}, "the worker's producer.compression.type"},
+		"converter":          {false, settings{"value.converter": "JsonConverter"}, nil, "value.converter"},
+		"transform":          {true, settings{"transforms": "add"}, nil, "transforms"},
+		"worker's converter": {true, nil, settings{"key.converter": "JsonConverter"}, "key.converter"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var w *world
+			if c.mirror {
+				w = newMirrorWorld(t, c.extra)
+			} else {
+				w = newWorld(t, 1, 1, c.extra)
+			}
+			w.worker = c.worker
+			w.set(settings{"topics": "in,sized,sized-less"})
+			for _, topic := range []string{"sized", "sized-less"} {
+				must(t, w.source.CreateTopic(topic, 1, settings{"retention.bytes": "5000000"}))
+			}
+			if c.cause == "" { // another finding shows when the topics have been compared
+				must(t, w.destination.CreateTopic("sized-less", 1, settings{"retention.ms": "5"}))
+				w.startRunner()
+				w.awaitNotice(`"sized-less" keeps less`)
+				wantEqual(t, "an exact copy is named", strings.Contains(w.noticed(), "may keep less"), false)
+				return
+			}
+			w.startRunner()
+			w.awaitNotice(`sized" may keep less than its source: its retention.bytes is 5000000, and ` + c.cause + " can make")
+			wantEqual(t, "a topic with no such limit is named", strings.Contains(w.noticed(), `in" may keep less`), false)
+		})
+	}
+}
+
 func TestTheWorkersTopicsAreNeverMaintained(t *testing.T) {
 	w := newMirrorWorld(t, settings{"topics": ".*", "replication.policy.class": identityPolicy})
 	must(t, w.source.CreateTopic("connect-offsets", 3, settings{"retention.ms": "5"}))

@@ -164,8 +164,8 @@ type Prefetch struct {
 	Records int
 	// Bytes bounds the memory of all queues together. Records wait as they were
 	// fetched, compressed or not. The default is 32 MiB, or 64 MiB on a long link.
-	// With neither Bytes nor Limit, readers that have a backlog also share 32 MiB of
-	// heap that only makes garbage collections rarer.
+	// With no Bytes, Limit or GOMEMLIMIT, readers that have a backlog also share 32 MiB
+	// of heap that only makes garbage collections rarer.
 	Bytes int64
 	// Limit, if set, says how much memory the queues may have at the moment. It
 	// lowers Bytes, or raises it to keep a long link full. It must not block.

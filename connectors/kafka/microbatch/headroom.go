@@ -1,6 +1,8 @@
 package microbatch
 
 import (
+	"math"
+	"runtime/debug"
 	"sync"
 	"weak"
 )
@@ -19,8 +21,14 @@ var sharedHeadroom struct {
 
 // headroom is a reader's hold on the block, from a large reply until it has caught up.
 type headroom struct {
-	allowed bool // the caller has not bounded the reader's memory
+	allowed bool
 	block   *headroomBlock
+}
+
+// wantsHeadroom is false where the caller has bounded memory. Under the runtime's
+// limit the block would count as used, and make collections more frequent.
+func wantsHeadroom(p Prefetch) bool {
+	return p.Bytes == 0 && p.Limit == nil && debug.SetMemoryLimit(-1) == math.MaxInt64
 }
 
 func (h *headroom) sawReply(size int64) {

@@ -63,7 +63,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	unbounded := config.Prefetch.Bytes == 0 && config.Prefetch.Limit == nil
+	unbounded := wantsHeadroom(config.Prefetch)
 	config = config.withDefaults()
 	r := &Reader{config: config, notices: newNotices(config.OnNotice, config.NoticeAfter, config.Interval)}
 	var settings fetch.Settings

@@ -56,7 +56,7 @@ func declare(c *connect.Config, s *copier.Settings) {
 	declareAdmin(c, &s.Destination)
 	declareUnsupported(c)
 	warnOfRemovedNames(c)
-	c.Check(func() error { warnOfConverters(c); return nil })
+	c.Check(func() error { warnOfConverters(c, &s.Destination.Policy); return nil })
 }
 
 func declareNaming(c *connect.Config, s *copier.Settings, policy *replicationPolicy) {

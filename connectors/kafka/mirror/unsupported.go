@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
 )
 
 func declareFilterClasses(c *connect.Config) {
@@ -49,7 +50,7 @@ func declareUnsupported(c *connect.Config) {
 }
 
 // warnOfConverters points out converters that change what is mirrored.
-func warnOfConverters(c *connect.Config) {
+func warnOfConverters(c *connect.Config, policy *destination.Policy) {
 	inherits := false
 	for _, key := range []string{"key.converter", "value.converter", "header.converter"} {
 		class, _ := c.Lookup(key)
@@ -59,6 +60,7 @@ func warnOfConverters(c *connect.Config) {
 			class = "SimpleHeaderConverter"
 		}
 		if class != "" && !strings.Contains(class, "ByteArray") {
+			policy.GrownBy = cmp.Or(policy.GrownBy, key)
 			c.WarnOn(key, "%s is %s, which changes the bytes that are mirrored: for an exact copy set it to "+
 				"org.apache.kafka.connect.converters.ByteArrayConverter", key, class)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -68,11 +69,26 @@ func (s *Settings) DeclareCommon(c *connect.Config) {
 	_, s.prefetchBytesSet = c.Lookup("consumer.prefetch.maxBytes")
 	transforms, _ := c.Lookup("transforms")
 	s.transformed = transforms != ""
+	s.Destination.Policy.GrownBy = grownBy(c)
 	for _, key := range []string{"errors.deadletterqueue.topic.name", "offsets.storage.topic"} {
 		if topic, _ := c.Lookup(key); topic != "" {
 			s.workerTopics = append(s.workerTopics, topic)
 		}
 	}
+}
+
+// grownBy names a setting that changes the bytes of a copy, or returns "". It
+// leaves the worker's converters to the class that follows them.
+func grownBy(c *connect.Config) string {
+	for _, key := range []string{"transforms", "producer.override.compression.type", "key.converter", "value.converter", "header.converter"} {
+		if value, _ := c.Lookup(key); value != "" && !strings.HasSuffix(value, "ByteArrayConverter") {
+			return key
+		}
+	}
+	if codec, _ := c.LookupWorker("producer.compression.type"); codec != "" {
+		return "the worker's producer.compression.type"
+	}
+	return ""
 }
 
 // IgnorePlannedStarts is for a class that plans no starting offsets, where any
@@ -87,7 +103,7 @@ func (s *Settings) IgnorePlannedStarts(c *connect.Config) {
 // DeclareClient declares the source client's keys, under Kafka's names.
 func (s *Settings) DeclareClient(c *connect.Config) {
 	s.Client.Declare(c)
-	c.Int(&s.PollRecords, "max.poll.records", "The most records handed to the worker at once.").Default("500").AtLeast(1)
+	c.Int(&s.PollRecords, "max.poll.records", "The most records handed to the worker at once. A forwarded batch counts as one.").Default("500").AtLeast(1)
 }
 
 // DeclareReplication declares the key for the replicas of new destination topics.

@@ -76,6 +76,8 @@ type Policy struct {
 	// Exclude matches the settings that are not copied.
 	Exclude java.Patterns
 	Inherit Inheritance
+	// GrownBy names a setting through which a copy may take more bytes than its source, or is "".
+	GrownBy string
 }
 
 func (p *Policy) excludes(name string) bool {
@@ -193,6 +195,11 @@ func keepsLessWith(config map[string]string, name, value string) bool {
 	changed := maps.Clone(config)
 	changed[name] = value
 	return slices.Contains(keepsLess(config, changed), name)
+}
+
+// limitsBytes reports whether a topic deletes records by its size.
+func limitsBytes(config map[string]string) bool {
+	return deletes(config) && limit(config[retentionBytes]) < math.MaxInt64
 }
 
 func compacts(config map[string]string) bool {

@@ -213,6 +213,9 @@ func (m *Manager) review(ctx context.Context, routes []Route, sync bool) error {
 		if shortfalls != nil {
 			m.notices.add(keepingLess, route.Name, "topic %q keeps less than its source, so copied records may be refused, changed or deleted (%s)",
 				route.Name, strings.Join(shortfalls, "; "))
+		} else if m.policy.GrownBy != "" && limitsBytes(target.All) {
+			m.notices.add(keepingLess, route.Name, "topic %q may keep less than its source: its retention.bytes is %s, and %s can make the copy larger",
+				route.Name, target.All[retentionBytes], m.policy.GrownBy)
 		}
 	}
 	return nil
