@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/conn"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
 )
 
@@ -114,6 +115,39 @@ func TestOnlyWrittenDataIsOverwritten(t *testing.T) {
 			header := first[0].Headers[0]
 			equal(t, "the first message's attribute", header.Name+"="+string(header.Value.Raw), "name=value")
 			r.checkLent(first[0].Token)
+		})
+	}
+}
+
+func TestTheDefaultByteLimitWidensForALongRoundTrip(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		given           settings
+		pubsub, kafka   time.Duration
+		mostOutstanding int
+	}{
+		"near":            {nil, time.Millisecond, 10 * time.Millisecond, 4096},
+		"far Pub/Sub":     {nil, 100 * time.Millisecond, 0, 10000},
+		"far Kafka":       {nil, 0, 100 * time.Millisecond, 10000},
+		"set by the user": {settings{maxBytesKey: "4194304"}, 100 * time.Millisecond, 100 * time.Millisecond, 4096},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			onFakeClock(t, plain, c.given, func(t *testing.T, f *fixture, n *network) {
+				f.connect = func(s *conn.Settings) { s.DialOptions = n.withRoundTrip(c.pubsub) }
+				r := f.open()
+				for range 3 {
+					f.sendKiB(4096, "")
+					records := r.poll(4096)
+					time.Sleep(c.kafka)
+					r.settleAs(connect.Written, records)
+					f.awaitEmpty()
+				}
+				f.sendKiB(11000, "")
+				r.poll(c.mostOutstanding)
+				time.Sleep(time.Second)
+				equal(t, "leased, and most deliveries of a message", []int{f.stats().Outstanding, f.stats().MostAttempts}, []int{c.mostOutstanding, 1})
+			})
 		})
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/test/bufconn"
@@ -38,6 +39,20 @@ type network struct {
 func (n *network) dial(ctx context.Context, _ string) (net.Conn, error) {
 	c, err := n.listener.DialContext(ctx)
 	return stallingConn{c, n}, err
+}
+
+// withRoundTrip makes connecting and each unary call take that long.
+func (n *network) withRoundTrip(d time.Duration) []grpc.DialOption {
+	return []grpc.DialOption{
+		grpc.WithContextDialer(func(ctx context.Context, address string) (net.Conn, error) {
+			time.Sleep(d)
+			return n.dial(ctx, address)
+		}),
+		grpc.WithUnaryInterceptor(func(ctx context.Context, name string, request, reply any, c *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+			time.Sleep(d)
+			return invoke(ctx, name, request, reply, c, options...)
+		}),
+	}
 }
 
 func (n *network) stall() {

@@ -49,7 +49,9 @@ func (s *pullSource) Declare(c *connect.Config) {
 	c.String(&s.config.idAttribute, "id.attribute",
 		"Attribute that identifies a message in place of its ID, so that a publisher's retry writes no second record. "+
 			"Messages with the same value count as one, whatever their data.")
-	s.config.declareStreaming(c, strconv.Itoa(16<<20))
+	s.config.declareStreaming(c, strconv.Itoa(4<<20))
+	_, bytesGiven := c.Lookup(maxBytesKey)
+	s.config.widen = !bytesGiven
 	var lease time.Duration
 	c.Seconds(&lease, leaseKey,
 		"Seconds for which a lease is taken or renewed at a time, and so how long messages wait after a crash. "+

@@ -12,6 +12,7 @@ import (
 )
 
 const (
+	maxBytesKey     = "flow.control.max.outstanding.bytes"
 	windowAgeKey    = "delivered.window.sec"
 	windowIDsKey    = "delivered.window.max.ids"
 	ackTimeoutKey   = "shutdown.inflight.ack.timeout.ms"
@@ -26,6 +27,7 @@ type config struct {
 	deadlines                    deadlines
 	window                       dedup.Limits
 	maxMessages, maxBytes        int64
+	widen                        bool // maxBytes, over a long round trip
 	streams                      int
 	lease                        time.Duration // 0 for the subscription's default
 	ackTimeout, closeTimeout     time.Duration
@@ -106,7 +108,7 @@ func (cfg *config) declareStreaming(c *connect.Config, defaultBytes string) {
 	cfg.connection.Declare(c, "pubsub.endpoint", "pubsub.emulator")
 	cfg.deadlines.declare(c)
 	messages, bytes := cfg.declareFlow(c,
-		"flow.control.max.outstanding.elements", "flow.control.max.outstanding.bytes", "parallel.pull.count")
+		"flow.control.max.outstanding.elements", maxBytesKey, "parallel.pull.count")
 	messages.Default("10000")
 	bytes.Default(defaultBytes)
 	cfg.declareShared(c)

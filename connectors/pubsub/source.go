@@ -73,7 +73,7 @@ func (cfg *config) openTask(ctx context.Context, env connect.Env, parts taskPart
 	return task.Start(task.Settings{
 		Pull: subscriber.Settings{
 			Subscription: cfg.path(), Streams: cfg.streams, MaxMessages: cfg.maxMessages, MaxBytes: cfg.maxBytes,
-			Lease: cfg.lease, MaxExtension: cfg.deadlines.extension,
+			Widen: cfg.widen, Lease: cfg.lease, MaxExtension: cfg.deadlines.extension,
 		},
 		Topic: cfg.topic, Partition: partition, Expiry: cfg.deadlines.expiry,
 		AckTimeout: cfg.ackTimeout, CloseTimeout: cfg.closeTimeout, Record: parts.record, Unpack: parts.unpack,

@@ -42,7 +42,7 @@ func TestStreamsOpenAsGooglesClientOpensThem(t *testing.T) {
 	go func() { _ = server.Serve(listener) }()
 	defer server.Stop()
 
-	f := newFixture(t, plain, settings{"pubsub.endpoint": listener.Addr().String()})
+	f := newFixture(t, plain, settings{"pubsub.endpoint": listener.Addr().String(), maxBytesKey: "4194304"})
 	_, err = f.open().pollFor(patience, 1)
 	mentions(t, err, "refused")
 

@@ -72,6 +72,7 @@ func (s *Session) modifyDeadline(ctx context.Context, messages []*Delivery, leas
 }
 
 func (s *Session) acknowledge(ctx context.Context, messages []*Delivery) (retry []*Delivery) {
+	began := time.Now()
 	_, err := s.client.Acknowledge(ctx, &pb.AcknowledgeRequest{Subscription: s.settings.Subscription, AckIds: ackIDs(messages)})
 	s.dialer.RenewIfRefused(err)
 	taken, retry, refused := classifyAckResults(messages, err)
@@ -91,6 +92,7 @@ func (s *Session) acknowledge(ctx context.Context, messages []*Delivery) (retry 
 	tooLate := status.Code(err) == codes.InvalidArgument || status.Code(err) == codes.NotFound
 	switch {
 	case err == nil:
+		s.leases.roundTrip.answered(time.Since(began))
 		s.faults.Set(ackFault, nil)
 	case s.abortCtx.Err() != nil:
 	case len(retry) > 0 && lasting, len(refused) > 0 && !tooLate:

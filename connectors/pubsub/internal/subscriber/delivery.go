@@ -39,6 +39,12 @@ type instant = time.Duration
 // Ack queues an ack for the next flush.
 func (d *Delivery) Ack() { d.leases.ack(d) }
 
+// AckWritten is Ack for a message whose write was confirmed at that time.
+func (d *Delivery) AckWritten(at time.Time) {
+	d.leases.roundTrip.written(d.Size, at.Sub(d.Received))
+	d.Ack()
+}
+
 // Nack queues a nack for the next flush, so that Pub/Sub redelivers the message.
 func (d *Delivery) Nack() { d.leases.nack(d) }
 

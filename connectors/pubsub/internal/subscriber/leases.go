@@ -39,6 +39,7 @@ type leases struct {
 	settings          Settings
 	epoch             time.Time // of its instants
 	counts            *Counts
+	roundTrip         *roundTrip
 	changed, flushNow signal.Wakeup
 	current           atomic.Int64 // the length of a lease
 
@@ -57,6 +58,7 @@ func newLeases(settings Settings, counts *Counts) *leases {
 	l := &leases{
 		settings: settings, counts: counts, epoch: time.Now().Add(-time.Nanosecond),
 		changed: signal.NewWakeup(), flushNow: signal.NewWakeup(), order: ackOrder{},
+		roundTrip: newRoundTrip(2 * min(settings.MaxBytes, maxStreamWindow)),
 	}
 	l.adapt(false)
 	l.restartAckCount()
@@ -66,7 +68,7 @@ func newLeases(settings Settings, counts *Counts) *leases {
 func (l *leases) at(t time.Time) instant { return t.Sub(l.epoch) }
 
 func (l *leases) restartAckCount() {
-	current := l.settings.currentLimits()
+	current := l.currentLimits()
 	l.ackCount, l.ackedBytes = 0, 0
 	l.flushAt = limits{min(current.messages/earlyFlushShare, idsPerCall), current.bytes / earlyFlushShare}
 }

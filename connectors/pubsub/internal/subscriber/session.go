@@ -80,7 +80,7 @@ func (s *Session) run() {
 		}
 	})
 	for i := range s.settings.Streams {
-		pulling.Go((&stream{session: s, client: pb.NewSubscriberClient(s.conns[i%len(s.conns)])}).run)
+		pulling.Go((&stream{session: s, conn: s.conns[i%len(s.conns)]}).run)
 	}
 	pulling.Wait()
 	s.handler.StreamsEnded()
@@ -115,6 +115,9 @@ func (s *Session) disconnect() {
 		_ = c.Close()
 	}
 }
+
+// MaxBytes returns that of the settings, widened if they allow it.
+func (s *Session) MaxBytes() int64 { return s.leases.maxBytes() }
 
 // Stop closes the streams. Messages that are already on their way still reach the handler.
 func (s *Session) Stop() { s.stop() }

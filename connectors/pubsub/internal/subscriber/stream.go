@@ -9,6 +9,7 @@ import (
 	pb "cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/connectivity"
 	"google.golang.org/grpc/encoding"
 	"google.golang.org/grpc/encoding/proto"
 	"google.golang.org/grpc/status"
@@ -25,7 +26,7 @@ const (
 	reportSilenceAfter = 3 * time.Second
 	// streamEndTimeout is how long a half-closed stream may take to end.
 	streamEndTimeout = time.Second
-	// limitsCheckInterval is how often a stream may be replaced to follow the task's share of memory.
+	// limitsCheckInterval is how often a stream may be replaced to follow the task's share of memory, or the round trip.
 	limitsCheckInterval = 3 * time.Second
 
 	// Pub/Sub ends a stream that sends nothing, and from protocol version 1 answers each ping.
@@ -39,7 +40,7 @@ const (
 // stream keeps one streaming pull open until its session stops.
 type stream struct {
 	session  *Session
-	client   pb.SubscriberClient
+	conn     *grpc.ClientConn
 	failures int // in a row
 	// failingWith is the code of the latest failures, which began at failingSince.
 	failingWith  codes.Code
@@ -63,8 +64,8 @@ func (s *stream) run() {
 func (s *stream) attempt() error {
 	ctx, cancel := context.WithCancel(s.session.abortCtx)
 	defer cancel()
-	lease, asked := s.session.leases.length(), s.session.settings.streamLimits()
-	call, err := s.open(ctx, cancel, lease, asked)
+	lease := s.session.leases.length()
+	call, asked, err := s.open(ctx, cancel, lease)
 	if err != nil {
 		return err
 	}
@@ -116,7 +117,7 @@ func (s *stream) attempt() error {
 	return err
 }
 
-func (s *stream) open(ctx context.Context, cancel func(), lease time.Duration, asked limits) (pb.Subscriber_StreamingPullClient, error) {
+func (s *stream) open(ctx context.Context, cancel func(), lease time.Duration) (pb.Subscriber_StreamingPullClient, limits, error) {
 	defer context.AfterFunc(s.session.stopCtx, cancel)()
 	if s.failures < 2 { // after that, the last failure says more
 		defer after(reportSilenceAfter, func() {
@@ -124,17 +125,22 @@ func (s *stream) open(ctx context.Context, cancel func(), lease time.Duration, a
 			s.session.faults.Set(s, pullError(s.session.settings.Subscription, errors.New("the endpoint does not answer")))
 		})()
 	}
-	call, err := s.client.StreamingPull(ctx, grpc.MaxCallRecvMsgSize(maxResponseBytes),
+	began, ready := time.Now(), s.conn.GetState() == connectivity.Ready
+	call, err := pb.NewSubscriberClient(s.conn).StreamingPull(ctx, grpc.MaxCallRecvMsgSize(maxResponseBytes),
 		grpc.ForceCodecV2(responseCodec{encoding.GetCodecV2(proto.Name)}))
 	if err != nil {
-		return nil, err
+		return nil, limits{}, err
 	}
+	if !ready { // it has waited for the connection
+		s.session.leases.roundTrip.answered(time.Since(began))
+	}
+	asked := s.session.leases.streamLimits()
 	_ = call.Send(&pb.StreamingPullRequest{ // RecvMsg gets the error
 		Subscription: s.session.settings.Subscription, ClientId: s.session.clientID, ProtocolVersion: protocolVersion,
 		StreamAckDeadlineSeconds: int32(lease.Seconds()),
 		MaxOutstandingMessages:   asked.messages, MaxOutstandingBytes: asked.bytes,
 	})
-	return call, nil
+	return call, asked, nil
 }
 
 // pingUntil returns when ctx ends, or with true when the limits that were asked for are outdated.
@@ -142,18 +148,20 @@ func (s *stream) pingUntil(ctx context.Context, call pb.Subscriber_StreamingPull
 	pings, checks := time.NewTicker(pingInterval), time.NewTicker(limitsCheckInterval)
 	defer pings.Stop()
 	defer checks.Stop()
-	for {
+	for measured := s.session.leases.roundTrip.writesMeasured; ; {
 		select {
+		case <-measured:
+			measured = nil
 		case <-checks.C:
-			if asked.outdatedBy(s.session.settings.streamLimits()) {
-				return true
-			}
 		case <-pings.C:
 			_ = call.Send(&pb.StreamingPullRequest{}) // RecvMsg gets the error
 		case <-leaseChanged:
 			_ = call.Send(&pb.StreamingPullRequest{StreamAckDeadlineSeconds: int32(s.session.leases.length().Seconds())})
 		case <-ctx.Done():
 			return false
+		}
+		if asked.outdatedBy(s.session.leases.streamLimits()) {
+			return true
 		}
 	}
 }

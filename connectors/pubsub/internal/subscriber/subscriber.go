@@ -25,6 +25,8 @@ type Settings struct {
 	Streams      int
 	// MaxMessages and MaxBytes are the flow-control limits of all streams together.
 	MaxMessages, MaxBytes int64
+	// Widen raises MaxBytes while the round trip is long.
+	Widen bool
 	// ReadAhead, if set, returns the task's share of memory, which lowers those limits.
 	ReadAhead func() int64
 	// Lease is how long a lease is taken or renewed for. 0 picks the subscription's default.

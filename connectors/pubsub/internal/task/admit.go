@@ -33,7 +33,7 @@ func (t *Task) newAdmitter() *admitter {
 }
 
 func (a *admitter) Received(s *subscriber.Session, deliveries []*subscriber.Delivery, ordered bool) {
-	a.buffer.updateReadAhead()
+	a.buffer.updateLimits(s)
 	items := make([]item, len(deliveries))
 	for i, d := range deliveries {
 		it := &items[i]

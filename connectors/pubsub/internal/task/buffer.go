@@ -26,11 +26,11 @@ type item struct {
 // the flow-control limits, and until they are polled also within the task's
 // read-ahead. It stops the session that feeds it when one fails.
 type buffer struct {
-	maxMessages, maxBytes int64
-	readAhead             func() int64
-	expiry                time.Duration
-	filter                *dedup.Filter
-	ready                 signal.Wakeup // tells Poll of a message or an error
+	maxMessages int64
+	readAhead   func() int64
+	expiry      time.Duration
+	filter      *dedup.Filter
+	ready       signal.Wakeup // tells Poll of a message or an error
 
 	// admissionMu is held by whoever waits for room, so that small messages do not starve a large one.
 	admissionMu sync.Mutex
@@ -40,10 +40,11 @@ type buffer struct {
 	session        *subscriber.Session
 	queued, polled []*item // oldest first
 	held, bytes    int64
-	// maxQueuedBytes is readAhead's last answer.
-	queuedBytes, maxQueuedBytes int64
-	expiries                    int64
-	err                         error
+	queuedBytes    int64
+	// These limits change, and are read again for each response and after each wait.
+	maxBytes, maxQueuedBytes int64
+	expiries                 int64
+	err                      error
 	// halted follows a transaction that failed or whose outcome is unknown. Only
 	// reading the ledger again can tell which messages are in Kafka.
 	halted bool
@@ -51,7 +52,7 @@ type buffer struct {
 
 func newBuffer(pull subscriber.Settings, expiry time.Duration, filter *dedup.Filter) *buffer {
 	b := &buffer{
-		maxMessages: pull.MaxMessages, maxBytes: pull.MaxBytes, readAhead: pull.ReadAhead,
+		maxMessages: pull.MaxMessages, readAhead: pull.ReadAhead,
 		expiry: expiry, filter: filter, ready: signal.NewWakeup(),
 	}
 	b.roomFreed.L = &b.mu
@@ -93,7 +94,7 @@ func (b *buffer) enqueue(s *subscriber.Session, it *item) bool {
 		}
 		b.ready.Notify()
 		b.roomFreed.Wait()
-		b.maxQueuedBytes = b.readAhead()
+		b.maxBytes, b.maxQueuedBytes = s.MaxBytes(), b.readAhead()
 	}
 	return false
 }
@@ -103,11 +104,11 @@ func (b *buffer) hasRoom(size int64) bool {
 	return withinLimits && (len(b.queued) == 0 || b.queuedBytes+size <= b.maxQueuedBytes)
 }
 
-// updateReadAhead comes before the messages of each response are enqueued.
-func (b *buffer) updateReadAhead() {
+// updateLimits comes before the messages of each response are enqueued.
+func (b *buffer) updateLimits(s *subscriber.Session) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.maxQueuedBytes = b.readAhead()
+	b.maxBytes, b.maxQueuedBytes = s.MaxBytes(), b.readAhead()
 }
 
 func (b *buffer) hasQueued() bool {
@@ -189,7 +190,7 @@ func (b *buffer) finishLocked(it *item, now time.Time) {
 		}
 		it.delivery.Nack()
 	default:
-		it.delivery.Ack()
+		it.delivery.AckWritten(now)
 	}
 	it.finished = true
 	if it.failed || it.unwritten {
