@@ -7,19 +7,19 @@ import (
 )
 
 // A request takes one batch for each partition, so small encoded batches that wait
-// together are merged. That costs decompressing and compressing them, so what
-// counts as small follows the round trip.
+// together are merged. Over a long link all that fit are, since five batches are
+// all that a round trip carries.
 const (
-	// smallBatch is for each millisecond of the round trip, and for at least one.
-	// With five in flight, larger batches move 20 MB/s in a partition.
+	// smallBatch is for a compressed batch, which is costly to merge. It grows to a
+	// KiB for each millisecond of the round trip.
 	smallBatch = 4 << 10
-	// smallPlainBatch is the same for an uncompressed batch, which is cheap to merge.
+	// smallPlainBatch is for one that is not compressed, or must change its codec anyway.
 	smallPlainBatch = 32 << 10
 	// maxMerged bounds the encoded batches that are offered for one.
 	maxMerged = 2048
 
 	// longRoundTrip is where a link counts as long.
-	longRoundTrip = 5 * time.Millisecond
+	longRoundTrip = 15 * time.Millisecond
 )
 
 // unsealed returns the messages that are in no batch yet.
@@ -58,12 +58,28 @@ func (w *Writer) mayShareBatch(t *topicWriter, e entry) bool {
 	if !e.encoded {
 		return true
 	}
-	small := smallBatch
-	if e.codec == recordbatch.None || e.codec != w.codecFor(t, e) {
-		small = smallPlainBatch
+	small := t.batchLimit / 2
+	switch roundTrip := w.RoundTrip(); {
+	case roundTrip >= longRoundTrip:
+	case e.codec == recordbatch.None || e.codec != w.codecFor(t, e):
+		small = min(small, smallPlainBatch)
+	default:
+		small = min(small, max(smallBatch, int(roundTrip.Milliseconds())<<10))
 	}
-	small *= max(int(w.RoundTrip().Milliseconds()), 1)
-	return e.size < min(small, t.batchLimit/2) && !w.mustDecode(t, e)
+	return e.size < small && !w.mustDecode(t, e)
+}
+
+// isBackedUp reports whether waiting, left unmerged, needs more than one round trip.
+func isBackedUp(waiting []entry) bool {
+	batches := 0
+	for i, e := range waiting[:min(len(waiting), maxMerged)] {
+		if i == 0 || e.encoded || waiting[i-1].encoded || e.codec != waiting[i-1].codec {
+			if batches++; batches > maxInFlight {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // codecFor returns the codec in which a message is written.
@@ -85,16 +101,18 @@ func (w *Writer) nextBatch(p *partitionWriter) sealedBatch {
 	if limit := p.send.maxMessages; limit > 0 {
 		waiting = waiting[:min(limit, len(waiting))]
 	}
-	first, backedUp := waiting[0], len(waiting) > maxInFlight
+	first, backedUp := waiting[0], isBackedUp(waiting)
 	b := sealedBatch{messages: 1, records: int(first.records), bytes: first.size, codec: w.codecFor(t, first)} // one always goes
-	costly := first.encoded && first.codec != recordbatch.None && first.size >= smallBatch
-	if !w.mayShareBatch(t, first) || costly && !backedUp {
+	worthMerging := func(e entry) bool {
+		return w.mayShareBatch(t, e) && (backedUp || e.codec == recordbatch.None || e.size < smallBatch)
+	}
+	if first.encoded && !worthMerging(first) {
 		return b
 	}
 	// Over a long link, a request for each change of codec would stall the partition.
 	mixCodecs := backedUp && w.RoundTrip() >= longRoundTrip
 	for _, e := range waiting[1:] {
-		if recordbatch.HeaderSize+b.bytes+e.size > t.batchLimit || e.encoded && (b.messages >= maxMerged || !w.mayShareBatch(t, e)) {
+		if recordbatch.HeaderSize+b.bytes+e.size > t.batchLimit || e.encoded && (b.messages >= maxMerged || !worthMerging(e)) {
 			break
 		}
 		if codec := w.codecFor(t, e); codec != b.codec {

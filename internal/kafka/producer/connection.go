@@ -60,17 +60,20 @@ func (w *Writer) connect(ctx context.Context, s *brokerSender) *connection {
 	return cn
 }
 
-// measureRoundTrip asks again while that is quick, since a busy broker is easily
-// taken for a distant one, and then batches would be merged for nothing.
-func (w *Writer) measureRoundTrip(ctx context.Context, conn *transport.Conn) (err error) {
-	const tries, patience = 4, 80 * time.Millisecond
-	took := conn.SetupRoundTrip()
-	w.noteRoundTrip(took)
-	for i, spent := 0, took; i < tries && spent < patience && w.RoundTrip() > time.Millisecond; i, spent = i+1, spent+took {
-		if took, err = conn.Ping(ctx); err != nil {
+// measureRoundTrip asks until two answers take about the same time. A busy broker
+// is easily taken for a distant one, and then batches are merged for nothing, but
+// only distance is steady.
+func (w *Writer) measureRoundTrip(ctx context.Context, conn *transport.Conn) error {
+	const tries, near, patience = 10, 3 * time.Millisecond, time.Second
+	measured, began, last := w.RoundTrip() > 0, time.Now(), conn.SetupRoundTrip()
+	w.noteRoundTrip(last)
+	for i := 0; !measured && i < tries && w.RoundTrip() > near && time.Since(began) < patience; i++ {
+		took, err := conn.Ping(ctx)
+		if err != nil {
 			return err
 		}
 		w.noteRoundTrip(took)
+		measured, last = max(took, last) < w.RoundTrip()*21/20, took
 	}
 	return nil
 }

@@ -232,3 +232,27 @@ func TestPartitionsTakeTurnsToDecode(t *testing.T) {
 	r.start(w, msgs)()
 	r.results(msgs, strings.Repeat("W", 6))
 }
+
+func TestOrdinaryBatchesAreMergedOnlyWhenTheyBackUpOnALongLink(t *testing.T) {
+	for name, c := range map[string]struct {
+		roundTrip     time.Duration
+		batches, want int
+	}{
+		"a busy broker": {10 * time.Millisecond, 20, 1},
+		"a few waiting": {100 * time.Millisecond, 4, 1},
+		"a backlog":     {100 * time.Millisecond, 20, 20},
+	} {
+		w := &Writer{maxRecordSize: largestRequest}
+		w.noteRoundTrip(c.roundTrip)
+		p := &partitionWriter{topic: &topicWriter{batchLimit: 1_000_000}}
+		for range c.batches {
+			p.queue.push(entry{size: 20_000, records: 64, encoded: true, codec: recordbatch.Zstd})
+		}
+		for range 100 {
+			p.queue.push(entry{size: 900_000, records: 1, codec: recordbatch.Zstd})
+		}
+		if got := w.nextBatch(p).messages; got != c.want {
+			t.Errorf("%s: %d messages share a batch, want %d", name, got, c.want)
+		}
+	}
+}

@@ -23,13 +23,19 @@ func (r *writeRig) awaitInFlight(w *Writer, want int) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		s := w.senders[0]
-		return s != nil && s.inFlight == want && len(s.ready) == 0
+		return s != nil && s.inFlight == want && (len(s.ready) == 0 || want == w.settings.maxInFlight)
 	})
 }
 
-func TestFiveRequestsFollowTheFirstAnswer(t *testing.T) {
+func TestSeveralRequestsFollowTheFirstAnswer(t *testing.T) {
+	for property, want := range map[string]int{"linger.ms=0": 5, "max.in.flight.requests.per.connection=2": 2, "max.in.flight.requests.per.connection=9": 5} {
+		t.Run(property, func(t *testing.T) { checkRequestsInFlight(t, property, want) })
+	}
+}
+
+func checkRequestsInFlight(t *testing.T, property string, want int) {
 	r := newWriteRig(t, standin.KafkaOptions{})
-	w, msgs := r.writer(Options{}, "batch.size=0"), numbered(0, 20)
+	w, msgs := r.writer(Options{}, "batch.size=0", property), numbered(0, 20)
 	var requests atomic.Int32
 	next := make(chan struct{})
 	r.Kafka.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
@@ -41,7 +47,7 @@ func TestFiveRequestsFollowTheFirstAnswer(t *testing.T) {
 	wait := r.start(w, msgs)
 	r.awaitInFlight(w, 1)
 	next <- struct{}{}
-	r.awaitInFlight(w, maxInFlight)
+	r.awaitInFlight(w, want)
 	close(next)
 	wait()
 	r.holds(msgs...)
@@ -162,4 +168,21 @@ func TestRequestsWidenOverALongLinkUntilOneFails(t *testing.T) {
 	if n := wide.Load(); n == 0 || n > maxInFlight {
 		t.Errorf("%d requests were above max.request.size", n)
 	}
+}
+
+func TestEveryBatchInFlightIsUnknownAtAClose(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{})
+	w, msgs := r.writer(Options{}, "batch.size=0"), numbered(0, 8)
+	var requests atomic.Int32
+	r.Kafka.ControlKey(int16(kmsg.Produce), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if requests.Add(1) == 2 {
+			r.Kafka.SleepControl(func() { <-t.Context().Done() })
+		}
+		return nil, nil, false
+	})
+	wait := r.start(w, msgs)
+	r.awaitInFlight(w, maxInFlight)
+	w.Close()
+	wait()
+	r.results(slices.Delete(msgs, 5, 6), "W????UU") // the fifth in flight may not have been written yet
 }

@@ -115,7 +115,7 @@ func (w *Writer) nextStep(s *brokerSender, cn *connection) senderStep {
 		return senderStep{wait: s.throttledUntil.Sub(now)}
 	case len(s.ready) == 0 && s.inFlight == 0:
 		return senderStep{wait: idleLeft}
-	case len(s.ready) == 0, s.inFlight == maxInFlight,
+	case len(s.ready) == 0, s.inFlight == w.settings.maxInFlight,
 		s.inFlight > 0 && (!cn.usable() || cn.conn.LoginDue() || s.lastThrottle >= longThrottle):
 		return senderStep{wait: untilWoken}
 	}

@@ -28,6 +28,7 @@ type Settings struct {
 	linger, topicMaxIdle time.Duration
 	compression          string
 	gzipLevel, zstdLevel int
+	maxInFlight          int
 	ignoreKeys           bool
 	maxRequestSizeSet    bool
 	declared             bool
@@ -46,7 +47,6 @@ func (p *Settings) Declare(c *connect.Config) {
 	p.declareOwn(c)
 	declareFixed(c, "acks", "every write waits for all in-sync replicas", "all", "-1")
 	declareFixed(c, "enable.idempotence", "writes are always idempotent", "true")
-	kafka.DeclareNoEffect(c, "up to five requests are in flight to each broker, in order", "max.in.flight.requests.per.connection")
 	kafka.DeclareNoEffect(c, "a task waits for room for as long as it takes", "max.block.ms")
 	kafka.DeclareNoEffect(c, "converters make the bytes", "key.serializer", "value.serializer")
 	kafka.DeclareNoEffect(c, "Java classes cannot be loaded", "interceptor.classes")
@@ -74,6 +74,8 @@ func (p *Settings) declareOwn(c *connect.Config) {
 	c.Int(&p.MaxRequestSize, "max.request.size", "Most bytes in one request, and so in one record. If it is not set, a request for several partitions of a distant broker may have up to 8 MiB.").Default("1048576").AtLeast(1)
 	c.Check(func() error { _, p.maxRequestSizeSet = c.Lookup("max.request.size"); return nil })
 	c.Int(&p.batchSize, "batch.size", "Most bytes in one partition's batch, before compression. A batch that is forwarded from Kafka keeps its size.").Default("1000000").AtLeast(0)
+	c.Int(&p.maxInFlight, "max.in.flight.requests.per.connection", "Most unanswered requests to one broker. Order is kept at any value, and more than 5 counts as 5.").
+		Default("5").AtLeast(1)
 	c.Millis(&p.linger, "linger.ms", "How long a batch that is not full waits for more records. The wait ends with a transaction, or once a task holds half of what buffer.memory allows.").
 		Default("0").AtLeast(0).AtMost(math.MaxInt32)
 	c.String(&p.compression, "compression.type", "How batches are compressed. If it is not set, a record from Kafka keeps its codec, and others have none.").
@@ -114,6 +116,7 @@ func (p *Settings) withDefaults() Settings {
 			f.codec, f.codecNamed = codec, true
 		}
 	}
+	f.maxInFlight = min(f.maxInFlight, maxInFlight)
 	f.batchSize = min(f.batchSize, f.MaxRequestSize)
 	return f
 }

@@ -26,7 +26,7 @@ func everyProxy(do func(*proxy.Proxy)) {
 
 func TestStallPastTheDeadline(t *testing.T) {
 	f := newFixture(t, 1, nil)
-	w, msgs := f.writer(producer.Options{}, nil), f.numbered(0, 4)
+	w, msgs := f.writer(producer.Options{}, map[string]string{"max.in.flight.requests.per.connection": "1"}), f.numbered(0, 4)
 	rig.Check(t, w.Send(f.ctx, msgs[0]))
 	everyProxy((*proxy.Proxy).StallReplies)
 	defer everyProxy((*proxy.Proxy).Heal)
