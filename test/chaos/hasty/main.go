@@ -26,6 +26,7 @@ type source struct{ connect.Source }
 func (s source) Defaults() connect.Defaults { return s.Source.(connect.Defaulter).Defaults() }
 
 func (s source) Open(ctx context.Context, env connect.Env) (connect.SourceTask, error) {
+	env.AcceptsEncoded = false // a poll after a batch may have no room for a position
 	sound, err := s.Source.Open(ctx, env)
 	if err != nil {
 		return nil, err
