@@ -25,8 +25,9 @@ type Converter interface {
 	// fields. It is called first, and does no I/O.
 	Declare(*Config)
 	// Encode returns the bytes for d, or nil for a null: as a value, that is a
-	// tombstone. It must not change d or keep the Conversion. The result may be
-	// d's own bytes, and must not change in later calls.
+	// tombstone. It must not change d, or keep the Conversion or d's bytes, which the
+	// source may reuse once the record is settled. The result may be d's own bytes,
+	// and must not change in later calls.
 	//
 	// After a [Retriable] error, the worker shows it and tries the record again;
 	// it never skips it. Any other error is the record's fault, and

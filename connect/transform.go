@@ -22,8 +22,9 @@ type Transform interface {
 	// Apply transforms r, and reports whether it is to be written. It may set
 	// r's topic, partition, time, key, value and headers. It must not write to
 	// anything that r pointed to, nor append to its slices, since dead letters and
-	// retries start from the original. It must not keep r, and what it puts in r
-	// must not change in later calls.
+	// retries start from the original. It must not keep r, nor the bytes that r
+	// points to: the source may reuse them once r is settled. What it puts in r must
+	// not change in later calls.
 	//
 	// After a [Retriable] error, the worker shows it and runs the whole chain on
 	// the original record again; it never skips it. Any other error is the
@@ -47,6 +48,6 @@ type Predicate interface {
 	// Declare is as for a [Transform].
 	Declare(*Config)
 	// Test reports whether the predicate holds for r, as transformed so far. It
-	// must not change or keep r. Its errors count as a [Transform]'s do.
+	// must not change or keep r or its bytes. Its errors count as a [Transform]'s do.
 	Test(ctx context.Context, r *Record) (bool, error)
 }

@@ -79,7 +79,7 @@ func IsRawText(d connect.Data) bool {
 	return d.Value == nil && d.Raw != nil && d.Schema != nil && d.Schema.Type == connect.TypeString
 }
 
-// String views record bytes, which never change, as a string.
+// String views record bytes, which do not change until the record is settled, as a string.
 func String(b []byte) string { return unsafe.String(unsafe.SliceData(b), len(b)) }
 
 // Box is [connect.Data.Boxed] without the copy of text.

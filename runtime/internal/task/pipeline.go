@@ -61,8 +61,9 @@ func isBuiltIn(c connect.Converter) bool {
 	return has || keepsBytes(c)
 }
 
-// KeepsTopics reports whether every record goes to the topic that it names.
-func (p *Pipeline) KeepsTopics() bool { return !p.transforms.MayRoute() }
+// KeepsTopics reports whether every record goes to the topic that it names, with
+// no transform to reroute it or leave it out.
+func (p *Pipeline) KeepsTopics() bool { return p.transforms.Empty() }
 
 // AcceptsEncoded is [connect.Env.AcceptsEncoded].
 func (p *Pipeline) AcceptsEncoded() bool {

@@ -17,6 +17,8 @@ const (
 	// nothing more until its earlier records are settled.
 	commitIfIdleFor = 200 * time.Millisecond
 	abortTimeout    = 2 * time.Second
+	// largeTransaction is so many bytes that a quota may hold them up for long.
+	largeTransaction = 64 << 10
 )
 
 // transactionCommitter commits whole polls together with their offsets, under
@@ -27,6 +29,7 @@ type transactionCommitter struct {
 	deliveryTimeout deliveryTimeout
 	offsets         OffsetStore
 	window          *window
+	throttle        *task.Throttle
 	queue           *inflightQueue
 	output          *currentWriter
 	settler         *settler
@@ -52,7 +55,7 @@ func (c *transactionCommitter) run() {
 		size := c.writeUntilBoundary(b)
 		c.report.Status.Await(task.AwaitingKafka)
 		began := time.Now()
-		c.commit()
+		c.commit(size.Bytes >= largeTransaction || c.throttle.IsRecent())
 		c.window.observe(size.Bytes, time.Since(began), false)
 		for _, b := range c.batches {
 			c.settler.settle(b)
@@ -110,7 +113,10 @@ func (c *transactionCommitter) nextBefore(until time.Time) *batch {
 
 // commit adds the offsets to the transaction and commits it. If that fails, so
 // does every record in it.
-func (c *transactionCommitter) commit() {
+//
+// Tasks that start wait for every open transaction in their offsets topic. So if
+// the records may be slow, the offsets are sent only once those are confirmed.
+func (c *transactionCommitter) commit(recordsMayBeSlow bool) {
 	changes, err := offsetsOf(c.positions.take())
 	var offsets []producer.Message
 	if err == nil && len(changes) > 0 {
@@ -119,7 +125,14 @@ func (c *transactionCommitter) commit() {
 	if err != nil {
 		c.markFailed("", fmt.Errorf("storing offsets: %w", err))
 	}
-	c.writeOffsetsAndAwaitResults(offsets)
+	if recordsMayBeSlow {
+		c.awaitRecords()
+		if c.err == nil {
+			c.writeOffsets(offsets, c.output.writer.FlushNow)
+		}
+	} else {
+		c.writeOffsets(offsets, c.awaitRecords)
+	}
 
 	result := connect.Unsent
 	if c.err == nil {
@@ -146,7 +159,15 @@ func (c *transactionCommitter) abort(result connect.Result) {
 	}
 }
 
-func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []producer.Message) {
+func (c *transactionCommitter) awaitRecords() {
+	c.output.writer.FlushNow()
+	for _, b := range c.batches {
+		c.settler.awaitResults(b, c.markFailed)
+	}
+}
+
+// writeOffsets gives the offsets to the writer, calls meanwhile, and waits for their results.
+func (c *transactionCommitter) writeOffsets(offsets []producer.Message, meanwhile func()) {
 	written := signal.NewWakeup()
 	if len(offsets) == 0 {
 		written.Notify()
@@ -156,10 +177,7 @@ func (c *transactionCommitter) writeOffsetsAndAwaitResults(offsets []producer.Me
 		}
 		c.output.writer.Write(offsets, written.Notify)
 	}
-	c.output.writer.FlushNow()
-	for _, b := range c.batches {
-		c.settler.awaitResults(b, c.markFailed)
-	}
+	meanwhile()
 	<-written
 	for i := range offsets {
 		if m := &offsets[i]; m.Result != connect.Written {

@@ -117,7 +117,7 @@ func (mb *messageBuilder) openRoute(ctx context.Context, r route, deadline time.
 }
 
 // newRoutes returns the routes of records that can be prepared beside first. There
-// are none if a transform may change a record's topic.
+// are none if a transform may reroute a record or leave it out.
 func (mb *messageBuilder) newRoutes(records []connect.Record, first route) (routes []route) {
 	if !mb.pipeline.KeepsTopics() || !mb.topics.preparesConcurrently() {
 		return nil

@@ -165,7 +165,8 @@ func (s *session) startGoroutines() {
 	if exactlyOnce {
 		settle = (&transactionCommitter{
 			settings: s.settings.transactions, deliveryTimeout: s.settings.deliveryTimeout, offsets: s.parts.offsets,
-			window: s.parts.window, queue: s.queue, output: s.output, settler: settler, failures: s.failures, life: s.life, report: s.report,
+			window: s.parts.window, throttle: s.throttle,
+			queue: s.queue, output: s.output, settler: settler, failures: s.failures, life: s.life, report: s.report,
 		}).run
 	}
 	s.settlerDone = make(chan struct{})

@@ -108,3 +108,21 @@ func TestOnlyAThrottleNarrowsTheWindowWithoutTransactions(t *testing.T) {
 	}
 	wantEqual(t, "once it is lifted", []int64{w.limit(ample).Bytes}, full)
 }
+
+// While a transaction has offsets open, no task can read past them, or start.
+func TestOffsetsWaitForTheRecordsOfALargeTransaction(t *testing.T) {
+	r, k := inMemory(t, exactlyOnce)
+	r.reportSilenceAfter = 50 * time.Millisecond
+	k.stalled.Store(true)
+	r.source.feed("a", connect.Record{Topic: "t", Value: connect.Bytes(make([]byte, largeTransaction))})
+	r.start().untilTrouble("neither confirmed nor refused")
+	k.mu.Lock()
+	writes := len(k.writer.waiting)
+	k.mu.Unlock()
+	if writes != 1 {
+		t.Errorf("%d writes are waiting, so the offsets were sent before Kafka took the records", writes)
+	}
+	k.unstall()
+	r.untilStored("a", 1)
+	r.stop()
+}
