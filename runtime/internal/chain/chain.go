@@ -18,6 +18,7 @@ import (
 type Chain struct {
 	stages     []*stage
 	conditions []*condition
+	scratch    model.Scratch
 }
 
 // stage is one alias in transforms.
@@ -57,9 +58,16 @@ func (ch *Chain) MayRoute() bool {
 	})
 }
 
-// UseScratch has the transforms take their structs from scratch, unless a plugin
-// is not built in, and so might keep one.
-func (ch *Chain) UseScratch(scratch *model.Scratch) {
+// ReuseStructs makes each result of Apply valid only until the next call. It does
+// nothing if a plugin is not built in, and so might keep a struct.
+func (ch *Chain) ReuseStructs(next Converters) {
+	for _, c := range []connect.Converter{next.Key, next.Value, next.Header} {
+		switch c.(type) {
+		case builtIn, interface{ KeepsBytes() }:
+		default:
+			return
+		}
+	}
 	for _, s := range ch.stages {
 		if _, ok := s.transform.(builtIn); !ok {
 			return
@@ -72,7 +80,7 @@ func (ch *Chain) UseScratch(scratch *model.Scratch) {
 	}
 	for _, s := range ch.stages {
 		if t, ok := s.transform.(interface{ UseScratch(*model.Scratch) }); ok {
-			t.UseScratch(scratch)
+			t.UseScratch(&ch.scratch)
 		}
 	}
 }
@@ -81,6 +89,7 @@ func (ch *Chain) UseScratch(scratch *model.Scratch) {
 // but nothing that r pointed to, so a shallow copy keeps the original. An
 // error is a [*StageError]. A plugin's panic is left to the caller.
 func (ch *Chain) Apply(ctx context.Context, r *connect.Record) (keep bool, err error) {
+	ch.scratch.Reset()
 	for _, s := range ch.stages {
 		if s.when != nil {
 			holds, err := s.when.predicate.Test(ctx, r)
@@ -99,6 +108,9 @@ func (ch *Chain) Apply(ctx context.Context, r *connect.Record) (keep bool, err e
 	}
 	return true, nil
 }
+
+// ReleaseRecord drops the chain's references to the last record's memory.
+func (ch *Chain) ReleaseRecord() { ch.scratch.Reset() }
 
 // Closers returns the transforms and predicates that must be closed.
 func (ch *Chain) Closers() (closers []io.Closer) {

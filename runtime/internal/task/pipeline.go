@@ -12,7 +12,6 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 	"github.com/penstock-connect/penstock/runtime/convert"
 	"github.com/penstock-connect/penstock/runtime/internal/chain"
-	"github.com/penstock-connect/penstock/runtime/internal/model"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
@@ -28,7 +27,6 @@ type Pipeline struct {
 	record     connect.Record
 	headers    []connect.Header
 	conversion connect.Conversion
-	scratch    model.Scratch
 }
 
 type converters struct {
@@ -45,20 +43,12 @@ func newConverters(key, value, header connect.Converter) converters {
 // NewPipeline returns the pipeline of a connector's plugins.
 func NewPipeline(c *spec.Connector, report *Reporter) *Pipeline {
 	raw := convert.PassThrough()
-	p := &Pipeline{
+	c.Transforms.ReuseStructs(chain.Converters{Key: c.KeyConverter, Value: c.ValueConverter, Header: c.HeaderConverter})
+	return &Pipeline{
 		transforms: &c.Transforms, report: report,
 		configured:  newConverters(c.KeyConverter, c.ValueConverter, c.HeaderConverter),
 		passThrough: newConverters(raw, raw, raw),
 	}
-	if isBuiltIn(c.KeyConverter) && isBuiltIn(c.ValueConverter) && isBuiltIn(c.HeaderConverter) {
-		p.transforms.UseScratch(&p.scratch) // these keep nothing of a record
-	}
-	return p
-}
-
-func isBuiltIn(c connect.Converter) bool {
-	_, has := c.(interface{ Traits() model.Traits })
-	return has || keepsBytes(c)
 }
 
 // KeepsTopics reports whether every record goes to the topic that it names, with
@@ -108,7 +98,6 @@ func (p *Pipeline) Encode(ctx context.Context, r *connect.Record, m *producer.Me
 	case r.Bookkeeping:
 		using = &p.passThrough
 	case !p.transforms.Empty():
-		p.scratch.Reset()
 		transformed := p.copyOf(r)
 		if keep, err := p.transforms.Apply(ctx, transformed); err != nil {
 			return false, pluginError(ctx, stageTransform, r.Topic, err)
@@ -153,7 +142,7 @@ func (p *Pipeline) RetryEncode(ctx context.Context, outage error, r *connect.Rec
 // ReleaseRecord drops the pipeline's references to the last record's memory.
 func (p *Pipeline) ReleaseRecord() {
 	p.record = connect.Record{}
-	p.scratch.Reset()
+	p.transforms.ReleaseRecord()
 	clear(p.headers[:cap(p.headers)])
 }
 
