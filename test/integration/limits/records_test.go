@@ -64,12 +64,20 @@ func TestFetchedBatchSize(t *testing.T) {
 	for range 9 {
 		records += produceBatch(t, in, 63)
 	}
-	rig.Check(t, w.CreateConnector("copy", copying(in, out, settings{"producer.override.compression.type": "zstd"})))
+	// A transform needs the records, so each batch is decoded.
+	rig.Check(t, w.CreateConnector("copy", copying(in, out, settings{
+		"producer.override.compression.type": "zstd", "transforms": "drop",
+		"transforms.drop.type": "org.apache.kafka.connect.transforms.DropHeaders", "transforms.drop.headers": "unused",
+	})))
 	waitCount(t, out, records)
 
-	produceBatch(t, in, 600)
+	tooLarge := produceBatch(t, in, 600)
 	waitFailure(t, w, "copy", "limit of 64 MiB")
 	waitCount(t, out, records)
+
+	forwarded := newTopic(t, nil)
+	rig.Check(t, w.CreateConnector("forward", copying(in, forwarded, nil)))
+	waitCount(t, forwarded, records+tooLarge)
 }
 
 // container returns an Avro container of that many MiB, and the number of its entries.
