@@ -220,7 +220,7 @@ func TestARecordTooLargeIsNamedAndResumedAt(t *testing.T) {
 	produce(t, newProducer(t, kgo.ProducerBatchMaxBytes(4<<20)), 0, 3, func(i int) *kgo.Record {
 		return &kgo.Record{Topic: topic, Key: []byte(strconv.Itoa(i)), Value: make([]byte, i%2*2<<20)}
 	})
-	rig.Check(t, worker.CreateConnector("copy", copying(topic, nil)))
+	rig.Check(t, worker.CreateConnector("copy", copying(topic, settings{"producer.override.max.request.size": "1048576"})))
 	status, err := worker.WaitStatus("copy", func(s rig.Status) bool { return len(s.Tasks) == 1 && s.Tasks[0].State == "FAILED" })
 	rig.Check(t, err)
 	if trace := status.Tasks[0].Trace; !strings.Contains(trace, "partition 0, offset 1") || !strings.Contains(trace, "max.request.size") {
