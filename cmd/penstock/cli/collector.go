@@ -22,13 +22,15 @@ const (
 	defaultGCPercent = 100
 	// leastGCPercent applies to a large heap. That is mostly buffers, which cost the collector little.
 	leastGCPercent = 50
+	// leastGCPercentNearLimit keeps the collector from running all the time.
+	leastGCPercentNearLimit = 15
 	// leastHeap is where Go first collects at its default; it grows with the percentage.
 	leastHeap = 4 << 20
 )
 
 // paceCollector gives the heap room while the worker is busy, and returns the
-// memory to the system when that ends. GOGC turns it off, and a memory limit
-// wins over it.
+// memory to the system when that ends. It collects sooner near a memory limit.
+// GOGC turns it off.
 func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
@@ -48,10 +50,12 @@ func paceCollector(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-collected:
+			live, percent := liveHeap(), defaultGCPercent
 			if armed, cycles = false, cycles+1; cycles >= busyCycles {
-				recentPeak = max(liveHeap(), recentPeak-recentPeak/16)
-				debug.SetGCPercent(percentForHeadroom(recentPeak))
+				recentPeak = max(live, recentPeak-recentPeak/16)
+				percent = percentForHeadroom(recentPeak)
 			}
+			debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), live, percent))
 		case <-idle:
 			if cycles >= busyCycles {
 				debug.SetGCPercent(defaultGCPercent)
@@ -65,6 +69,14 @@ func paceCollector(ctx context.Context) {
 
 func percentForHeadroom(live uint64) int {
 	return max(leastGCPercent, int(defaultGCPercent*headroom/max(live, leastHeap)))
+}
+
+// percentWithin lowers percent so that the heap stays within three fifths of the
+// memory limit. Go alone fills the limit with garbage, and then stacks, freed pages
+// and the program's own take the process past it.
+func percentWithin(limit int64, live uint64, percent int) int {
+	room := float64(limit)*3/5/float64(max(live, leastHeap)) - 1
+	return int(min(float64(percent), max(100*room, leastGCPercentNearLimit)))
 }
 
 func liveHeap() uint64 {

@@ -9,3 +9,20 @@ func TestHeadroomIsAFloor(t *testing.T) {
 		}
 	}
 }
+
+func TestTheHeapStaysWellUnderAMemoryLimit(t *testing.T) {
+	for _, test := range []struct {
+		limit int64
+		live  uint64
+		want  int
+	}{
+		{limit: 1<<63 - 1, live: 1 << 30, want: 100},
+		{limit: 500 << 20, live: 100 << 20, want: 100},
+		{limit: 500 << 20, live: 200 << 20, want: 50},
+		{limit: 500 << 20, live: 400 << 20, want: leastGCPercentNearLimit},
+	} {
+		if got := percentWithin(test.limit, test.live, 100); got != test.want {
+			t.Errorf("%d live under a limit of %d: %d%%, want %d%%", test.live, test.limit, got, test.want)
+		}
+	}
+}

@@ -30,10 +30,10 @@ type MemoryBudget struct {
 }
 
 // NewMemoryBudget returns the budget under Go's memory limit, where
-// [math.MaxInt64] means none. Records get a third: the rest is for the writer's
+// [math.MaxInt64] means none. Records get a quarter: the rest is for the writer's
 // copies, for connections, and for garbage between collections.
 func NewMemoryBudget(memoryLimit int64) *MemoryBudget {
-	total := memoryLimit / 3
+	total := memoryLimit / 4
 	if memoryLimit == math.MaxInt64 {
 		total = defaultMemoryBudget
 	}

@@ -28,8 +28,8 @@ func TestSharesNeverAddUpToMoreThanTheBudget(t *testing.T) {
 			for _, s := range shares {
 				sum += s.ReadAhead() + s.InFlightLimit()
 			}
-			if sum > limit/3 || busy > 0 && sum < limit/3-1000 {
-				t.Errorf("with %d busy tasks, the shares add up to %d of %d", busy, sum, limit/3)
+			if sum > limit/4 || busy > 0 && sum < limit/4-1000 {
+				t.Errorf("with %d busy tasks, the shares add up to %d of %d", busy, sum, limit/4)
 			}
 			if first, last := shares[0].ReadAhead(), shares[99].ReadAhead(); (first > last) != (busy > 0 && busy < 100) {
 				t.Errorf("with %d busy tasks, the first may read %d ahead and the last %d", busy, first, last)

@@ -64,8 +64,8 @@ func TestTasksShareTheWorkersMemory(t *testing.T) {
 	for _, r := range runs {
 		held += r.Stats().ActiveBytes
 	}
-	if held > limit/3 {
-		t.Errorf("the tasks hold %d bytes, of a budget of %d", held, limit/3)
+	if held > limit/4 {
+		t.Errorf("the tasks hold %d bytes, of a budget of %d", held, limit/4)
 	}
 	for i, r := range runs {
 		clusters[i].unstall()
