@@ -14,8 +14,8 @@ import "encoding/binary"
 // outcome the source may reuse them; after any other it must drop them.
 type EncodedBatch []byte
 
-// The number of records is the last field of the header.
-const batchCountAt, batchHeaderSize = 57, 61
+// These are places in a batch's header. The codec is in the low bits of its byte.
+const batchCodecAt, batchCountAt, batchHeaderSize = 22, 57, 61
 
 // Count returns the number of records in b, or 0 if b is too short to be a batch.
 func (b EncodedBatch) Count() int {
@@ -23,6 +23,14 @@ func (b EncodedBatch) Count() int {
 		return 0
 	}
 	return int(int32(binary.BigEndian.Uint32(b[batchCountAt:])))
+}
+
+// Compression returns b's codec.
+func (b EncodedBatch) Compression() Compression {
+	if len(b) < batchHeaderSize {
+		return CompressionNone
+	}
+	return Compression(b[batchCodecAt] & 7)
 }
 
 // Compression is a codec of Kafka's, by its number in a batch's attributes.

@@ -29,7 +29,7 @@ type Stats struct {
 	ActiveRecords, ActiveBytes int64
 	// Under exactly-once, these count transactions.
 	OffsetCommits, OffsetCommitFailures int64
-	// Throttled is how long brokers have told the task's writer to wait.
+	// Throttled is how long brokers have held the task's writer back so far.
 	Throttled time.Duration
 	// Latency runs from a written record's receipt, or its poll, to its settling.
 	Latency Histogram
@@ -60,13 +60,29 @@ func (h *Histogram) Observe(d time.Duration, times uint64) {
 type Counters struct {
 	mu    sync.Mutex
 	stats Stats
+	// throttleEnds is the end of the last throttle, which stats counts in full.
+	throttleEnds time.Time
 }
 
 // Stats returns the counters, all from one moment.
 func (c *Counters) Stats() Stats {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.stats
+	stats := c.stats
+	stats.Throttled -= max(time.Until(c.throttleEnds), 0)
+	return stats
+}
+
+// countThrottle counts a throttle that starts now, and returns when the last one
+// ends. Throttles that overlap count once.
+func (c *Counters) countThrottle(d time.Duration) time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if end := time.Now().Add(d); end.After(c.throttleEnds) {
+		c.stats.Throttled += min(d, end.Sub(c.throttleEnds))
+		c.throttleEnds = end
+	}
+	return c.throttleEnds
 }
 
 // Update changes the counters. It takes a lock, so call it once for a whole batch.

@@ -31,22 +31,23 @@ func NewThrottle(report *Reporter, notices *Notices) *Throttle {
 	return &Throttle{report: report, notices: notices}
 }
 
-// Add records a throttle that starts now. Throttles that overlap count once.
+// Add records a throttle that starts now.
 func (t *Throttle) Add(d time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	until := time.Now().Add(d)
-	added := min(d, until.Sub(t.until))
-	if added <= 0 {
-		return
-	}
-	t.until = until
-	t.report.Counters.Update(func(s *Stats) { s.Throttled += added })
-	t.report.Status.throttledUntil(until)
+	t.until = t.report.Counters.countThrottle(d)
+	t.report.Status.throttledUntil(t.until)
 	if t.timer == nil {
 		t.notices.Set(throttleSubject, errThrottled.Error())
 		t.timer = time.AfterFunc(d+throttleShownFor, t.expire)
 	}
+}
+
+// End returns when the last throttle ends, or ended.
+func (t *Throttle) End() time.Time {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.until
 }
 
 // IsRecent reports whether the task is throttled, or was a moment ago.

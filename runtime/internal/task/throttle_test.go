@@ -25,8 +25,8 @@ func TestAThrottleShowsUntilAWhileAfterItsEnd(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		throttle.Add(time.Second)
 		throttle.Add(15 * time.Second)
-		if got := report.Counters.Stats().Throttled; got != 20*time.Second {
-			t.Errorf("overlapping throttles add up to %v", got)
+		if got := report.Counters.Stats().Throttled; got != 5*time.Second {
+			t.Errorf("after 5 s, %v are counted", got)
 		}
 		if text := <-notices; text != errThrottled.Error() || !throttle.IsRecent() {
 			t.Errorf("the notice is %q", text)
@@ -39,6 +39,9 @@ func TestAThrottleShowsUntilAWhileAfterItsEnd(t *testing.T) {
 		}
 		if text := <-notices; text != "" || throttle.IsRecent() || time.Since(began) != 20*time.Second+throttleShownFor {
 			t.Errorf("after %v the notice is %q", time.Since(began), text)
+		}
+		if got := report.Counters.Stats().Throttled; got != 20*time.Second {
+			t.Errorf("overlapping throttles add up to %v", got)
 		}
 	})
 }

@@ -96,7 +96,7 @@ func (t *Tolerance) LogSkipped(r Excerpt, d Disposition, cause error) {
 // since those may be what is wrong with r.
 func (t *Tolerance) deadLetter(r *connect.Record, failure *RecordError, failed *producer.Message) producer.Message {
 	letter := producer.Message{
-		Topic: t.policy.DeadLetterTopic, Partition: -1, Deadline: failed.Deadline,
+		Topic: t.policy.DeadLetterTopic, Partition: -1, Deadline: failed.Deadline, Codec: failed.Codec,
 		Key: originalBytes(r.Key), Value: originalBytes(r.Value),
 	}
 	for _, h := range r.Headers {

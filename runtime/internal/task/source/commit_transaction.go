@@ -47,6 +47,10 @@ type transactionCommitter struct {
 // run commits and settles batches until the queue is closed.
 func (c *transactionCommitter) run() {
 	for b := c.queue.Pop(nil); b != nil; b = c.queue.Pop(nil) {
+		var waited time.Duration
+		if c.err == nil {
+			waited = c.awaitThrottleEnd(b)
+		}
 		if c.err != nil {
 			b.failAll(connect.Unsent, c.err)
 			c.settler.settle(b)
@@ -56,7 +60,7 @@ func (c *transactionCommitter) run() {
 		c.report.Status.Await(task.AwaitingKafka)
 		began := time.Now()
 		c.commit(size.Bytes >= largeTransaction || c.throttle.IsRecent())
-		c.window.observe(size.Bytes, time.Since(began), false)
+		c.window.observe(size.Bytes, waited+time.Since(began), false)
 		for _, b := range c.batches {
 			c.settler.settle(b)
 		}
@@ -64,6 +68,22 @@ func (c *transactionCommitter) run() {
 		clear(c.batches)
 		c.batches = c.batches[:0]
 	}
+}
+
+// awaitThrottleEnd keeps a known throttle out of the next transaction's timeout,
+// and returns how long it waited.
+func (c *transactionCommitter) awaitThrottleEnd(first *batch) time.Duration {
+	end := c.throttle.End()
+	if time.Until(end) <= 0 {
+		return 0
+	}
+	wait := max(time.Until(halfwayToDeadline(first, end)), 0)
+	c.report.Status.Await(task.AwaitingKafka)
+	defer c.report.Status.Clear(task.AwaitingKafka)
+	if signal.Sleep(c.life.Draining(), wait); c.life.Draining().Err() != nil {
+		c.markFailed("", connect.Retriable(errors.New("the task stopped while Kafka was throttling it")))
+	}
+	return wait
 }
 
 // writeUntilBoundary decides how large a transaction gets. With no interval, it

@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
 
@@ -76,7 +77,7 @@ func batchOfParts(whole *connect.Record, msgs []producer.Message, deadline time.
 		for _, h := range m.Headers {
 			r.Headers = append(r.Headers, connect.Header{Name: h.Name, Value: connect.Bytes(h.Value)})
 		}
-		m.Topic, m.Deadline = whole.Topic, deadline
+		m.Topic, m.Deadline, m.Codec = whole.Topic, deadline, recordbatch.Codec(whole.Encoded.Compression())
 		b.entries = append(b.entries, entry{disposition: task.Sent, message: int32(i)})
 		b.outcomes = append(b.outcomes, connect.Outcome{})
 	}

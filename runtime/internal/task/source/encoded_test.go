@@ -157,3 +157,11 @@ func TestNewTopicsOfAPollArePreparedTogether(t *testing.T) {
 		t.Errorf("%d calls of PrepareTopic, and %d records", calls, len(k.log))
 	}
 }
+
+func TestADeadLetterKeepsItsRecordsCodec(t *testing.T) {
+	r, k := inMemory(t, properties{"errors.tolerance": "all", "errors.deadletterqueue.topic.name": "dead"})
+	r.source.feed("a", connect.Record{Topic: "no good", Compression: connect.CompressionZstd})
+	r.start().untilDone(1)
+	r.stop()
+	wantEqual(t, "codec", []connect.Compression{connect.Compression(k.topic("dead")[0].Codec)}, connect.CompressionZstd)
+}

@@ -126,3 +126,15 @@ func TestOffsetsWaitForTheRecordsOfALargeTransaction(t *testing.T) {
 	r.untilStored("a", 1)
 	r.stop()
 }
+
+func TestATransactionBeginsOnlyAfterAKnownThrottle(t *testing.T) {
+	r, k := inMemory(t, properties{"worker.exactly.once.source.support": "enabled", "worker.task.shutdown.graceful.timeout.ms": "100"})
+	r.reportSilenceAfter = 50 * time.Millisecond
+	r.start().until("the source is open", r.IsOpen)
+	r.open.Load().throttle.Add(time.Hour)
+	r.source.feed("a", numbered(0, 1)...)
+	r.untilTrouble("over its quota")
+	r.stop()
+	wantEqual(t, "results", r.source.results(), connect.Unsent)
+	wantEqual(t, "values", k.values("t"))
+}
