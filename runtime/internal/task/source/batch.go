@@ -16,6 +16,8 @@ type inflightQueue = task.InflightQueue[batch]
 type entry struct {
 	disposition task.Disposition
 	message     int32 // index in msgs of its message, or else of the last one before it
+	// doneParts is how many of a failed encoded batch's first records are done.
+	doneParts int32
 }
 
 // batch is one poll on its way through the task. An index means the same record

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"slices"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -41,6 +42,9 @@ func (s *settler) settleParts(b *batch, i int, onFailure failureFunc) {
 				entry: i, disposition: parts.entries[j].disposition, cause: part.Err, shown: s.tolerance.Excerpt(&parts.records[j]),
 			})
 		}
+	}
+	if failed != nil && !s.exactlyOnce { // an abort takes the written ones back
+		b.entries[i].doneParts = int32(slices.IndexFunc(parts.outcomes, func(o connect.Outcome) bool { return !o.Result.Done() }))
 	}
 	switch {
 	case failed != nil && maybeWritten:

@@ -96,7 +96,11 @@ func TestToleranceAppliesToEachRecordOfAnEncodedBatch(t *testing.T) {
 		bothModes(t, func(t *testing.T, mode properties) {
 			r := start(t, mode)
 			_ = r.wantFailure(`topic "t"`, `{"next":2}`)
-			if next := r.offsets.get("a"); next != 0 || len(r.read("t")) > 1 {
+			written := 1 // the record before the refused one, unless it is aborted
+			if r.exactlyOnce() {
+				written = 0
+			}
+			if next := r.offsets.get("a"); next != int64(written) || len(r.read("t")) != written {
 				t.Errorf("the offset is %d, and %d records were written", next, len(r.read("t")))
 			}
 		})

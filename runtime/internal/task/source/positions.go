@@ -43,6 +43,11 @@ func (p *positions) advance(b *batch, assumeDone bool) (first bool) {
 			current.at = r.Position
 			p.markMoved(current)
 		case !partition.Informational:
+			if r.Encoded != nil && b.entries[i].doneParts > 0 { // so that a restart does not write them again
+				current.at = r.Position
+				current.at.Index -= recordsIn(r) - int64(b.entries[i].doneParts)
+				p.markMoved(current)
+			}
 			current.blocked, p.blocked = true, true
 		}
 	}
