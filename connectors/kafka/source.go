@@ -65,6 +65,9 @@ func declare(c *connect.Config, s *copier.Settings) {
 func declareClient(c *connect.Config, s *copier.Settings) {
 	c.Under(sourcePrefix, s.DeclareClient)
 	s.Reader.Client = c.Prefixed(sourcePrefix)
+	if _, set := s.Reader.Client["bootstrap.servers"]; set && len(s.Reader.Client) == 1 {
+		return // the usual case needs no second parse
+	}
 	for _, key := range connect.Parse(new(copier.Settings).DeclareClient, s.Reader.Client, nil).Unknown {
 		c.WarnOn(sourcePrefix+key, "%q is not a setting of the source client and has no effect", sourcePrefix+key)
 	}
@@ -110,7 +113,7 @@ func declareDestination(c *connect.Config, s *copier.Settings) {
 	s.DeclareReplication(c, "topic.replication.factor").Default("-1")
 	c.Check(func() (err error) {
 		d.CheckEvery = refreshesPerCheck * min(s.Selection.Refresh, time.Hour)
-		d.Policy.Exclude, err = java.CompilePatterns(connect.SplitList(destination.DefaultExclude))
+		d.Policy.Exclude, err = copier.ParsePatterns(destination.DefaultExclude)
 		return err
 	})
 }

@@ -126,7 +126,5 @@ func declarePeriod(c *connect.Config, period *time.Duration, name, job string) {
 }
 
 func declarePatterns(c *connect.Config, dst *java.Patterns, name, doc string) *connect.Key {
-	return c.List(nil, name, doc).Parse(connect.Into(dst, func(text string) (java.Patterns, error) {
-		return java.CompilePatterns(connect.SplitList(text))
-	}))
+	return c.List(nil, name, doc).Parse(connect.Into(dst, copier.ParsePatterns))
 }
