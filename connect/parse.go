@@ -51,7 +51,8 @@ func (r Report) Err() error {
 func Parse(declare func(*Config), values, worker map[string]string) Report {
 	d := &declaration{values: values, worker: worker}
 	declare(&Config{declaration: d})
-	known := map[string]bool{}
+	known := make(map[string]bool, len(d.keys))
+	d.report.Definitions = slices.Grow(d.report.Definitions, len(d.keys))
 	for _, k := range d.keys {
 		d.parseKey(k)
 		if !known[k.Name] {

@@ -20,9 +20,23 @@ type declarations struct {
 }
 
 func (l *Loader) declarations(config map[string]string) declarations {
+	return l.declarationsOf(catalog.References(l.withDefaultConverters(config)), config)
+}
+
+// otherSecrets returns the secrets that the plugins declare, less the connector's
+// if the report has its definitions: parsing those again is much of a Load's cost.
+func (v *validation) otherSecrets() []connect.Definition {
+	plugins := catalog.References(v.loader.withDefaultConverters(v.values))
+	if v.connector.Source.Instance != nil {
+		plugins = slices.DeleteFunc(plugins, func(r catalog.Reference) bool { return r.Key == classKey })
+	}
+	return v.loader.declarationsOf(plugins, v.values).secrets
+}
+
+func (l *Loader) declarationsOf(plugins []catalog.Reference, config map[string]string) declarations {
 	found := declarations{unread: map[string]bool{}, panicked: classKey}
 	keys := sortedKeys(config)
-	for _, r := range catalog.References(l.withDefaultConverters(config)) {
+	for _, r := range plugins {
 		settings := map[string]string{}
 		first, _ := slices.BinarySearch(keys, r.Prefix)
 		for _, key := range keys[first:] {

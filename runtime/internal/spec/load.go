@@ -144,7 +144,7 @@ func (v *validation) checkSource() {
 // secrets out of the messages.
 func (v *validation) finish() (*Connector, connect.Report) {
 	c := v.connector
-	declared := slices.Concat(v.report.Definitions, v.loader.declarations(v.values).secrets)
+	declared := append(slices.Clip(v.report.Definitions), v.otherSecrets()...)
 	hideSecrets(&c.secrets, v.values, declared)
 	c.placeholders = placeholdersOf(v.config, v.resolved, declared)
 	for i, p := range v.report.Problems {
