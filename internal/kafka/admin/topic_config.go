@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"strconv"
@@ -35,7 +36,23 @@ type TopicSettings struct {
 
 // TopicConfigs returns the settings of each of the named topics. It fails with
 // [kafka.ErrUnsupported] on a service that does not describe settings.
+// Concurrent calls for one topic each share their requests.
 func TopicConfigs(ctx context.Context, c *cluster.Client, names []string) (map[string]TopicSettings, error) {
+	if len(names) != 1 {
+		return describeTopics(ctx, c, names)
+	}
+	found, err := cluster.Share(ctx, c, "configs", names[0], func(ctx context.Context, names []string) (map[string]TopicSettings, error) {
+		return describeTopics(ctx, c, names)
+	})
+	if err != nil {
+		return nil, err
+	}
+	own := found[names[0]]
+	own.All, own.Overridden, own.Broker = maps.Clone(own.All), maps.Clone(own.Overridden), maps.Clone(own.Broker)
+	return map[string]TopicSettings{names[0]: own}, nil
+}
+
+func describeTopics(ctx context.Context, c *cluster.Client, names []string) (map[string]TopicSettings, error) {
 	found := make(map[string]TopicSettings, len(names))
 	for some := range slices.Chunk(names, configsPerRequest) {
 		var resources []*sarama.ConfigResource

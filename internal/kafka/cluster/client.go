@@ -28,6 +28,7 @@ type Client struct {
 
 	topicChecks callBatcher[bool, string, *sarama.MetadataResponse] // by whether they ask for all
 	endChecks   callBatcher[endCheck, kafka.TopicPartition, *sarama.OffsetResponse]
+	bursts      sync.Map // by kind; see [Share]
 
 	leaders newestLeaders
 

@@ -20,6 +20,7 @@ func (s *source) Run(ctx context.Context, env connect.Env) error {
 		return err
 	}
 	defer c.close()
+	c.shareRequests = true
 	planned := map[string]bool{}
 	for _, tp := range plannedPartitions(env.Planned) {
 		planned[tp.Topic] = true
