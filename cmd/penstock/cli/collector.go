@@ -50,7 +50,9 @@ func paceCollector(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-collected:
-			live, percent := liveHeap(), defaultGCPercent
+			// Forwarding reuses its buffers, so even a worker that seldom collects can have a large heap.
+			live := liveHeap()
+			percent := min(defaultGCPercent, percentForHeadroom(live))
 			if armed, cycles = false, cycles+1; cycles >= busyCycles {
 				recentPeak = max(live, recentPeak-recentPeak/16)
 				percent = percentForHeadroom(recentPeak)

@@ -85,6 +85,21 @@ func TestReadersShareOneHeadroomBlock(t *testing.T) {
 	}
 }
 
+func TestASmallFetchForForwardingHasABatchOfSeveralPartitions(t *testing.T) {
+	const batch = 68 << 10
+	pf := &prefetcher{state: new(state), encoded: true, bytesPerOffset: 1000}
+	pf.settings.MaxBytes, pf.settings.PartitionMaxBytes = 4<<20, 1<<20
+	var ranges []*fetchRange
+	for range 8 {
+		p := &partition{until: 1 << 20, end: 1 << 20, bytesPerOffset: 1000, minFetchBytes: batch}
+		ranges = append(ranges, newFetchRange(p, 0, 0))
+	}
+	wants := pf.buildFetch(new(consumer), ranges, pf.ordinaryReply(600<<10, 1), time.Now()).request.Partitions
+	if len(wants) != 4 || wants[3].MaxBytes != batch {
+		t.Errorf("the fetch asks for %+v", wants)
+	}
+}
+
 func TestTheWindowFollowsTheLink(t *testing.T) {
 	l := link{window: firstWindow}
 	l.sawRoundTrip(time.Second)

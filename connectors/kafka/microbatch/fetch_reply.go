@@ -62,7 +62,7 @@ func (pf *prefetcher) start(f *pendingFetch) {
 // receive queues a reply's records.
 func (pf *prefetcher) receive(f *pendingFetch, reply fetch.Reply) {
 	s := pf.state
-	s.link.sawRoundTrip(reply.Took)
+	s.link.sawRoundTrip(reply.RoundTrip)
 	pf.headroom.sawReply(reply.Wire)
 	if reply.Throttle > 0 {
 		pf.throttles.add(f.consumer.key.broker, reply.Throttle, time.Now())

@@ -13,6 +13,8 @@ const (
 	// smallestShare keeps a fetch from being shared among too many partitions, since
 	// the broker ends each one's part with a cut batch that is fetched again.
 	smallestShare = 256 << 10
+	// forwardedSharers is how many partitions may share even a small fetch for forwarding.
+	forwardedSharers = 8
 	// stripeMargin is how much larger than expected a range may be, and still take one fetch.
 	stripeMargin = 1.1
 )
@@ -56,7 +58,7 @@ func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes i
 		return f
 	}
 	left, first, full := size, c.turn, false
-	share := max(size/max(countBehind(ranges), 1), smallestShare)
+	behind := max(countBehind(ranges), 1)
 	for i := range ranges {
 		r := ranges[(first+i)%len(ranges)]
 		switch p := r.partition; {
@@ -65,7 +67,7 @@ func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes i
 		case full || left < min(p.minFetchBytes, each):
 			full = true
 		default:
-			need := min(pf.estimateBytes(r, len(ranges)), max(share, 8*p.minFetchBytes), each, left)
+			need := min(pf.estimateBytes(r, len(ranges)), pf.shareOfFetch(p, size, behind), each, left)
 			f.add(r, need, now)
 			left, c.turn = left-need, (first+i+1)%len(ranges)
 			full = left == 0
@@ -75,6 +77,17 @@ func (pf *prefetcher) buildFetch(c *consumer, ranges []*fetchRange, replyBytes i
 		f.request.MinBytes, f.request.MaxWait = int32(max(settings.MinBytes, 1)), max(settings.MaxWait, time.Millisecond)
 	}
 	return f
+}
+
+// shareOfFetch returns the most that p takes of a fetch. A produce request carries
+// one batch for each partition, so over a short link a fetch for forwarding has a
+// few batches of many partitions. A whole number of them leaves little that is cut.
+func (pf *prefetcher) shareOfFetch(p *partition, size, sharers int64) int64 {
+	batch := p.minFetchBytes
+	if pf.encoded && batch > 0 && batch <= smallestShare/2 && pf.state.link.roundTrip < longRoundTrip {
+		return max(size/min(sharers, forwardedSharers)/batch, 1) * batch
+	}
+	return max(size/sharers, smallestShare, 8*batch)
 }
 
 // countBehind counts the ranges that have more than a little to fetch.

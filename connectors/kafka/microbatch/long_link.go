@@ -78,8 +78,9 @@ func (pf *prefetcher) planStripes(ceiling int64) stripePlan {
 	if total < firstWindow {
 		return stripePlan{}
 	}
-	// More consumers than the pool holds would close each other's connections.
-	slots := max(min(stripeSlots, poolSize/len(leaders)-1), 1)
+	// More consumers than the pool holds would close each other's connections, and
+	// more than memory calls for would only make each fetch smaller.
+	slots := max(min(stripeSlots, poolSize/len(leaders)-1, int(min(ceiling, largestWindow)/smallestShare)), 1)
 	fetches := min(stripeSlots, slots*len(leaders))
 	window := min(link.window, int64(link.roundTrip.Seconds()*linkRate), ceiling*3/4)
 	return stripePlan{

@@ -14,6 +14,8 @@ const (
 	largestReply = 8 << 20
 	// cachedReply fits a core's own cache.
 	cachedReply = 1 << 20
+	// worthwhileReply is where the fixed cost of a fetch no longer matters much.
+	worthwhileReply = 512 << 10
 	// briefWait is how long a broker may hold a request while other ranges wait.
 	briefWait = 100 * time.Millisecond
 	// widestSplit bounds how many pieces of a range are fetched at once.
@@ -93,7 +95,7 @@ func (pf *prefetcher) startFetches() {
 		}
 	}
 	for _, c := range consumers {
-		replyBytes := min(pf.largestOrdinaryReply(), ordinaryBytes/int64(max(4, 2*min(active, poolSize))))
+		replyBytes := pf.ordinaryReply(ordinaryBytes, min(active, poolSize))
 		if c.fetchesStripes() {
 			replyBytes = stripes.replyBytes
 		}
@@ -113,6 +115,16 @@ func (pf *prefetcher) startFetches() {
 		clear(c.ranges)
 		c.ranges = c.ranges[:0]
 	}
+}
+
+// ordinaryReply divides memory among so many consumers' replies. Each fetch has a
+// fixed cost, so with little memory and nothing to decode there are fewer and larger ones.
+func (pf *prefetcher) ordinaryReply(memory int64, consumers int) int64 {
+	size := memory / int64(max(4, 2*consumers))
+	if pf.encoded && consumers <= 1 {
+		size = max(size, min(memory/2, worthwhileReply))
+	}
+	return min(size, pf.largestOrdinaryReply())
 }
 
 // largestOrdinaryReply keeps a reply that is decoded in the processor's cache,

@@ -83,6 +83,8 @@ type Reply struct {
 	Buffer *Buffer
 	// Took is the time from the request to the end of the reply, on an open connection.
 	Took time.Duration
+	// RoundTrip is Took, or less if the broker answered sooner when the connection was made.
+	RoundTrip time.Duration
 	// Throttle is how long the broker's quota has the client wait before its next fetch.
 	Throttle time.Duration
 }
@@ -223,6 +225,7 @@ func (f *Fetcher) roundTrip(ctx context.Context, request Request, response *kmsg
 	size, err := f.conn.RoundTrip(ctx, request.encode(f.turn), response)
 	f.conn.Allocate = nil
 	reply = Reply{Wire: int64(size), Memory: int64(size), Buffer: buffer, Took: time.Since(sent)}
+	reply.RoundTrip = min(reply.Took, f.conn.SetupRoundTrip())
 	if buffer != nil {
 		reply.Memory = int64(len(buffer.bytes))
 	}

@@ -69,7 +69,7 @@ func (p *Settings) declareOwn(c *connect.Config) {
 	c.Millis(&p.DeliveryTimeout, "delivery.timeout.ms", "Longest a record may take to be written.").AtLeast(1)
 	c.Int64(&p.BufferMemory, "buffer.memory", "Most bytes of records that a task holds unwritten. "+
 		"A task also stops polling at this value / 2048 records (three times that under exactly-once, and at least 1024). "+
-		"Unless it is set, a long round trip to Kafka multiplies it, by 8 at most. The task's share of the worker's memory wins over it.").Default("8388608").AtLeast(1)
+		"Unless it is set, a long round trip to Kafka multiplies it, by 8 at most, and a task that forwards batches to a near broker outside transactions uses half. The task's share of the worker's memory wins over it.").Default("8388608").AtLeast(1)
 	c.Check(func() error { _, p.BufferMemorySet = c.Lookup("buffer.memory"); return nil })
 	c.Int(&p.MaxRequestSize, "max.request.size", "Most bytes in one request, and so in one record. If it is not set, a request for several partitions of a distant broker may have up to 8 MiB.").Default("1048576").AtLeast(1)
 	c.Check(func() error { _, p.maxRequestSizeSet = c.Lookup("max.request.size"); return nil })

@@ -97,7 +97,8 @@ func (c *Conn) SendBehind(ctx context.Context, request kmsg.Request) (Pending, e
 	return c.write(ctx, request)
 }
 
-// SetupRoundTrip returns how long the broker took to answer the first request.
+// SetupRoundTrip returns how long the broker took to answer the first request, or
+// that of another recent connection of the same [Dialer] if that was quicker.
 func (c *Conn) SetupRoundTrip() time.Duration { return c.setupRoundTrip }
 
 // Ping returns how long the broker takes to answer a request that costs it nothing.

@@ -32,6 +32,8 @@ type Dialer struct {
 	log      *slog.Logger
 	login    *login.Login // nil without SASL
 
+	roundTrips roundTrips
+
 	mu     sync.Mutex
 	tls    *tls.Config
 	loaded time.Time // when the TLS stores were last read
@@ -57,7 +59,11 @@ func NewDialer(life context.Context, s *kafka.Settings, log *slog.Logger) (d *Di
 
 // Dial opens a connection for Produce or Fetch, which the caller must close.
 func (d *Dialer) Dial(ctx context.Context, address, clientID string) (*Conn, error) {
-	return d.establish(ctx, address, clientID, func(ctx context.Context, cn *Conn) error { return cn.learnVersions(ctx) })
+	cn, err := d.establish(ctx, address, clientID, func(ctx context.Context, cn *Conn) error { return cn.learnVersions(ctx) })
+	if err == nil {
+		cn.setupRoundTrip = d.roundTrips.note(address, cn.setupRoundTrip, time.Now())
+	}
+	return cn, err
 }
 
 // establish connects, does the TLS handshake, logs in and calls finish, all

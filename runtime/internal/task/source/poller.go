@@ -188,7 +188,7 @@ func (p *poller) send(b *batch) bool {
 	if !p.queue.Push(b, b.size()) {
 		return false
 	}
-	p.window.setRoundTrip(p.output.writer.RoundTrip())
+	p.window.sent(p.output.writer.RoundTrip(), p.last.encoded)
 	if !p.exactlyOnce { // otherwise the transaction writes it
 		p.output.write(b)
 		if p.queue.IsHalfFull() { // a lingering batch would soon hold up the polls

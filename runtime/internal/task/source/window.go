@@ -35,6 +35,7 @@ type window struct {
 
 	mu        sync.Mutex
 	roundTrip time.Duration
+	forwards  bool // the last poll ended with an encoded batch
 	// paced is how many bytes Kafka is expected to take within settings.pace.
 	paced int64
 }
@@ -62,6 +63,8 @@ func (w *window) limit(share int64) task.Size {
 	wanted, paced := w.settings.wanted(w.roundTrip), w.paced
 	if w.settings.exactlyOnce {
 		paced *= 2 // a transaction takes half of the window
+	} else if w.forwards && !w.settings.fixed && w.roundTrip < nearRoundTrip {
+		wanted.Bytes /= 2 // the bound on records does little for whole batches, and more would only wait
 	}
 	return task.Size{Records: min(wanted.Records, share/memoryPerRecord), Bytes: min(wanted.Bytes, share, paced)}
 }
@@ -80,10 +83,11 @@ func (s windowSettings) wanted(roundTrip time.Duration) task.Size {
 
 func (s windowSettings) widest() task.Size { return s.wanted(maxWidening * nearRoundTrip) }
 
-func (w *window) setRoundTrip(d time.Duration) {
+// sent follows each poll.
+func (w *window) sent(roundTrip time.Duration, encoded bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.roundTrip = d
+	w.roundTrip, w.forwards = roundTrip, encoded
 }
 
 // observe learns how long Kafka took over so many bytes. Under at-least-once only a

@@ -96,6 +96,19 @@ func TestTransactionsAreSizedToTheRate(t *testing.T) {
 	}
 }
 
+func TestForwardingToANearBrokerHalvesOnlyTheDefaultWindow(t *testing.T) {
+	const full = 8 << 20
+	limit := func(fixed bool, roundTrip time.Duration, encoded bool) int64 {
+		w := newWindow(windowSettings{bufferMemory: full, fixed: fixed})
+		w.sent(roundTrip, encoded)
+		return w.limit(ample).Bytes
+	}
+	wantEqual(t, "near, decoded, chosen and far", []int64{
+		limit(false, time.Millisecond, true), limit(false, time.Millisecond, false),
+		limit(true, time.Millisecond, true), limit(false, 100*time.Millisecond, true),
+	}, full/2, full, full, maxWidening*full)
+}
+
 func TestOnlyAThrottleNarrowsTheWindowWithoutTransactions(t *testing.T) {
 	const full = 8 << 20
 	w := newWindow(windowSettings{bufferMemory: full, pace: longestPace})
