@@ -15,7 +15,7 @@ import (
 
 func taskStarts(workers ...*rig.Worker) (n int) {
 	for _, w := range workers {
-		n += strings.Count(w.Log(), "INFO Starting connector=")
+		n += strings.Count(w.Log(), "level=INFO msg=Starting connector=")
 	}
 	return n
 }

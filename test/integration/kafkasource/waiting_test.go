@@ -82,7 +82,7 @@ func TestAnOffsetSetPastTheEndIsNamedAsTheCause(t *testing.T) {
 
 // This test slows the source's link, so it runs alone.
 func TestAQuietPartitionDoesNotWaitForAnothersBacklog(t *testing.T) {
-	const backlog = 60_000 // some 60 fetches, and 15 s over this link
+	const backlog = 60_000 // some 40 round trips, and 10 s over this link
 	topic, producer, worker := newTopic(t, 2, nil), newProducer(t), newWorker(t)
 	produce(t, producer, 0, backlog, numbered(topic, 1, 1000))
 	for _, broker := range source.Brokers {
@@ -91,6 +91,7 @@ func TestAQuietPartitionDoesNotWaitForAnothersBacklog(t *testing.T) {
 	}
 	config := copying(topic, nil)
 	delete(config, "batch.interval.ms")
+	config["consumer.prefetch.maxBytes"] = "2097152" // or the reader would fill the link, and have no backlog left
 	rig.Check(t, worker.CreateConnector("copy", config))
 	awaitCount(t, topic, 1)
 	rig.Check(t, producer.ProduceSync(t.Context(), &kgo.Record{Topic: topic, Partition: 1}).FirstErr())
