@@ -263,7 +263,8 @@ func TestAnIdleTaskMakesNoBusyLoop(t *testing.T) {
 		// An idle reader lists offsets at most twice in 100 ms. Load can only make this slower.
 		began := time.Now()
 		r.wantNothingFor(20)
-		if took := time.Since(began); took < 500*time.Millisecond || len(w.seenFetches()) > 1 {
+		const idleFetchWait = 5 * time.Second // after which the broker answers, and the fetch is sent again
+		if took := time.Since(began); took < 500*time.Millisecond || len(w.seenFetches()) > 1+int(took/idleFetchWait) {
 			t.Errorf("%d fetches and 20 listings of offsets in %v", len(w.seenFetches()), took)
 		}
 		w.put("in", 1, 0, 1)

@@ -46,7 +46,10 @@ type Config struct {
 	KeepEncoded bool
 
 	Prefetch Prefetch
-	Pool     Pool
+	// PrefetchLimit, if set, says how much memory prefetch may have at the moment. It
+	// lowers Prefetch.Bytes, or raises it to keep a long link full. It must not block.
+	PrefetchLimit func() int64
+	Pool          Pool
 
 	// PollTimeout is the longest wait for planned data; the default is 2 minutes.
 	PollTimeout time.Duration
@@ -164,12 +167,9 @@ type Prefetch struct {
 	Records int
 	// Bytes bounds the memory of all queues together. Records wait as they were
 	// fetched, compressed or not. The default is 32 MiB, or 64 MiB on a long link.
-	// With no Bytes, Limit or GOMEMLIMIT, readers that have a backlog also share 32 MiB
-	// of heap that only makes garbage collections rarer.
+	// With no Bytes, PrefetchLimit or GOMEMLIMIT, readers that have a backlog also share
+	// 32 MiB of heap that only makes garbage collections rarer.
 	Bytes int64
-	// Limit, if set, says how much memory the queues may have at the moment. It
-	// lowers Bytes, or raises it to keep a long link full. It must not block.
-	Limit func() int64
 }
 
 // Pool bounds a reader's consumers. A consumer is one connection to a broker,
@@ -203,9 +203,9 @@ func (c Config) check() error {
 
 func (c Config) withDefaults() Config {
 	c.Prefetch.Records = max(cmp.Or(c.Prefetch.Records, 1500), 0)
-	if c.Prefetch.Limit == nil {
+	if c.PrefetchLimit == nil {
 		limit := cmp.Or(c.Prefetch.Bytes, 2*defaultPrefetchBytes)
-		c.Prefetch.Limit = func() int64 { return limit }
+		c.PrefetchLimit = func() int64 { return limit }
 	}
 	c.Prefetch.Bytes = cmp.Or(c.Prefetch.Bytes, defaultPrefetchBytes)
 	c.Pool.MaxSize = cmp.Or(c.Pool.MaxSize, 32)

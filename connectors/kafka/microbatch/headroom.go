@@ -27,8 +27,8 @@ type headroom struct {
 
 // wantsHeadroom is false where the caller has bounded memory. Under the runtime's
 // limit the block would count as used, and make collections more frequent.
-func wantsHeadroom(p Prefetch) bool {
-	return p.Bytes == 0 && p.Limit == nil && debug.SetMemoryLimit(-1) == math.MaxInt64
+func wantsHeadroom(c Config) bool {
+	return c.Prefetch.Bytes == 0 && c.PrefetchLimit == nil && debug.SetMemoryLimit(-1) == math.MaxInt64
 }
 
 func (h *headroom) sawReply(size int64) {

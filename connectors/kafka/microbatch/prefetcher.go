@@ -28,13 +28,14 @@ const (
 // prefetcher keeps the partitions' queues filled, within the bounds on prefetch.
 // Each fetch runs on a goroutine of its own. Its methods need the lock of [state].
 type prefetcher struct {
-	life     context.Context
-	state    *state
-	limits   Prefetch
-	settings fetch.Settings
-	pool     *connectionPool
-	encoded  bool // most batches are handed over without being decoded
-	running  sync.WaitGroup
+	life      context.Context
+	state     *state
+	limits    Prefetch
+	maxMemory func() int64 // see Config.PrefetchLimit
+	settings  fetch.Settings
+	pool      *connectionPool
+	encoded   bool // most batches are handed over without being decoded
+	running   sync.WaitGroup
 
 	consumers      map[consumerKey]*consumer
 	reservedBytes  int64   // memory expected of the fetches under way
@@ -70,10 +71,11 @@ func (c *consumer) has(p *partition) bool {
 	return len(c.ranges) > 0 && c.ranges[len(c.ranges)-1].partition == p
 }
 
-func newPrefetcher(life context.Context, s *state, pool *connectionPool, limits Prefetch, settings fetch.Settings, encoded bool) *prefetcher {
+func newPrefetcher(life context.Context, s *state, pool *connectionPool, config Config, settings fetch.Settings) *prefetcher {
 	return &prefetcher{
-		life: life, state: s, pool: pool, limits: limits, settings: settings, encoded: encoded,
-		consumers: map[consumerKey]*consumer{}, maxBytes: limits.Bytes,
+		life: life, state: s, pool: pool, limits: config.Prefetch, maxMemory: config.PrefetchLimit,
+		settings: settings, encoded: config.KeepEncoded,
+		consumers: map[consumerKey]*consumer{}, maxBytes: config.Prefetch.Bytes,
 	}
 }
 
@@ -83,7 +85,7 @@ func (pf *prefetcher) startFetches() {
 		return
 	}
 	now, poolSize := time.Now(), pf.pool.limits.MaxSize
-	ceiling := max(pf.limits.Limit(), 1)
+	ceiling := max(pf.maxMemory(), 1)
 	ordinaryBytes, stripes := min(pf.limits.Bytes, ceiling), pf.planStripes(ceiling)
 	pf.maxBytes = min(ordinaryBytes+stripes.window, ceiling)
 	consumers, someHeldUp := pf.assignRanges(now, &stripes)

@@ -17,7 +17,7 @@ func TestAPartitionsEarliestRangeIsFetchedFirst(t *testing.T) {
 		s := newState(true, nil, nil)
 		s.partitions = []*partition{p}
 		pool := newConnectionPool(nil, Pool{MaxSize: 32}, &s.mu)
-		pf := newPrefetcher(t.Context(), s, pool, Prefetch{Records: 1500, Bytes: 8 << 20}, fetch.Settings{MaxBytes: 1 << 20, PartitionMaxBytes: 1 << 20}, true)
+		pf := newPrefetcher(t.Context(), s, pool, Config{Prefetch: Prefetch{Records: 1500, Bytes: 8 << 20}, KeepEncoded: true}, fetch.Settings{MaxBytes: 1 << 20, PartitionMaxBytes: 1 << 20})
 		consumers, _ := pf.assignRanges(time.Now(), new(stripePlan))
 		c := consumers[0]
 		c.turn = turn

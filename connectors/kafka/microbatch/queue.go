@@ -111,7 +111,7 @@ func (s *state) dropPassed(p *partition) (freed bool) {
 		case len(head.queue) > 0 && head.queue[0].next <= p.position:
 			freed = s.release(&head.queue[0]) || freed
 			head.queue = head.queue[1:]
-		case len(head.queue) == 0 && head.next >= head.stop:
+		case len(head.queue) == 0 && max(head.next, p.position) >= head.stop:
 			head.discarded = true
 			p.ranges, freed = p.ranges[1:], true
 		default:

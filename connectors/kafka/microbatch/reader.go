@@ -63,7 +63,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	if err := config.check(); err != nil {
 		return nil, err
 	}
-	unbounded := wantsHeadroom(config.Prefetch)
+	unbounded := wantsHeadroom(config)
 	config = config.withDefaults()
 	r := &Reader{config: config, notices: newNotices(config.OnNotice, config.NoticeAfter, config.Interval)}
 	var settings fetch.Settings
@@ -84,7 +84,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	}
 	life, cancel := context.WithCancel(context.Background())
 	r.state = newState(config.Interval == 0, config.OnTrouble, cancel)
-	r.prefetcher = newPrefetcher(life, r.state, newConnectionPool(client, config.Pool, &r.state.mu), config.Prefetch, settings, config.KeepEncoded)
+	r.prefetcher = newPrefetcher(life, r.state, newConnectionPool(client, config.Pool, &r.state.mu), config, settings)
 	r.prefetcher.headroom.allowed = unbounded
 	refresher := newMetadataRefresher(r.state, client, r.commits, refreshSettings{
 		subscription: config.Subscription, start: config.Start, interval: settings.RefreshInterval(config.RefreshInterval),

@@ -125,8 +125,8 @@ func (s *Settings) ReaderConfig(env connect.Env, partitions []kafka.TopicPartiti
 	config := s.Reader
 	config.Log, config.OnTrouble, config.OnNotice = env.Log, env.Trouble, env.Notice
 	config.EndLateBatches, config.KeepEncoded = true, env.AcceptsEncoded
-	if config.Prefetch.Limit = env.ReadAhead; s.prefetchBytesSet {
-		config.Prefetch.Limit = func() int64 { return min(env.ReadAhead(), s.Reader.Prefetch.Bytes) }
+	if config.PrefetchLimit = env.ReadAhead; s.prefetchBytesSet {
+		config.PrefetchLimit = func() int64 { return min(env.ReadAhead(), s.Reader.Prefetch.Bytes) }
 	}
 	config.SkipLostData = !s.FailOnLoss
 	if s.Selection.Refresh > 0 {
