@@ -4,6 +4,7 @@ package limits
 
 import (
 	"bytes"
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"regexp"
@@ -127,7 +128,10 @@ func TestDeadLetters(t *testing.T) {
 	t.Parallel()
 	w := startWorker(t, nil)
 	in, out, letters := newTopic(t, nil), newTopic(t, settings{"max.message.bytes": "2000"}), newTopic(t, settings{"max.message.bytes": "20000"})
-	small, large, huge := []byte("small"), bytes.Repeat([]byte("L"), 5000), bytes.Repeat([]byte("H"), 50000)
+	// A topic's limit counts compressed bytes, so these must not compress.
+	small, large, huge := []byte("small"), make([]byte, 5000), make([]byte, 50000)
+	_, _ = rand.Read(large)
+	_, _ = rand.Read(huge)
 	produce := func(values ...[]byte) {
 		var records []*kgo.Record
 		for _, value := range values {
