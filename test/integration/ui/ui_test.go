@@ -136,10 +136,15 @@ func TestAConnectorsLife(t *testing.T) {
 	b.see(".title", "Running")
 
 	// A transform that cannot take bytes fails the task, and its alias is in the trace.
+	// With no predicate, validation would refuse it.
 	b.press("Edit")
 	b.press("More settings")
 	b.fill("transforms", markup)
 	b.fill("transforms."+markup+".type", "org.apache.kafka.connect.transforms.Flatten$Value")
+	b.fill("predicates", "all")
+	b.fill("predicates.all.type", "org.apache.kafka.connect.transforms.predicates.TopicNameMatches")
+	b.fill("predicates.all.pattern", ".*")
+	b.fill("transforms."+markup+".predicate", "all")
 	b.see("#verdict", "valid")
 	b.press("Save changes")
 	b.see(".jobs .cause.failed", markup, "Flatten")
