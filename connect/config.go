@@ -22,10 +22,13 @@ type Config struct {
 type declaration struct {
 	values, worker map[string]string
 	keys           []*Key
+	spare          []Key // allocated together: a Kafka client alone declares dozens
 	checks         []check
 	claimed        []string // prefixes that account for every key under them
 	report         Report
 }
+
+const keysPerAllocation = 16
 
 type check struct {
 	run    func() error
@@ -191,11 +194,12 @@ func SplitList(text string) []string {
 }
 
 func (c *Config) key(name, kind, doc string, set func(string) error) *Key {
-	k := &Key{
-		Definition: Definition{Name: c.prefix + name, Type: kind, Doc: doc},
-		prefix:     c.prefix,
-		set:        set,
+	if len(c.spare) == 0 {
+		c.spare = make([]Key, keysPerAllocation)
 	}
+	k := &c.spare[0]
+	c.spare = c.spare[1:]
+	k.Name, k.Type, k.Doc, k.prefix, k.set = c.prefix+name, kind, doc, c.prefix, set
 	c.keys = append(c.keys, k)
 	return k
 }

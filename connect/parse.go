@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 )
 
 // Report is the result of [Parse].
@@ -46,12 +47,16 @@ func (r Report) Err() error {
 	return errors.New(strings.Join(lines, "\n"))
 }
 
+// nameSets holds empty maps for Parse, which a worker calls several times for each task.
+var nameSets = sync.Pool{New: func() any { return map[string]bool{} }}
+
 // Parse runs a declaration, fills its fields from values, and reports every
 // problem at once. worker holds the hosting worker's settings and may be nil.
 func Parse(declare func(*Config), values, worker map[string]string) Report {
 	d := &declaration{values: values, worker: worker}
 	declare(&Config{declaration: d})
-	known := make(map[string]bool, len(d.keys))
+	known := nameSets.Get().(map[string]bool)
+	defer func() { clear(known); nameSets.Put(known) }()
 	d.report.Definitions = slices.Grow(d.report.Definitions, len(d.keys))
 	for _, k := range d.keys {
 		d.parseKey(k)

@@ -21,6 +21,10 @@ func (s *Security) UsesTLS() bool { return strings.HasSuffix(s.Protocol, "SSL") 
 // UsesSASL reports whether connections log in.
 func (s *Security) UsesSASL() bool { return strings.HasPrefix(s.Protocol, "SASL") }
 
+// IsPlain reports whether there is no TLS, store or login. Such settings depend
+// on their text alone, and on no file, so they need not be parsed again.
+func (s *Security) IsPlain() bool { return !s.UsesTLS() && !s.UsesSASL() && !s.TLS.HasStores() }
+
 func (s *Security) declare(c *connect.Config) {
 	c.String(&s.Protocol, "security.protocol", "Whether connections use TLS (SSL), a login (SASL), both or neither.").
 		Default("PLAINTEXT").OneOf("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL").AnyCase()

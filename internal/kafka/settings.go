@@ -3,12 +3,14 @@ package kafka
 import (
 	"cmp"
 	"errors"
+	"maps"
 	"math"
 	"net"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -68,10 +70,23 @@ func DeclareNoEffect(c *connect.Config, reason string, names ...string) {
 // ParseSettings parses client properties and ignores keys it does not know.
 func ParseSettings(props map[string]string) (*Settings, error) {
 	s := new(Settings)
-	if err := connect.Parse(s.Declare, props, nil).Err(); err != nil {
+	if last := lastPlain.Load(); last != nil && maps.Equal(last.props, props) {
+		*s = last.settings
+	} else if err := connect.Parse(s.Declare, props, nil).Err(); err != nil {
 		return nil, err
+	} else if s.Security.IsPlain() {
+		lastPlain.Store(&parsedSettings{maps.Clone(props), *s})
 	}
+	s.Servers = slices.Clone(s.Servers)
 	return s, nil
+}
+
+// lastPlain saves parsing the worker's own cluster again for each connector.
+var lastPlain atomic.Pointer[parsedSettings]
+
+type parsedSettings struct {
+	props    map[string]string
+	settings Settings
 }
 
 // IsConnectionKey reports whether name says how to reach a cluster or log in
