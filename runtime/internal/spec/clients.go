@@ -18,9 +18,36 @@ const (
 	serversKey       = "bootstrap.servers"
 )
 
-// loadClients builds the producer's and the admin client's settings.
+// clients are the settings of a connector's producer and admin client.
+type clients struct {
+	producer                  producer.Settings
+	admin                     kafka.Settings
+	producerProps, adminProps map[string]string
+}
+
+// loadClients builds the producer's and the admin client's settings. Those with
+// overrides, TLS or a login are parsed each time; the rest are shared, and only read.
 func (v *validation) loadClients() {
-	worker, c := v.loader.workerValues, v.connector
+	inherits := len(v.report.Problems) == 0 && len(under(v.values, producerOverride))+len(under(v.values, adminOverride)) == 0
+	parsed := v.loader.inherited.Load()
+	if parsed == nil || !inherits {
+		parsed = v.parseClients()
+		if inherits && len(v.report.Problems) == 0 && parsed.producer.Connection.Security.IsPlain() && parsed.admin.Security.IsPlain() {
+			v.loader.inherited.Store(parsed)
+		}
+	}
+	c := v.connector
+	c.Producer, c.Admin, c.Destination = &parsed.producer, &parsed.admin, maps.Clone(parsed.adminProps)
+
+	for _, name := range sortedKeys(v.overrides(consumerOverride)) {
+		v.warn(consumerOverride+name, consumerOverride+name+" has no effect: offsets are read with the settings of admin.override.*")
+	}
+	hideSecrets(&c.secrets, parsed.producerProps, nil)
+	hideSecrets(&c.secrets, parsed.adminProps, nil)
+}
+
+func (v *validation) parseClients() *clients {
+	worker, c := v.loader.workerValues, new(clients)
 	connection := connectionKeys(worker)
 
 	producerOwn := v.overrides(producerOverride)
@@ -29,8 +56,7 @@ func (v *validation) loadClients() {
 	if _, secured := producerProps["security.protocol"]; onWorkersBrokers && !secured {
 		producerProps = merge(connection, producerProps)
 	}
-	c.Producer = new(producer.Settings)
-	v.parseClient(producerOverride, c.Producer.Declare, producerProps, producerOwn)
+	v.parseClient(producerOverride, c.producer.Declare, producerProps, producerOwn)
 
 	adminOwn := v.overrides(adminOverride)
 	adminProps := merge(connection, under(worker, "admin."), adminOwn)
@@ -39,14 +65,9 @@ func (v *validation) loadClients() {
 		// Topics must be created where the records go.
 		adminProps = merge(connectionKeys(producerProps), adminOwn)
 	}
-	c.Admin, c.Destination = new(kafka.Settings), adminProps
-	v.parseClient(adminOverride, c.Admin.Declare, adminProps, adminOwn)
-
-	for _, name := range sortedKeys(v.overrides(consumerOverride)) {
-		v.warn(consumerOverride+name, consumerOverride+name+" has no effect: offsets are read with the settings of admin.override.*")
-	}
-	hideSecrets(&c.secrets, producerProps, nil)
-	hideSecrets(&c.secrets, adminProps, nil)
+	v.parseClient(adminOverride, c.admin.Declare, adminProps, adminOwn)
+	c.producerProps, c.adminProps = producerProps, adminProps
+	return c
 }
 
 // overrides returns the connector's settings under prefix that the worker's

@@ -4,6 +4,8 @@
 package spec
 
 import (
+	"sync/atomic"
+
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
@@ -18,6 +20,8 @@ type Loader struct {
 	workerValues   map[string]string
 	providers      *provider.Set
 	internalTopics []string
+	// inherited has the clients of a connector that overrides nothing, once one is loaded.
+	inherited atomic.Pointer[clients]
 }
 
 // NewLoader makes a loader. values are the worker's resolved settings, with

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	lru "github.com/hashicorp/golang-lru/v2"
+
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
 )
@@ -54,12 +56,30 @@ func (l *Loader) Mask(config map[string]string) map[string]string {
 }
 
 func isSecret(key string, declared []connect.Definition) bool {
-	return secretName.MatchString(key) || slices.ContainsFunc(declared, func(d connect.Definition) bool {
+	return hasSecretName(key) || slices.ContainsFunc(declared, func(d connect.Definition) bool {
 		return d.IsSecret() && (d.Name == key || slices.Contains(d.Aliases, key))
 	})
 }
 
+// secretNames remembers secretName's answers: it is slow, and configs share most keys.
+var secretNames, _ = lru.New[string, bool](1024)
+
+const longestRememberedKey = 256
+
+func hasSecretName(key string) bool {
+	secret, known := secretNames.Peek(key)
+	if !known {
+		if secret = secretName.MatchString(key); len(key) <= longestRememberedKey {
+			secretNames.Add(strings.Clone(key), secret)
+		}
+	}
+	return secret
+}
+
 func embeddedSecrets(value string) []string {
+	if !strings.ContainsAny(value, "=@") { // every match has one
+		return nil
+	}
 	var found []string
 	for _, match := range embeddedSecret.FindAllStringSubmatch(value, -1) {
 		for _, text := range match[1:] {
