@@ -57,6 +57,7 @@ func (b *backlog) Measure(report func(*connect.Metric, float64, ...string)) {
 func (h *Herder) watchBacklogs(ctx context.Context) {
 	var measuring sync.WaitGroup
 	defer measuring.Wait()
+	var closedBefore map[wire.Job]bool
 	for signal.Sleep(ctx, time.Until(signal.NextBeat(time.Now(), backlogInterval))) {
 		_ = h.call(ctx, func() {
 			snapshot := h.opts.Configs.Snapshot()
@@ -68,7 +69,10 @@ func (h *Herder) watchBacklogs(ctx context.Context) {
 				}
 			}
 			for job := range closed {
-				if h.backlogs[job] != nil {
+				// A task that is only starting will soon measure itself.
+				in := h.running[job]
+				starting := in != nil && !in.progress.Failed && !closedBefore[job]
+				if h.backlogs[job] != nil || starting {
 					continue
 				}
 				c, _ := snapshot.Connector(job.Connector)
@@ -77,6 +81,7 @@ func (h *Herder) watchBacklogs(ctx context.Context) {
 				h.backlogs[job] = b
 				measuring.Go(func() { h.measureBacklog(ctx, b, job, c) })
 			}
+			closedBefore = closed
 		})
 	}
 }

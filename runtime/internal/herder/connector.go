@@ -136,7 +136,12 @@ func (h *Herder) keepPlan(ctx context.Context, in *instance, tasks []map[string]
 		return err
 	}
 	var calls sync.WaitGroup
-	defer calls.Wait()
+	defer func() {
+		returned := make(chan struct{})
+		go func() { calls.Wait(); close(returned) }()
+		plugin.AwaitReturn(returned) // a call that ignores its context is abandoned
+		in.status.forget(ownWork)
+	}()
 	watch, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ended := make(chan error, 2)

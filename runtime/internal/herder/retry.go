@@ -52,10 +52,15 @@ func (in *instance) retry(ctx context.Context, a activity, step func() error) er
 }
 
 // retryLongCall is retry for a plugin call that does not return while all is well.
+// The call runs on this goroutine, so the caller must be ready to abandon it.
 func (in *instance) retryLongCall(ctx context.Context, a activity, name string, call func() error) error {
 	return in.retry(ctx, a, func() error {
-		recovered := time.AfterFunc(recoveredAfter, func() { in.status.faults.Set(faultSource{activity: a, retried: true}, nil) })
+		recovered := time.AfterFunc(recoveredAfter, func() {
+			if ctx.Err() == nil {
+				in.status.faults.Set(faultSource{activity: a, retried: true}, nil)
+			}
+		})
 		defer recovered.Stop()
-		return plugin.Call(ctx, name, call)
+		return plugin.Guard(name, call)
 	})
 }

@@ -6,10 +6,9 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 )
 
-// runOwnWork runs a [connect.Runner] until ctx ends. It returns early only with
-// an error that fails the connector.
+// runOwnWork runs a [connect.Runner] until it is done or ctx ends. Any other
+// error fails the connector.
 func (h *Herder) runOwnWork(ctx context.Context, in *instance, tasks []map[string]string) error {
-	defer in.status.forget(ownWork)
 	// A Source of its own shares no field with Plan and AwaitChange.
 	loaded, report := h.load(in, in.connector.Config)
 	if loaded == nil {
@@ -17,9 +16,5 @@ func (h *Herder) runOwnWork(ctx context.Context, in *instance, tasks []map[strin
 	}
 	env := h.connectorEnv(in, loaded, ownWork)
 	env.Planned = h.resolved(tasks)
-	err := in.retryLongCall(ctx, ownWork, "Run", func() error { return loaded.Source.Instance.(connect.Runner).Run(ctx, env) })
-	if err == nil {
-		<-ctx.Done() // its notices stay
-	}
-	return err
+	return in.retryLongCall(ctx, ownWork, "Run", func() error { return loaded.Source.Instance.(connect.Runner).Run(ctx, env) })
 }
