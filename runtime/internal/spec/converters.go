@@ -68,8 +68,8 @@ func warnOfSettingsWithoutClass(c *connect.Config, key string) {
 
 // IsConverterKey reports whether a key names a converter or is one's setting.
 func IsConverterKey(key string) bool {
-	part, rest, _ := strings.Cut(key+".", ".")
-	return strings.HasPrefix(rest, "converter.") && slices.Contains(parts, connect.Part(part))
+	part, rest, _ := strings.Cut(key, ".")
+	return (rest == "converter" || strings.HasPrefix(rest, "converter.")) && slices.Contains(parts, connect.Part(part))
 }
 
 // CheckDefaultConverters checks the worker's converter settings again, now that
