@@ -83,6 +83,24 @@ func TestAConnectorsOwnWorkIsRetriedUntilItNeedsAPerson(t *testing.T) {
 	wantText(t, w.waitStates("c", "FAILED RUNNING").Connector.Trace, "no right")
 }
 
+func TestAConnectorsOwnWorkMayHangOrPanic(t *testing.T) {
+	var runs atomic.Int32
+	w := newBench(t).start(nil, runner(func(_ context.Context, env connect.Env) error {
+		if runs.Add(1) > 1 {
+			panic("a bug")
+		}
+		env.Notice("work", "hanging")
+		<-t.Context().Done()
+		return nil
+	}))
+	w.create("c", counting("t", "connector.class", "Wrapped"))
+	w.waitConnectorTrace("c", "Notice: hanging")
+	check(t, w.Pause(t.Context(), "c"))
+	w.waitStates("c", "PAUSED PAUSED")
+	check(t, w.Resume(t.Context(), "c"))
+	w.waitConnectorTrace("c", "panic in Run: a bug")
+}
+
 func TestAConnectorCanAskForATopic(t *testing.T) {
 	b := newBench(t)
 	w := b.start(nil, runner(func(ctx context.Context, env connect.Env) error {
