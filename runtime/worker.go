@@ -250,7 +250,7 @@ func (c *services) replay(ctx context.Context) error {
 	return err
 }
 
-// persist repeats a step of the start for as long as its fault is a passing one.
+// persist repeats a step of the start for as long as its fault is retriable.
 func (w *Worker) persist(ctx context.Context, step func() error) error {
 	var backoff signal.Backoff
 	var logged time.Time
