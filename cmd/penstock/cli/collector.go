@@ -52,7 +52,7 @@ func paceCollector(ctx context.Context) {
 		case <-collected:
 			// Forwarding reuses its buffers, so even a worker that seldom collects can have a large heap.
 			live := liveHeap()
-			percent := min(defaultGCPercent, percentForHeadroom(live))
+			percent := percentWhenIdle(live)
 			if armed, cycles = false, cycles+1; cycles >= busyCycles {
 				recentPeak = max(live, recentPeak-recentPeak/16)
 				percent = percentForHeadroom(recentPeak)
@@ -60,7 +60,7 @@ func paceCollector(ctx context.Context) {
 			debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), live, percent))
 		case <-idle:
 			if cycles >= busyCycles {
-				debug.SetGCPercent(defaultGCPercent)
+				debug.SetGCPercent(percentWhenIdle(liveHeap()))
 				runtime.GC() // pools keep their buffers through one collection
 				debug.FreeOSMemory()
 			}
@@ -71,6 +71,12 @@ func paceCollector(ctx context.Context) {
 
 func percentForHeadroom(live uint64) int {
 	return max(leastGCPercent, int(defaultGCPercent*headroom/max(live, leastHeap)))
+}
+
+// percentWhenIdle lets the heap grow by leastHeap or by half, whichever is more.
+// Collections are rare then, so they cost less than the garbage would.
+func percentWhenIdle(live uint64) int {
+	return max(leastGCPercent, int(defaultGCPercent*leastHeap/max(live, leastHeap)))
 }
 
 // percentWithin lowers percent so that the heap stays within three fifths of the

@@ -26,3 +26,11 @@ func TestTheHeapStaysWellUnderAMemoryLimit(t *testing.T) {
 		}
 	}
 }
+
+func TestAnIdleHeapGrowsLittle(t *testing.T) {
+	for live, want := range map[uint64]int{1 << 20: 100, 5 << 20: 80, 100 << 20: 50} {
+		if got := percentWhenIdle(live); got != want {
+			t.Errorf("%d live: %d%%, want %d%%", live, got, want)
+		}
+	}
+}
