@@ -48,7 +48,7 @@ type Session struct {
 	done              chan struct{}
 }
 
-// Start opens the streams. Call it only once the previous session is done.
+// Start opens the streams. Call it only once the Session that it last returned is done.
 func (sub *Subscriber) Start(handler Handler) (*Session, error) {
 	s := &Session{
 		settings: sub.settings, dialer: sub.dialer, log: sub.log, faults: sub.faults, counts: &sub.counts, hasWorked: &sub.hasWorked,
