@@ -39,6 +39,7 @@
 // kept in penstock-rig under [os.UserCacheDir]. Settings, by environment:
 //
 //	PENSTOCK_RIG_BINARY    a built penstock, to use in place of building one
+//	PENSTOCK_RIG_CLUSTERS  two running brokers' addresses, for StartPair to use
 //	PENSTOCK_RIG_EMULATOR  the emulator's cloud-pubsub-emulator script
 //	PENSTOCK_RIG_KEEP      if set, Stop keeps logs and data in the temp directory
 //

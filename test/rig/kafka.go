@@ -70,8 +70,9 @@ type Kafka struct {
 	// Admin is an admin client, closed by Stop.
 	Admin *kadm.Client
 
-	options KafkaOptions
-	client  *kgo.Client
+	options  KafkaOptions
+	client   *kgo.Client
+	attached string // the bootstrap address of a cluster that runs elsewhere
 }
 
 // Broker is one node of a cluster. Kill, Freeze and Thaw come from Process.
@@ -232,7 +233,7 @@ func (k *Kafka) properties(b *Broker, options KafkaOptions) map[string]string {
 	return properties
 }
 
-func (k *Kafka) replicas() int { return min(3, len(k.Brokers)) }
+func (k *Kafka) replicas() int { return max(1, min(3, len(k.Brokers))) }
 
 // Bootstrap is the value for bootstrap.servers. It leads through the proxies of
 // a Proxied cluster.
@@ -243,6 +244,9 @@ func (k *Kafka) DirectBootstrap() string { return k.ListenerBootstrap(directList
 
 // ListenerBootstrap is the value for bootstrap.servers on the named Listener.
 func (k *Kafka) ListenerBootstrap(name string) string {
+	if k.attached != "" {
+		return k.attached
+	}
 	var addrs []string
 	for _, b := range k.Brokers {
 		addrs = append(addrs, b.advertised[name])

@@ -65,6 +65,17 @@ func (k *Kafka) Produce(records ...*kgo.Record) error {
 	return k.client.ProduceSync(ctx, records...).FirstErr()
 }
 
+// Trim deletes a partition's records before an offset, as retention would.
+func (k *Kafka) Trim(topic string, partition int32, before int64) error {
+	ctx, cancel := patient()
+	defer cancel()
+	deleted, err := k.Admin.DeleteRecords(ctx, adminOffsets(topic, map[int32]int64{partition: before}))
+	if err = cmp.Or(err, deleted.Error()); err != nil {
+		return fmt.Errorf("trim %s: %w", topic, err)
+	}
+	return nil
+}
+
 // EndOffsets returns where each partition ends for a reader of that isolation.
 func (k *Kafka) EndOffsets(topic string, isolation Isolation) (map[int32]int64, error) {
 	ctx, cancel := patient()
