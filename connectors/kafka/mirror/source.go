@@ -56,7 +56,7 @@ func declare(c *connect.Config, s *copier.Settings) {
 	declareAdmin(c, &s.Destination)
 	declareUnsupported(c)
 	warnOfRemovedNames(c)
-	c.Check(func() error { warnOfConverters(c, &s.Destination.Policy); return nil })
+	c.Check(func() error { warnOfConverters(c, &s.Destination); return nil })
 }
 
 func declareNaming(c *connect.Config, s *copier.Settings, policy *replicationPolicy) {
@@ -68,7 +68,8 @@ func declareNaming(c *connect.Config, s *copier.Settings, policy *replicationPol
 		Default(javaPackage+"DefaultReplicationPolicy").OneOf(javaPackage+"DefaultReplicationPolicy", javaPackage+"IdentityReplicationPolicy", strimziPolicy)
 	s.Destination.Name, s.Destination.SourceOf = policy.remoteName, policy.upstreamName
 	c.Check(func() error {
-		s.MirrorTarget, policy.identity = policy.target, strings.HasSuffix(class, ".IdentityReplicationPolicy")
+		s.MirrorSource, s.MirrorTarget = policy.source, policy.target
+		policy.identity = strings.HasSuffix(class, ".IdentityReplicationPolicy")
 		return copier.CheckTopicNames(policy.remoteName("topic"))
 	}, sourcePrefix+"alias", "replication.policy.separator")
 }

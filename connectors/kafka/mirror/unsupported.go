@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
-	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/copier"
 )
 
 func declareFilterClasses(c *connect.Config) {
@@ -50,7 +50,7 @@ func declareUnsupported(c *connect.Config) {
 }
 
 // warnOfConverters points out converters that change what is mirrored.
-func warnOfConverters(c *connect.Config, policy *destination.Policy) {
+func warnOfConverters(c *connect.Config, d *copier.Destination) {
 	inherits := false
 	for _, key := range []string{"key.converter", "value.converter", "header.converter"} {
 		class, _ := c.Lookup(key)
@@ -60,7 +60,7 @@ func warnOfConverters(c *connect.Config, policy *destination.Policy) {
 			class = "SimpleHeaderConverter"
 		}
 		if class != "" && !strings.Contains(class, "ByteArray") {
-			policy.GrownBy = cmp.Or(policy.GrownBy, key)
+			d.Policy.GrownBy, d.ChangedBy = cmp.Or(d.Policy.GrownBy, key), cmp.Or(d.ChangedBy, key)
 			c.WarnOn(key, "%s is %s, which changes the bytes that are mirrored: for an exact copy set it to "+
 				"org.apache.kafka.connect.converters.ByteArrayConverter", key, class)
 		}

@@ -14,7 +14,7 @@ import (
 )
 
 // Run creates the planned topics' destinations, empty ones too, and keeps the
-// status true about them and about what the source lacks.
+// status true about them and about what the source lacks. It also runs the class's jobs.
 func (s *source) Run(ctx context.Context, env connect.Env) error {
 	c, err := openClusters(&s.settings, env)
 	if err != nil {
@@ -27,8 +27,12 @@ func (s *source) Run(ctx context.Context, env connect.Env) error {
 		planned[tp.Topic] = true
 	}
 	recheck := signal.Backoff{First: 500 * time.Millisecond, Longest: 30 * time.Second}
-	for {
+	for jobsStarted := false; ; {
 		inOrder, err := c.maintain(ctx, planned)
+		if !jobsStarted && c.destinations != nil {
+			jobsStarted = true
+			defer c.startJobs(ctx)()
+		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil && !connect.IsRetriable(err) {

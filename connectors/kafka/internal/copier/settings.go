@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/fetch"
+	"github.com/penstock-connect/penstock/internal/kafka/producer"
 )
 
 // Settings say what a connector copies, and how. A class's declaration fills
@@ -34,8 +35,13 @@ type Settings struct {
 	// FailOnLoss fails a task whose unread records are gone, and LossAdvice says how to go on.
 	FailOnLoss bool
 	LossAdvice string
-	// MirrorTarget, if set, turns MirrorMaker's metrics on, and is their label "target".
-	MirrorTarget string
+	// MirrorTarget, if set, turns MirrorMaker's metrics on. They are labelled with both aliases.
+	MirrorSource, MirrorTarget string
+
+	Map   OffsetMap
+	Syncs OffsetSyncs
+	// Jobs run beside the tasks.
+	Jobs []Job
 
 	task         map[string]string // what Plan gave this task, without taskPrefix
 	transformed  bool              // the connector has transforms
@@ -58,6 +64,30 @@ type Destination struct {
 	AwaitTransforms bool
 	// Admin, if set, manages the topics instead of the worker's client.
 	Admin *kafka.Settings
+	// ChangedBy answers [Settings.ChangedBy].
+	ChangedBy string
+}
+
+// OffsetMap says where tasks record the target offset of each source record.
+type OffsetMap struct {
+	// Enabled is false if tasks write none. Topic may still hold an older one.
+	Enabled bool
+	// Topic is on the target.
+	Topic string
+}
+
+// OffsetSyncs says where MirrorMaker's offset syncs are, and how they are written.
+type OffsetSyncs struct {
+	// Enabled is false if tasks write none. Topic may still hold older ones.
+	Enabled bool
+	// Topic is "" for a class that has none. It is on the source, unless OnTarget.
+	Topic    string
+	OnTarget bool
+
+	MaxLag      int64
+	Replication int
+	// Producer writes to the source.
+	Producer producer.Settings
 }
 
 // DeclareCommon declares the keys that both classes have.
@@ -70,6 +100,7 @@ func (s *Settings) DeclareCommon(c *connect.Config) {
 	transforms, _ := c.Lookup("transforms")
 	s.transformed = transforms != ""
 	s.Destination.Policy.GrownBy = grownBy(c)
+	s.Destination.ChangedBy = firstSet(c, "transforms", "key.converter", "value.converter", "header.converter")
 	for _, key := range []string{"errors.deadletterqueue.topic.name", "offsets.storage.topic"} {
 		if topic, _ := c.Lookup(key); topic != "" {
 			s.workerTopics = append(s.workerTopics, topic)
@@ -80,13 +111,21 @@ func (s *Settings) DeclareCommon(c *connect.Config) {
 // grownBy names a setting that changes the bytes of a copy, or returns "". It
 // leaves the worker's converters to the class that follows them.
 func grownBy(c *connect.Config) string {
-	for _, key := range []string{"transforms", "producer.override.compression.type", "key.converter", "value.converter", "header.converter"} {
-		if value, _ := c.Lookup(key); value != "" && !strings.HasSuffix(value, "ByteArrayConverter") {
-			return key
-		}
+	if key := firstSet(c, "transforms", "producer.override.compression.type", "key.converter", "value.converter", "header.converter"); key != "" {
+		return key
 	}
 	if codec, _ := c.LookupWorker("producer.compression.type"); codec != "" {
 		return "the worker's producer.compression.type"
+	}
+	return ""
+}
+
+// firstSet returns the first key whose value is neither empty nor the converter that changes nothing.
+func firstSet(c *connect.Config, keys ...string) string {
+	for _, key := range keys {
+		if value, _ := c.Lookup(key); value != "" && !strings.HasSuffix(value, "ByteArrayConverter") {
+			return key
+		}
 	}
 	return ""
 }
@@ -116,6 +155,13 @@ func (s *Settings) DeclareReplication(c *connect.Config, key string) *connect.Ke
 			return nil
 		})
 }
+
+// Transformed reports whether the connector has transforms.
+func (s *Settings) Transformed() bool { return s.transformed }
+
+// ChangedBy names a setting under which a copy's keys, values or headers may
+// differ from the source's, or returns "".
+func (s *Settings) ChangedBy() string { return s.Destination.ChangedBy }
 
 // namedByTransforms reports whether only tasks know the destinations' names.
 func (s *Settings) namedByTransforms() bool { return s.transformed && s.Destination.AwaitTransforms }
