@@ -6,24 +6,33 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/mm2"
 	"github.com/penstock-connect/penstock/internal/java"
 )
 
-const (
-	heartbeatsTopic = "heartbeats"
-	// strimziPolicy extends Kafka's identity policy and adds nothing.
-	strimziPolicy = "io.strimzi.kafka.connect.mirror.IdentityReplicationPolicy"
-)
+// strimziPolicy extends Kafka's identity policy and adds nothing.
+const strimziPolicy = "io.strimzi.kafka.connect.mirror.IdentityReplicationPolicy"
 
 // replicationPolicy is MirrorMaker's rule for naming mirrored topics.
 type replicationPolicy struct {
 	source, target string // aliases
 	separator      string
 	identity       bool // names are kept, but for heartbeat topics
+	// separateInternal puts the separator, not dots, in the names of internal topics.
+	separateInternal bool
+}
+
+// names gives the flow's internal topics.
+func (p *replicationPolicy) names() mm2.Names {
+	names := mm2.Names{Source: p.source, Target: p.target, Separator: "."}
+	if p.separateInternal {
+		names.Separator = p.separator
+	}
+	return names
 }
 
 func (p *replicationPolicy) addsPrefix(topic string) bool {
-	return !p.identity || strings.HasSuffix(topic, heartbeatsTopic)
+	return !p.identity || strings.HasSuffix(topic, mm2.HeartbeatsTopic)
 }
 
 func (p *replicationPolicy) remoteName(topic string) string {
@@ -53,14 +62,14 @@ func (p *replicationPolicy) cameFromTarget(topic string) bool {
 
 func (p *replicationPolicy) isHeartbeats(topic string) bool {
 	hops := p.hops(topic)
-	return hops[len(hops)-1] == heartbeatsTopic
+	return hops[len(hops)-1] == mm2.HeartbeatsTopic
 }
 
 // isInternal reports whether Kafka or MirrorMaker keeps its own state in a topic.
 func (p *replicationPolicy) isInternal(topic string) bool {
-	suffix := cmp.Or(p.separator, ".") + "internal"
-	return strings.HasPrefix(topic, ".") || strings.HasPrefix(topic, "mm2") && strings.HasSuffix(topic, suffix) ||
-		strings.HasSuffix(topic, cmp.Or(p.separator, ".")+"checkpoints"+suffix)
+	// Another flow may name its topics with the separator although this one does not.
+	separated := mm2.Names{Separator: cmp.Or(p.separator, ".")}
+	return strings.HasPrefix(topic, ".") || p.names().IsInternal(topic) || separated.IsInternal(topic)
 }
 
 // topicFilter decides which topics are mirrored.
