@@ -22,9 +22,12 @@ import (
 const patience = time.Minute
 
 // oneRecord is a source whose tasks each write a record to "out" and then idle.
-type oneRecord struct{ sent bool }
+type oneRecord struct {
+	sent   bool
+	phrase string
+}
 
-func (*oneRecord) Declare(c *connect.Config) { c.Password(new(string), "phrase", "A secret.") }
+func (s *oneRecord) Declare(c *connect.Config) { c.Password(&s.phrase, "phrase", "A secret.") }
 
 func (*oneRecord) Plan(_ context.Context, _ connect.Env, maxTasks int) ([]map[string]string, error) {
 	tasks := make([]map[string]string, maxTasks)

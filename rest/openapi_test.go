@@ -158,6 +158,7 @@ func TestRealRepliesMatchOpenAPI(t *testing.T) {
 	c.call("GET /connectors/a/status", "", 200)
 	c.call("PATCH /connectors/a/offsets", `{"offsets":[{"partition":{"p":"only"},"offset":null}]}`, 200)
 	c.call("DELETE /connectors/a/offsets", "", 200)
+	c.call("POST /connectors/a/operations/echo", `{"say":"hi"}`, 200)
 	c.call("DELETE /connectors/a", "", 204)
 
 	c.call("GET /connectors/a", "", 404)

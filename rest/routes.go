@@ -60,6 +60,7 @@ func routes() []route {
 		{get, connector + "/offsets", users, noBody, getOffsets},
 		{patch, connector + "/offsets", users, body, alterOffsets},
 		{del, connector + "/offsets", users, noBody, resetOffsets},
+		{post, connector + "/operations/{operation}", users, body, operate},
 
 		{get, "/connector-plugins", users, noBody, listPlugins},
 		{get, plugin + "/config", users, noBody, getPluginConfig},

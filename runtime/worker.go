@@ -17,6 +17,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -80,6 +81,8 @@ type Worker struct {
 	// Run sets cluster and then closes loaded; it closes ready once in the group.
 	cluster       *services
 	loaded, ready chan struct{}
+
+	operations atomic.Int32 // those that run now
 
 	mu       sync.Mutex
 	starting error // what holds the start up
