@@ -27,13 +27,18 @@ type operationLine struct {
 
 // operate answers with a handler, which is not held to requestTimeout.
 func operate(c *call) (reply, error) {
+	if len(c.body) >= smallBody { // it would hold one of the few places for large bodies
+		return reply{}, refusal(http.StatusRequestEntityTooLarge, "An operation's arguments must be smaller than %d bytes.", smallBody)
+	}
 	if len(c.body) > 0 {
-		if _, err := c.object(); err != nil {
+		arguments, err := c.object()
+		if err != nil {
 			return reply{}, err
 		}
-	}
-	if len(c.body) >= smallBody { // it would keep one of the few places for large bodies
-		return reply{}, refusal(http.StatusRequestEntityTooLarge, "An operation's arguments must be smaller than %d bytes.", smallBody)
+		// The body may have been UTF-16, or begun with a byte order mark.
+		if c.body, err = json.Marshal(arguments); err != nil {
+			return reply{}, badBody(err)
+		}
 	}
 	return found(http.HandlerFunc(c.streamOperation), nil)
 }
