@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,40 +12,96 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
+// ErrLiveGroup says that a group's offsets cannot be changed from outside.
+var ErrLiveGroup = errors.New("it has live members")
+
+// Commit is what a group has committed for one partition.
+type Commit struct {
+	Offset   int64
+	Metadata string
+}
+
+// Commits are one group's.
+type Commits map[kafka.TopicPartition]Commit
+
 // GroupOffsets returns all that a consumer group has committed.
 func GroupOffsets(ctx context.Context, c *cluster.Client, group string) (map[kafka.TopicPartition]int64, error) {
-	offsets := map[kafka.TopicPartition]int64{}
-	err := c.GroupCoordinator(group).Ask(ctx, func(broker *sarama.Broker) error {
-		reply, err := broker.FetchOffset(&sarama.OffsetFetchRequest{Version: 5, ConsumerGroup: group})
-		if err != nil {
-			return err
-		}
-		for topic, blocks := range reply.Blocks {
-			for partition, block := range blocks {
-				if block.Err != sarama.ErrNoError {
-					return block.Err
-				}
-				if block.Offset >= 0 {
-					offsets[kafka.TopicPartition{Topic: topic, Partition: partition}] = block.Offset
-				}
-			}
-		}
-		return kafka.FromCode(reply.Err, nil)
-	})
-	if err != nil && kafka.CodeOf(err) != sarama.ErrGroupIDNotFound {
-		return nil, fmt.Errorf("read the offsets of group %q: %w", group, kafka.NeedsRight(err, "Describe", "group", group))
+	commits := askAlone(ctx, c, group, fetchCommits)
+	if commits.Err != nil {
+		return nil, explainGroupError("read the offsets of", group, commits.Err)
+	}
+	offsets := make(map[kafka.TopicPartition]int64, len(commits.Value))
+	for tp, commit := range commits.Value {
+		offsets[tp] = commit.Offset
 	}
 	return offsets, nil
 }
 
-// CommitGroupOffsets commits offsets for a group that has no live members.
+// CommitsOfGroups returns all that each group has committed, in few requests.
+// Its error concerns the whole cluster.
+func CommitsOfGroups(ctx context.Context, c *cluster.Client, groups []string) (map[string]Answer[Commits], error) {
+	return askAbout(ctx, c, groups, "read the offsets of", fetchCommits)
+}
+
+func fetchCommits(broker *sarama.Broker, groups []string) (map[string]Answer[Commits], error) {
+	const manyGroups = 8 // the version that Kafka 3.0 added
+	answers := map[string]Answer[Commits]{}
+	// The first group goes alone, and shows whether the broker takes several.
+	for size := 1; len(groups) > 0; {
+		request := &sarama.OffsetFetchRequest{Version: manyGroups}
+		for _, group := range groups[:size] {
+			request.Groups = append(request.Groups, sarama.OffsetFetchRequestGroup{GroupId: group})
+		}
+		reply, err := broker.FetchOffset(request)
+		if err != nil {
+			return nil, err
+		}
+		for _, group := range reply.Groups {
+			answers[group.GroupId] = commitsIn(group.Blocks, group.Err)
+		}
+		if request.Version < manyGroups {
+			answers[groups[0]] = commitsIn(reply.Blocks, reply.Err)
+		}
+		if groups = groups[size:]; request.Version == manyGroups {
+			size = len(groups)
+		}
+	}
+	return answers, nil
+}
+
+func commitsIn(topics map[string]map[int32]*sarama.OffsetFetchResponseBlock, code sarama.KError) Answer[Commits] {
+	commits := Commits{}
+	for topic, blocks := range topics {
+		for partition, block := range blocks {
+			if code = cmp.Or(code, block.Err); block.Offset >= 0 {
+				commits[kafka.TopicPartition{Topic: topic, Partition: partition}] = Commit{block.Offset, block.Metadata}
+			}
+		}
+	}
+	if code != sarama.ErrNoError && code != sarama.ErrGroupIDNotFound {
+		return Answer[Commits]{Err: kafka.FromCode(code, nil)}
+	}
+	return Answer[Commits]{Value: commits}
+}
+
+// CommitGroupOffsets is [CommitToGroup] without metadata.
 func CommitGroupOffsets(ctx context.Context, c *cluster.Client, group string, offsets map[kafka.TopicPartition]int64) error {
+	commits := make(Commits, len(offsets))
+	for tp, offset := range offsets {
+		commits[tp] = Commit{Offset: offset}
+	}
+	return CommitToGroup(ctx, c, group, commits)
+}
+
+// CommitToGroup commits offsets, with no leader epoch, for a group that has no
+// live members. Otherwise it fails with [ErrLiveGroup].
+func CommitToGroup(ctx context.Context, c *cluster.Client, group string, offsets Commits) error {
 	if len(offsets) == 0 {
 		return nil
 	}
 	request := &sarama.OffsetCommitRequest{Version: 7, ConsumerGroup: group, ConsumerGroupGeneration: -1, RetentionTime: -1}
-	for tp, offset := range offsets {
-		request.AddBlockWithLeaderEpoch(tp.Topic, tp.Partition, offset, -1, 0, "")
+	for tp, commit := range offsets {
+		request.AddBlockWithLeaderEpoch(tp.Topic, tp.Partition, commit.Offset, -1, 0, commit.Metadata)
 	}
 	err := c.GroupCoordinator(group).Ask(ctx, func(broker *sarama.Broker) error {
 		reply, err := broker.CommitOffset(request)
@@ -66,7 +123,7 @@ func CommitGroupOffsets(ctx context.Context, c *cluster.Client, group string, of
 	})
 	switch {
 	case errors.Is(err, kafka.ErrEvicted), errors.Is(err, kafka.ErrRebalancing):
-		return fmt.Errorf("cannot commit offsets to group %q while it has live members: stop them, or use another group", group)
+		return fmt.Errorf("cannot commit offsets to group %q while %w: stop them, or use another group", group, ErrLiveGroup)
 	case err != nil:
 		return fmt.Errorf("commit offsets to group %q: %w", group, kafka.NeedsRight(err, "Read", "group", group))
 	}
