@@ -1,0 +1,56 @@
+package groups
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+)
+
+// examplesPerNotice bounds a notice.
+const examplesPerNotice = 3
+
+// Report tells, through notice, which groups failed, and which offsets have no or
+// no exact translation. It withdraws what no longer holds. A group that is live on
+// the target or ahead of a running copy is in order.
+func Report(groups []Group, notice func(subject, text string)) {
+	var failed, missing, early examples
+	for _, g := range groups {
+		if g.Err != nil && !errors.Is(g.Err, ErrLive) {
+			failed.add("%.100q: %.400s", g.Name, g.Err)
+		}
+	}
+	for g, p := range partitionsIn(groups) {
+		switch {
+		case p.Offset == None:
+			missing.add("%.100q on %v: %.400s", g.Name, p.Source, p.Why)
+		case !p.Exact && !p.Pending:
+			early.add("%.100q on %v: %.400s", g.Name, p.Source, p.Why)
+		}
+	}
+	notice("failed groups", failed.text("Groups that could not be read or moved"))
+	notice("untranslated offsets", missing.text("Group offsets that cannot be translated"))
+	notice("inexact offsets", early.text("Group offsets that are not translated exactly, so records may be read twice"))
+}
+
+// examples counts cases, and keeps the first few.
+type examples struct {
+	count int
+	first []string
+}
+
+func (e *examples) add(format string, args ...any) {
+	if e.count++; len(e.first) < examplesPerNotice {
+		e.first = append(e.first, fmt.Sprintf(format, args...))
+	}
+}
+
+func (e *examples) text(heading string) string {
+	if e.count == 0 {
+		return ""
+	}
+	text := heading + ": " + strings.Join(e.first, "; ")
+	if more := e.count - len(e.first); more > 0 {
+		text += fmt.Sprintf("; and %d more", more)
+	}
+	return text
+}
