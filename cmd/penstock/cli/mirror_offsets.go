@@ -1,0 +1,95 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
+	"github.com/penstock-connect/penstock/internal/mirrorapi"
+)
+
+func mirrorOffsetsCommand() *cobra.Command {
+	var request mirrorapi.OffsetsRequest
+	command := newMirrorCommand(&cobra.Command{
+		Use:   "offsets CONNECTOR",
+		Short: "Translate consumer groups' offsets, and commit them on the target",
+		Long: `Show where each consumer group of the source would go on in the copy. An offset
+that is not exact is early: the group reads some records again, and skips none.
+If the source does not answer, the groups' last checkpoints are used.
+
+Only --apply changes anything. It never touches a group that has members on the
+target, and lowers an offset only with --rewind. Exits 1 if a group could not be
+read or moved, else 0.`,
+		Example: "  penstock mirror offsets orders\n  penstock mirror offsets orders --group billing --apply",
+	}, func(ctx context.Context, m mirrorRun) (mirrorResult, error) {
+		if request.Rewind && len(request.Groups) == 0 {
+			return nil, console.UsageError("--rewind makes consumers read records again, so name each group with --group")
+		}
+		result := new(translation)
+		return result, m.operate(ctx, mirrorapi.Offsets, request, result)
+	})
+	flags := command.Flags()
+	addGroupFlag(command, &request.Groups)
+	flags.BoolVar(&request.Apply, "apply", false, "commit the offsets on the target")
+	flags.BoolVar(&request.Rewind, "rewind", false, "also lower offsets that are further on the target")
+	flags.BoolVar(&request.FromCheckpoints, "from-checkpoints", false, "use the checkpoints on the target, and do not try the source")
+	return command
+}
+
+func addGroupFlag(command *cobra.Command, groups *[]string) {
+	command.Flags().StringArrayVar(groups, "group", nil, "only this consumer `group`; may be repeated")
+}
+
+type translation mirrorapi.Translation
+
+func (t *translation) succeeded() bool {
+	return !slices.ContainsFunc(t.Groups, func(g mirrorapi.Group) bool { return g.Problem != "" })
+}
+
+func (t *translation) print(out io.Writer) {
+	printGroups(out, t.Groups)
+	printNotes(out, t.Notes)
+	actions := map[string]int{}
+	for _, g := range t.Groups {
+		if g.Problem != "" {
+			console.PrintLine(out, "error: group %s: %s", g.Group, g.Problem)
+		}
+		for _, p := range g.Partitions {
+			actions[p.Action]++
+		}
+	}
+	switch moves := actions[mirrorapi.ActionMove]; {
+	case len(t.Groups) == 0:
+		console.PrintLine(out, "No group has an offset in a topic that the connector copies.")
+	case t.Applied:
+		console.PrintLine(out, "Committed %s.", mirrorapi.Count(actions[mirrorapi.ActionMoved], "offset"))
+	case moves > 0:
+		console.PrintLine(out, "Nothing was changed. --apply would commit %s.", mirrorapi.Count(moves, "offset"))
+	default:
+		console.PrintLine(out, "There is nothing to commit.")
+	}
+}
+
+func printGroups(out io.Writer, groups []mirrorapi.Group) {
+	orDash := func(offset int64) any {
+		if offset == mirrorapi.NoOffset {
+			return "-"
+		}
+		return offset
+	}
+	table := console.NewTable("GROUP", "PARTITION", "SOURCE", "TARGET", "COMMITTED", "ACTION", "EXACT")
+	for _, g := range groups {
+		for _, p := range g.Partitions {
+			exact := "yes"
+			if !p.Exact {
+				exact = "no: " + p.Why
+			}
+			table.Add(g.Group, fmt.Sprintf("%s-%d", p.Topic, p.Partition), p.SourceOffset, orDash(p.TargetOffset), orDash(p.CurrentOffset), p.Action, exact)
+		}
+	}
+	table.Print(out)
+}

@@ -1,0 +1,92 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/penstock-connect/penstock/cmd/penstock/internal/console"
+	"github.com/penstock-connect/penstock/internal/mirrorapi"
+)
+
+// maxFindingsShown bounds the text. JSON has all that the worker kept.
+const maxFindingsShown = 20
+
+func mirrorVerifyCommand() *cobra.Command {
+	var request mirrorapi.VerifyRequest
+	var wait time.Duration
+	command := newMirrorCommand(&cobra.Command{
+		Use:   "verify CONNECTOR",
+		Short: "Compare the source and the copy, record by record",
+		Long: `Compare the source and the copy, record by record, and the topics' settings. It
+notes where the source ends now, lets a running connector get there, and reads
+both clusters up to that point. It changes nothing.
+
+Exits 0 if the copy is whole: no record is missing, changed, doubled or foreign.
+Else it exits 1.`,
+		Example: "  penstock mirror verify orders --url http://localhost:8083",
+	}, func(ctx context.Context, m mirrorRun) (mirrorResult, error) {
+		if wait < 0 {
+			return nil, console.UsageError("--wait must be 0 or more, as in 2m")
+		}
+		status, err := m.worker.Status(ctx, m.connector)
+		if err != nil {
+			return nil, err
+		}
+		request.Waiting = waitingFor(status, wait)
+		result := new(verification)
+		return result, m.operate(ctx, mirrorapi.Verify, request, result)
+	})
+	command.Flags().StringArrayVar(&request.Topics, "topic", nil, "compare only this source `topic`; may be repeated")
+	addWaitFlag(command, &wait)
+	return command
+}
+
+type verification mirrorapi.Verification
+
+func (v *verification) succeeded() bool { return v.Whole }
+
+func (v *verification) print(out io.Writer) {
+	topics := console.NewTable("TOPIC", "COPY", "RECORDS", "MISSING", "CHANGED", "DOUBLED", "FOREIGN", "EXPIRED")
+	for _, t := range v.Topics {
+		topics.Add(t.Topic, t.TargetTopic, t.Records, t.Missing, t.Changed, t.Doubled, t.Foreign, t.Expired)
+	}
+	topics.Print(out)
+	v.printDifferences(out)
+	if v.Whole {
+		console.PrintLine(out, "The copy is whole: %s in %s, compared in %.1f s.",
+			mirrorapi.Count(v.Records, "record"), mirrorapi.Count(len(v.Topics), "topic"), v.Seconds)
+	} else {
+		console.PrintLine(out, "The copy is not whole: %s.", v.Faults())
+	}
+}
+
+func (v *verification) printDifferences(out io.Writer) {
+	findings := console.NewTable("FOUND", "PARTITION", "RECORDS", "OFFSETS")
+	for _, f := range v.Findings[:min(len(v.Findings), maxFindingsShown)] {
+		offsets := fmt.Sprint(f.From)
+		if f.To != f.From {
+			offsets += fmt.Sprintf("-%d", f.To)
+		}
+		findings.Add(f.Kind, fmt.Sprintf("%s-%d", f.Topic, f.Partition), f.Count, offsets+" on the "+f.Side)
+	}
+	findings.Print(out)
+	if more := len(v.Findings) - maxFindingsShown; more > 0 {
+		console.PrintLine(out, "note: --json shows %s", mirrorapi.Count(more, "more range"))
+	}
+	settings := console.NewTable("TOPIC", "SETTING", "SOURCE", "TARGET")
+	for _, s := range v.Settings {
+		settings.Add(s.Topic, s.Name, s.Source, s.Target)
+	}
+	settings.Print(out)
+	printNotes(out, v.Notes)
+}
+
+func printNotes(out io.Writer, notes []string) {
+	for _, note := range notes {
+		console.PrintLine(out, "note: %s", note)
+	}
+}
