@@ -152,7 +152,7 @@ func (d *doctor) group(ctx context.Context) (string, error) {
 	}
 	for _, other := range group.Members {
 		peer, err := wire.DecodeMetadata(other.Metadata)
-		if own := d.worker.opts.AdvertisedURL; err == nil && onLoopback(own) && !onLoopback(peer.URL) {
+		if own := d.worker.opts.AdvertisedURL; err == nil && d.worker.flow == nil && onLoopback(own) && !onLoopback(peer.URL) {
 			return "", fmt.Errorf("its worker at %s could not reach one that advertises %s: set listeners and rest.advertised.host.name", peer.URL, own)
 		}
 	}

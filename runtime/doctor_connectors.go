@@ -27,6 +27,8 @@ func (d *doctor) checkConnector(ctx context.Context, name string, stored state.C
 		switch {
 		case err != nil:
 			return "", errors.New(loaded.Redact(err.Error()))
+		case d.worker.flow != nil: // the file's own warnings cover the config
+			return detail + d.worker.flow.compare(name, stored.Config), nil
 		case len(report.Warnings) > 0:
 			return "", warnf("%s; %s", detail, strings.Join(report.Warnings, "; "))
 		}

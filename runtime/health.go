@@ -30,7 +30,7 @@ func (w *Worker) Health(context.Context) error {
 func (w *Worker) stillStarting() error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.starting != nil && !isClosed(w.loaded) {
+	if w.starting != nil {
 		return failure(http.StatusServiceUnavailable, "Worker is still starting up: %v", w.starting)
 	}
 	return failure(http.StatusServiceUnavailable, "Worker is still starting up.")

@@ -39,7 +39,8 @@ type Settings struct {
 
 // LoadSettings resolves the placeholders in a worker's settings, which have
 // Kafka Connect's names, and parses them. extra declares the keys that belong
-// to the caller, such as the REST server's. The error lists every problem.
+// to the caller, such as the REST server's. The error lists every problem, and is
+// a [*SettingsError] if they are of single keys.
 func LoadSettings(values map[string]string, extra ...func(*connect.Config)) (*Settings, error) {
 	s := new(Settings)
 	var err error
@@ -47,7 +48,7 @@ func LoadSettings(values map[string]string, extra ...func(*connect.Config)) (*Se
 		return nil, err
 	}
 	if s.secrets, err = s.providers.Resolve(values); err != nil {
-		return nil, err
+		return nil, &SettingsError{s.secrets.Problems}
 	}
 	s.values = s.secrets.Values
 	if strings.TrimSpace(s.values["bootstrap.servers"]) == "" {
@@ -59,22 +60,46 @@ func LoadSettings(values map[string]string, extra ...func(*connect.Config)) (*Se
 			declare(c)
 		}
 	}, s.values, s.values)
-	if err := s.report.Err(); err != nil {
-		return nil, errors.New(s.secrets.Redact(err.Error()))
+	if problems := s.report.Problems; len(problems) > 0 {
+		for i, p := range problems {
+			problems[i].Message = s.secrets.Redact(p.Message)
+		}
+		return nil, &SettingsError{problems}
 	}
 	s.group.ClientID = s.kafka.ClientID
 	return s, nil
+}
+
+// SettingsError is what is wrong with settings, by key.
+type SettingsError struct {
+	Problems []connect.Problem
+}
+
+func (e *SettingsError) Error() string { return fmt.Sprint(connect.Report{Problems: e.Problems}.Err()) }
+
+// Resolve fills in the placeholders of settings, by the providers that their own
+// config.providers names. redact takes what the providers gave out of a message.
+func Resolve(values map[string]string) (resolved map[string]string, redact func(string) string, err error) {
+	providers, err := provider.New(values)
+	if err != nil {
+		return nil, nil, err
+	}
+	filled, err := providers.Resolve(values)
+	if err != nil {
+		return nil, nil, &SettingsError{filled.Problems}
+	}
+	return filled.Values, filled.Redact, nil
 }
 
 const defaultServers = "localhost:9092"
 
 // Warnings name the settings that have no effect, or look like a typo. They know
 // only the built-in converters: a program with its own shows [Worker.Warnings].
-func (s *Settings) Warnings() []string { return s.describe(spec.AllWarnings(s.report)) }
+func (s *Settings) Warnings() []string { return messagesOf(s.describe(spec.AllWarnings(s.report))) }
 
 // checkWith checks the settings that depend on a worker's plugins, and returns
 // all warnings.
-func (s *Settings) checkWith(loader *spec.Loader) ([]string, error) {
+func (s *Settings) checkWith(loader *spec.Loader) ([]connect.Warning, error) {
 	ofConverters, err := loader.CheckDefaultConverters()
 	if err != nil {
 		return nil, errors.New(s.secrets.Redact(err.Error()))
@@ -84,10 +109,17 @@ func (s *Settings) checkWith(loader *spec.Loader) ([]string, error) {
 }
 
 // describe returns the providers' warnings and those given, without secrets.
-func (s *Settings) describe(warnings []connect.Warning) []string {
-	var messages []string
-	for _, warning := range slices.Concat(s.providers.Unavailable(), s.secrets.Warnings, warnings) {
-		messages = append(messages, s.secrets.Redact(warning.Message))
+func (s *Settings) describe(warnings []connect.Warning) []connect.Warning {
+	warnings = slices.Concat(s.providers.Unavailable(), s.secrets.Warnings, warnings)
+	for i, warning := range warnings {
+		warnings[i].Message = s.secrets.Redact(warning.Message)
+	}
+	return warnings
+}
+
+func messagesOf(warnings []connect.Warning) (messages []string) {
+	for _, warning := range warnings {
+		messages = append(messages, warning.Message)
 	}
 	return messages
 }
@@ -132,10 +164,8 @@ func (s *Settings) declare(c *connect.Config) {
 	}, "clusters")
 }
 
-var errDedicatedMirrorMaker = errors.New("clusters with ALIAS.bootstrap.servers is a dedicated MirrorMaker's file, which Penstock " +
-	"does not read. For each flow A->B, run a worker on cluster B and create a MirrorSourceConnector with the flow's settings. " +
-	"To keep its position, set the worker's offset.storage.topic to mm2-offsets.A.internal, name the connector " +
-	"MirrorSourceConnector and set its source.cluster.alias to A")
+var errDedicatedMirrorMaker = errors.New("clusters with ALIAS.bootstrap.servers is a dedicated MirrorMaker's file, not one worker's: " +
+	"give it to penstock run as a file, which runs a MirrorSourceConnector for each flow")
 
 var errStandalone = errors.New("offset.storage.file.filename with no group.id is a standalone worker's file, and Penstock " +
 	"keeps offsets in Kafka, so its connectors would start over. To carry them over: stop each connector on the Java worker " +

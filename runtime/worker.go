@@ -74,9 +74,12 @@ type Worker struct {
 	log      *slog.Logger
 	loader   *spec.Loader
 	// warnings are those of the settings, given the worker's plugins.
-	warnings []string
+	warnings []connect.Warning
 	metrics  *metrics.Set
 	scrapes  http.Handler
+	// node and flow are nil unless the worker runs one of a [Node]'s flows.
+	node *Node
+	flow *Flow
 
 	// Run sets cluster and then closes loaded; it closes ready once in the group.
 	cluster       *services
@@ -131,7 +134,10 @@ func New(settings *Settings, opts Options) (*Worker, error) {
 }
 
 // Warnings are [Settings.Warnings], corrected for the converters in [Options].
-func (w *Worker) Warnings() []string { return slices.Clone(w.warnings) }
+func (w *Worker) Warnings() []string { return messagesOf(w.warnings) }
+
+// KeyedWarnings are the same warnings, each with its key.
+func (w *Worker) KeyedWarnings() []connect.Warning { return slices.Clone(w.warnings) }
 
 // Ready is closed once the worker has read its topics and joined its group.
 func (w *Worker) Ready() <-chan struct{} { return w.ready }
@@ -191,6 +197,11 @@ func (w *Worker) run(ctx context.Context) error {
 			close(w.ready)
 		}
 	})
+	if w.flow != nil {
+		leading, stop := context.WithCancel(ctx)
+		defer stop()
+		background.Go(func() { w.keepConnectors(leading, c) })
+	}
 	return c.herder.Run(ctx)
 }
 
@@ -206,8 +217,7 @@ func (w *Worker) newServices(client *cluster.Client, clients *cluster.Pool) (*se
 		offsets:  store.NewOffsets(on, s.offsetTopic.Spec.Name),
 		statuses: store.NewStatuses(on, s.statusTopic.Spec.Name, w.id),
 	}
-	memory := task.NewMemoryBudget(debug.SetMemoryLimit(-1)) // a negative limit only reads it
-	c.herder = herder.New(herder.Options{
+	opts := herder.Options{
 		Group: s.group, Signing: s.signing, URL: w.opts.AdvertisedURL, Version: w.opts.Version, TrackTopics: s.trackTopics,
 		ExactlyOnce: s.connectors.ExactlyOnce == "enabled", FencedLeader: s.connectors.ExactlyOnce != "disabled",
 		Loader: w.loader, Client: client, Clients: clients, Servers: s.kafka.Servers,
@@ -217,10 +227,18 @@ func (w *Worker) newServices(client *cluster.Client, clients *cluster.Pool) (*se
 			return c.configs.NewLeaderWriter(ctx, s.group.GroupID)
 		},
 		OffsetsTopic: s.offsetTopic, InternalTopics: s.internalTopics(),
-		Memory: memory,
+		Memory: newMemoryBudget(),
 		Peers:  w.opts.PeerClient, Logger: w.Logger,
-	})
+	}
+	if w.node != nil {
+		opts.Memory, opts.Dedicated, opts.OnJoinFault = w.node.memory, true, w.outwaitFault
+	}
+	c.herder = herder.New(opts)
 	return c, nil
+}
+
+func newMemoryBudget() *task.MemoryBudget {
+	return task.NewMemoryBudget(debug.SetMemoryLimit(-1)) // a negative limit only reads it
 }
 
 // prepareKafka checks that the group is ours to join, and readies the topics.
@@ -253,7 +271,8 @@ func (c *services) replay(ctx context.Context) error {
 	return err
 }
 
-// persist repeats a step of the start for as long as its fault is retriable.
+// persist repeats a step of the start for as long as its fault is retriable, or
+// for a flow, until it succeeds.
 func (w *Worker) persist(ctx context.Context, step func() error) error {
 	var backoff signal.Backoff
 	var logged time.Time
@@ -263,16 +282,25 @@ func (w *Worker) persist(ctx context.Context, step func() error) error {
 			return ctx.Err()
 		}
 		if !connect.IsRetriable(err) {
-			return err
+			if err == nil || w.node == nil {
+				w.setStarting(nil)
+				return err
+			}
+			w.outwaitFault(ctx, err)
+			continue
 		}
 		cause := errors.New(w.settings.secrets.Redact(err.Error()))
 		if time.Since(logged) > replayTimeout {
 			w.log.Warn("Waiting for Kafka", "cause", cause)
 			logged = time.Now()
 		}
-		w.mu.Lock()
-		w.starting = cause
-		w.mu.Unlock()
+		w.setStarting(cause)
 		backoff.Wait(ctx)
 	}
+}
+
+func (w *Worker) setStarting(cause error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.starting = cause
 }

@@ -33,8 +33,11 @@ func (h *Herder) runConnector(ctx context.Context, in *instance) error {
 	if loaded == nil {
 		return report.Err()
 	}
-	for _, warning := range report.Warnings {
-		in.log.Warn(warning)
+	// A flow's connectors are given each other's keys, so their file is judged as a whole.
+	if !h.opts.Dedicated {
+		for _, warning := range report.Warnings {
+			in.log.Warn(warning)
+		}
 	}
 	in.status.setState(runningOrPaused(target == wire.Paused))
 	// Paused tasks are replanned too, or they would resume on an old config.
@@ -183,7 +186,7 @@ func (h *Herder) publishTasks(ctx context.Context, in *instance, tasks []map[str
 		return nil
 	}
 	err := h.CommitTasks(ctx, in.job.Connector, tasks)
-	if elsewhere, ok := errors.AsType[*ElsewhereError](err); ok {
+	if elsewhere, ok := errors.AsType[*ElsewhereError](err); ok && !h.opts.Dedicated {
 		err = h.sendTasks(ctx, elsewhere.URL, in.job.Connector, tasks)
 	}
 	if errors.Is(err, ErrTooLarge) {

@@ -31,6 +31,11 @@ func (h *Herder) doLeaderDuties(ctx context.Context) {
 			}
 			done.Term, backoff = view.Term, signal.Backoff{}
 		}
+		if view.Leader && h.opts.Dedicated && h.opts.ExactlyOnce {
+			if err := h.fenceUnasked(ctx, view); err != nil && ctx.Err() == nil {
+				h.log.Warn("Could not fence earlier tasks; trying again", "cause", err)
+			}
+		}
 		// Each heartbeat is a change, so the key's age needs no timer.
 		select {
 		case <-changed:

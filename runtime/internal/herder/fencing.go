@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka/producer"
+	"github.com/penstock-connect/penstock/runtime/internal/member"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -69,7 +70,9 @@ func (h *Herder) fenceEarlierTasks(ctx context.Context, in *instance) error {
 	name := in.job.Connector
 	if c, _ := h.opts.Configs.Snapshot().Connector(name); c.NeedsFencing() {
 		err := h.Fence(ctx, name)
-		if elsewhere, ok := errors.AsType[*ElsewhereError](err); ok {
+		if elsewhere, ok := errors.AsType[*ElsewhereError](err); ok && h.opts.Dedicated {
+			err = h.awaitFenced(ctx, name)
+		} else if ok {
 			err = h.sendFence(ctx, elsewhere.URL, name)
 		}
 		if err != nil {
@@ -77,6 +80,29 @@ func (h *Herder) fenceEarlierTasks(ctx context.Context, in *instance) error {
 		}
 	}
 	return h.confirmOwner(ctx, in)
+}
+
+// awaitFenced waits for the leader's fenceUnasked.
+func (h *Herder) awaitFenced(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(ctx, writeTimeout)
+	defer cancel()
+	if h.opts.ConfigChanged.Await(ctx, func() bool { c, _ := h.opts.Configs.Snapshot().Connector(name); return !c.NeedsFencing() }) != nil {
+		return errors.New("the leader has not done so yet, and its log says why")
+	}
+	return nil
+}
+
+// fenceUnasked fences for each connector whose earlier tasks every worker has
+// had the time to stop.
+func (h *Herder) fenceUnasked(ctx context.Context, view member.View) error {
+	var faults []error
+	snapshot := h.opts.Configs.Snapshot()
+	for _, name := range snapshot.Names() {
+		if c, _ := snapshot.Connector(name); c.NeedsFencing() && len(c.Tasks) > 0 && c.TasksMark <= view.ConfigMark {
+			faults = append(faults, h.Fence(ctx, name))
+		}
+	}
+	return errors.Join(faults...)
 }
 
 // confirmOwner checks with Kafka that the task is current and still ours. If it

@@ -34,6 +34,12 @@ type Options struct {
 	// leader's writes, which a cluster turns on first.
 	ExactlyOnce, FencedLeader bool
 	TrackTopics               bool
+	// Dedicated is for a flow of a dedicated MirrorMaker, whose workers need not
+	// reach each other: the leader runs every connector, and so plans for itself,
+	// and it fences earlier tasks unasked.
+	Dedicated bool
+	// OnJoinFault is [member.Options.OnJoinFault].
+	OnJoinFault func(context.Context, error)
 	// Version stands in for a plugin that has none.
 	Version string
 
@@ -100,6 +106,7 @@ func New(opts Options) *Herder {
 		Settings: opts.Group, URL: opts.URL, Coordinator: opts.Coordinator, Topics: opts.InternalTopics,
 		Configs: opts.Configs, ConfigChanged: opts.ConfigChanged,
 		Log: opts.Logger("penstock.group"), AwaitStopped: h.awaitStopped,
+		LeaderRunsConnectors: opts.Dedicated, OnJoinFault: opts.OnJoinFault,
 		Classes: opts.Loader.Plugins.Classes(),
 		CanRun: func(config map[string]string, classes []string) bool {
 			return len(catalog.Missing(config, classes)) == 0

@@ -40,6 +40,11 @@ func (m *Member) lead(ctx context.Context, joined group.Joined) (map[string][]by
 	for i, member := range members {
 		if peer := peers[member.ID]; !member.Foreign {
 			members[i].Unable, led.peers = m.unable(snapshot, peer.Classes), append(led.peers, peer)
+			if m.opts.LeaderRunsConnectors && member.ID != joined.MemberID {
+				for _, name := range snapshot.Names() {
+					members[i].Unable[wire.ConnectorJob(name)] = true
+				}
+			}
 		}
 	}
 	var decision assign.Decision

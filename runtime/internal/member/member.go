@@ -59,6 +59,11 @@ type Options struct {
 	// a list has all that a config names.
 	Classes []string
 	CanRun  func(config map[string]string, classes []string) bool
+	// LeaderRunsConnectors shares only the tasks among the workers.
+	LeaderRunsConnectors bool
+	// OnJoinFault, if set, is given each fault that would end Run. The member tries
+	// again when it returns.
+	OnJoinFault func(context.Context, error)
 	// AwaitStopped returns once all that the View and the config have revoked
 	// or replaced has stopped.
 	AwaitStopped func(context.Context) error
@@ -173,7 +178,11 @@ func (m *Member) Run(ctx context.Context) error {
 			m.giveUp(ctx, err)
 		}
 		if m.View().Rounds == 0 && !connect.IsRetriable(err) && !errors.Is(err, kafka.ErrEvicted) {
-			return fmt.Errorf("cannot join group %s: %w", m.opts.GroupID, err)
+			if err = fmt.Errorf("cannot join group %s: %w", m.opts.GroupID, err); m.opts.OnJoinFault == nil {
+				return err
+			}
+			m.opts.OnJoinFault(ctx, err)
+			continue
 		}
 		m.opts.Log.Warn("Could not join the group; trying again", "group", m.opts.GroupID, "cause", err)
 		_ = m.withLease(ctx, func(ctx context.Context) error { backoff.Wait(ctx); return nil })

@@ -13,7 +13,7 @@ const (
 	java = "kafka_connect_"
 	ours = "penstock_"
 
-	connectorLabel, taskLabel = "connector", "task"
+	connectorLabel, taskLabel, flowLabel = "connector", "task", "flow"
 )
 
 // builtin holds the worker's own metrics.

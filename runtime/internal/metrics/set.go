@@ -57,8 +57,23 @@ func (s *Set) Definitions() []Definition {
 // Handler serves what read returns at each scrape, with Go's and the process's
 // usual metrics. A faulty series, such as one reported twice, is logged and left out.
 func (s *Set) Handler(read func() Reading, log *slog.Logger) http.Handler {
+	return serve(log, collector{s, read})
+}
+
+// FlowsHandler is Handler for several workers with the same plugins. Each one's
+// series get its key in readers as the label flow.
+func (s *Set) FlowsHandler(readers map[string]func() Reading, log *slog.Logger) http.Handler {
+	var workers []prometheus.Collector
+	for flow, read := range readers {
+		workers = append(workers, prometheus.WrapCollectorWith(prometheus.Labels{flowLabel: flow}, collector{s, read}))
+	}
+	return serve(log, workers...)
+}
+
+func serve(log *slog.Logger, workers ...prometheus.Collector) http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{s, read}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(workers...)
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{
 		ErrorHandling: promhttp.ContinueOnError, ErrorLog: complaints{log, &rate.Sometimes{Interval: complaintInterval}},
 		Timeout: scrapeTimeout, MaxRequestsInFlight: maxScrapes,
