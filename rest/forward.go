@@ -49,7 +49,12 @@ func (c *call) complete(handle func(*call) (reply, error)) (reply, error) {
 			return reply{}, refusal(http.StatusConflict, "%s, or rest.advertised.host.name leads to the wrong worker. "+
 				"It belongs at %q (%s) and may be forwarded no further. Nothing was changed.", unsettled, elsewhere.URL, elsewhere.Reason)
 		}
+		if host, silent := strings.CutPrefix(elsewhere.URL, runtime.UnreachableScheme); silent {
+			return reply{}, refusal(http.StatusServiceUnavailable, "The node on %s must handle this request, and does not listen. "+
+				"Nothing was changed. Start every node with --listen.", strings.TrimSuffix(host, c.prefix))
+		}
 		answer, mayRetry, err := c.forward(elsewhere.URL, isFirstHop)
+		answer.location = strings.TrimPrefix(answer.location, c.prefix)
 		if !mayRetry || time.Now().After(giveUp) || !signal.Sleep(c.Context(), forwardPause) {
 			return answer, err
 		}

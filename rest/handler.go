@@ -21,7 +21,8 @@ const requestTimeout = 90 * time.Second
 // api serves a worker on one listener.
 type api struct {
 	*prepared
-	worker      *runtime.Worker
+	worker      *runtime.Worker // nil at the root of a node
+	prefix      string          // of a flow's paths
 	log         *slog.Logger
 	endpoint    endpoint
 	largeBodies chan struct{} // shared by a server's listeners
@@ -42,13 +43,18 @@ func (p *prepared) newAPI(worker *runtime.Worker) api {
 }
 
 // on returns the handler for a main listener, or for one of admin.listeners.
-func (a api) on(e endpoint, isAdmin bool) http.Handler {
+func (a api) on(e endpoint, isAdmin bool) http.Handler { return a.router(routes(), e, isAdmin) }
+
+func (a api) router(routes []route, e endpoint, isAdmin bool) http.Handler {
 	a.endpoint = e
 	mux := chi.NewRouter()
 	mux.Use(a.addHeaders, a.survivePanics, a.guardBrowsers, a.routeByEscapedPath)
-	for _, rt := range routes() {
+	for _, rt := range routes {
 		if isAdmin != (rt.audience == admins && a.adminApart) {
 			continue
+		}
+		if a.PeersOnly && rt.audience != workers {
+			rt.handle = refuseUsers
 		}
 		handler := a.serve(rt)
 		if rt.audience != workers {

@@ -17,15 +17,19 @@ type healthReport struct {
 func health(c *call) (reply, error) {
 	ctx, cancel := context.WithTimeout(c.Context(), healthTimeout)
 	defer cancel()
-	err := c.worker.Health(ctx)
+	code, report := reportHealth(c.worker.Health(ctx))
+	return reply{code: code, body: report}, nil
+}
+
+func reportHealth(err error) (code int, report healthReport) {
 	if err == nil {
-		return found(healthReport{"healthy", "The worker has started and is ready for requests."}, nil)
+		return http.StatusOK, healthReport{"healthy", "The worker has started and is ready for requests."}
 	}
 	failure, status := asError(err), "unhealthy"
 	if failure.Code == http.StatusServiceUnavailable {
 		status = "starting"
 	}
-	return reply{code: failure.Code, body: healthReport{status, failure.Message}}, nil
+	return failure.Code, healthReport{status, failure.Message}
 }
 
 // CheckHealth asks the worker that runs on this machine with these settings

@@ -70,7 +70,7 @@ func (a *api) send(w http.ResponseWriter, r *http.Request, answer reply) {
 		if r.TLS != nil {
 			scheme = "https://"
 		}
-		w.Header().Set("Location", scheme+r.Host+answer.location)
+		w.Header().Set("Location", scheme+r.Host+a.prefix+answer.location)
 	}
 	for _, warning := range answer.warnings {
 		w.Header().Add(warningHeader, warning)

@@ -100,18 +100,23 @@ func (s *Server) Close() {
 // stopped.
 func (s *Server) Run(ctx context.Context, worker *runtime.Worker) error {
 	a := s.newAPI(worker)
+	return s.serve(ctx, a.log, a.on, worker.Run)
+}
+
+// serve serves each listener's handler for as long as run lasts.
+func (s *Server) serve(ctx context.Context, log *slog.Logger, handler func(e endpoint, isAdmin bool) http.Handler, run func(context.Context) error) error {
 	group, ctx := errgroup.WithContext(ctx)
 	var servers []*http.Server
 	for _, l := range s.bound {
 		server := &http.Server{
-			Handler:        a.on(l.endpoint, l.isAdmin),
+			Handler:        handler(l.endpoint, l.isAdmin),
 			ReadTimeout:    s.clientTimeout,
 			WriteTimeout:   s.clientTimeout, // counted afresh when a reply is ready
 			MaxHeaderBytes: maxHeaderBytes,
-			ErrorLog:       slog.NewLogLogger(a.log.Handler(), slog.LevelWarn),
+			ErrorLog:       slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 		}
 		servers = append(servers, server)
-		a.log.Info("Serving the REST API", "listener", l.String(), "admin", l.isAdmin, "advertised", s.AdvertisedURL())
+		log.Info("Serving the REST API", "listener", l.String(), "admin", l.isAdmin, "advertised", s.AdvertisedURL())
 		group.Go(func() error {
 			if err := server.Serve(l.Listener); !errors.Is(err, http.ErrServerClosed) {
 				return fmt.Errorf("serve %s: %w", l.endpoint, err)
@@ -121,7 +126,7 @@ func (s *Server) Run(ctx context.Context, worker *runtime.Worker) error {
 	}
 	group.Go(func() error {
 		defer shutDown(context.WithoutCancel(ctx), servers)
-		return worker.Run(ctx)
+		return run(ctx)
 	})
 	return group.Wait()
 }

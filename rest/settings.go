@@ -11,6 +11,9 @@ import (
 // Settings are the worker settings that shape the API. Pass Declare to
 // [runtime.LoadSettings] to fill them.
 type Settings struct {
+	// PeersOnly serves just the signed calls between workers. Set it before Declare.
+	PeersOnly bool
+
 	addresses
 	auth          authSettings
 	browsers      browserSettings
@@ -44,7 +47,7 @@ func (s *Settings) Declare(c *connect.Config) {
 func (s *Settings) warnIfOpen(c *connect.Config) {
 	warn := func(endpoints []endpoint, tls tlsSettings) {
 		for _, e := range endpoints {
-			if !isLoopback(e.host) && !s.auth.enabled() && (!e.secure || !tls.requiresCertificate()) {
+			if !s.PeersOnly && !isLoopback(e.host) && !s.auth.enabled() && (!e.secure || !tls.requiresCertificate()) {
 				c.Warn("the REST API at %s is open to other machines with no authentication: "+
 					"set %s, require client certificates, or listen on 127.0.0.1", e, passwordFileKey)
 			}

@@ -31,10 +31,7 @@ func statusPage(c *call) (reply, error) {
 	if !strings.HasSuffix(c.URL.Path, "/") {
 		return pageFile("index.html")
 	}
-	return found(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Location", "../ui") // http.Redirect would make it absolute
-		w.WriteHeader(http.StatusFound)
-	}), nil)
+	return redirect("../ui")
 }
 
 func statusPageFile(c *call) (reply, error) { return pageFile(c.param("file")) }

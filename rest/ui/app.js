@@ -83,6 +83,7 @@ function draw() {
   const worker = app.history.latest?.worker;
   render(byID('banner'), trouble !== '' && h('p', null, trouble));
   render(byID('worker'), worker && [h('span', { class: trouble ? 'dot bad' : 'dot' }), h('span', null, worker.worker_id, h('span', { class: 'group' }, ` · ${worker.group}`))]);
+  render(byID('flow'), worker?.flow && [h('a', { href: '../../ui' }, 'Flows'), ` / ${worker.flow.replace('->', ' → ')}`]);
   render(byID('build'), worker && `Penstock ${worker.version}`);
   if (!app.connectors) {
     render(main, h('p', { class: 'panel empty' }, 'Waiting for the worker…'));
