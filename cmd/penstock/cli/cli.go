@@ -75,7 +75,7 @@ Kafka Connect's REST API, settings and internal topics.`,
 		SilenceUsage:  true,
 	}
 	worker := options.forWorker(b)
-	root.AddCommand(runCommand(worker), validateCommand(worker), doctorCommand(worker), healthCommand(), mirrorCommand(), versionCommand(b))
+	root.AddCommand(runCommand(worker), validateCommand(worker), doctorCommand(worker), healthCommand(worker), mirrorCommand(), versionCommand(b))
 	for _, newCommand := range options.Commands {
 		command := newCommand(worker)
 		if root.AddCommand(command); command.Name() == "dev" {

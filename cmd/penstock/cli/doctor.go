@@ -16,25 +16,34 @@ import (
 
 func doctorCommand(options runtime.Options) *cobra.Command {
 	var timeout time.Duration
+	var mm2 dedicatedFlags
 	command := &cobra.Command{
 		Use:   "doctor [worker.properties]",
 		Short: "Check a live set-up, and change nothing",
 		Long: `Check that a worker could run here: its settings and address, the brokers with
 their TLS and login, the internal topics, the group, and each stored connector.
 Given a Java worker's file, it tells whether Penstock can take that cluster over.
+Given mm2.properties, it checks each flow in that way, and its source cluster too.
 
 It reads the same file and environment as "penstock run". It writes nothing to
-Kafka, so it cannot prove the right to write, and it contacts no connector's
+Kafka, so it cannot prove the right to write, and it contacts no other
 source. Exits 1 if a check fails, else 0.`,
 		Example:           "  penstock doctor /etc/kafka/connect-distributed.properties",
-		Args:              cobra.MaximumNArgs(1),
+		Args:              mm2.atMostOneFile,
 		ValidArgsFunction: completeFiles,
 		RunE: func(command *cobra.Command, paths []string) error {
 			if timeout <= 0 {
 				return console.UsageError("--timeout must be above 0, as in 30s")
 			}
 			f := findings{out: command.OutOrStdout(), counts: map[runtime.Verdict]int{}}
-			f.examine(command.Context(), options, append(paths, "")[0], timeout)
+			switch file, err := mm2.pick(readFiles(paths)); {
+			case err != nil:
+				return err
+			case file != nil:
+				f.examineDedicated(command.Context(), options, file, mm2, timeout)
+			default:
+				f.examine(command.Context(), options, append(paths, "")[0], timeout)
+			}
 			console.PrintLine(f.out, "%d ok, %d to look at, %d failed",
 				f.counts[runtime.VerdictOK], f.counts[runtime.VerdictWarn], f.counts[runtime.VerdictFail])
 			if f.counts[runtime.VerdictFail] > 0 {
@@ -43,6 +52,7 @@ source. Exits 1 if a check fails, else 0.`,
 			return nil
 		},
 	}
+	mm2.register(command)
 	command.Flags().DurationVar(&timeout, "timeout", 30*time.Second, "longest that each check may take")
 	return command
 }

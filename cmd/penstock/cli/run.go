@@ -16,9 +16,10 @@ import (
 
 func runCommand(options runtime.Options) *cobra.Command {
 	var flags console.LogFlags
+	var mm2 dedicatedFlags
 	command := &cobra.Command{
 		Use:   "run [worker.properties] [connector files...]",
-		Short: "Run a worker",
+		Short: "Run a worker, or a dedicated MirrorMaker",
 		Long: `Run a worker. Workers with the same group.id form a cluster.
 
 Settings have Kafka Connect's names. They come from the worker file, if there is
@@ -29,10 +30,15 @@ group "penstock" and serves REST on 127.0.0.1:8083.
 Connector files, in properties, JSON or YAML, are created or updated at start. A
 first file that has a connector.class is taken for one of them.
 
+Given MirrorMaker's mm2.properties instead, it runs that file's flows in place of
+connect-mirror-maker.sh. It then reads no CONNECT_ variable, and serves nothing
+unless you give --listen.
+
 SIGTERM or Ctrl-C drains the tasks, stores offsets and exits 0. A rejected
 connector file exits 3, and any other failure 1.`,
 		Example: `  penstock run worker.properties
   penstock run worker.properties orders.json
+  penstock run mm2.properties --clusters backup --listen 127.0.0.1:8083
   CONNECT_BOOTSTRAP_SERVERS=kafka:9092 penstock run --log-format json`,
 		ValidArgsFunction: completeFiles,
 		RunE: func(command *cobra.Command, paths []string) error {
@@ -40,7 +46,7 @@ connector file exits 3, and any other failure 1.`,
 			if err != nil {
 				return err
 			}
-			if err = run(command.Context(), options, paths, l); err == nil || !flags.IsJSON() {
+			if err = run(command.Context(), options, paths, mm2, l); err == nil || !flags.IsJSON() {
 				return err
 			}
 			l.Log.Error("The worker cannot run", "cause", err.Error())
@@ -48,6 +54,7 @@ connector file exits 3, and any other failure 1.`,
 			return console.ExitError{Code: cmp.Or(exit.Code, console.ExitFailure)}
 		},
 	}
+	mm2.register(command)
 	flags.Register(command, cmp.Or(os.Getenv("PENSTOCK_LOG_LEVEL"), os.Getenv("CONNECT_LOG4J_ROOT_LOGLEVEL"), "info"))
 	return command
 }
@@ -56,8 +63,13 @@ func completeFiles(*cobra.Command, []string, string) ([]cobra.Completion, cobra.
 	return []cobra.Completion{"properties", "json", "yaml", "yml"}, cobra.ShellCompDirectiveFilterFileExt
 }
 
-func run(ctx context.Context, options runtime.Options, paths []string, l console.Logging) error {
+func run(ctx context.Context, options runtime.Options, paths []string, mm2 dedicatedFlags, l console.Logging) error {
 	files := readFiles(paths)
+	if file, err := mm2.pick(files); err != nil {
+		return err
+	} else if file != nil {
+		return runDedicated(ctx, options, file, mm2, l)
+	}
 	workerFile := &checkedFile{}
 	if len(files) > 0 && !files[0].isConnector() {
 		workerFile, files = files[0], files[1:]

@@ -15,21 +15,27 @@ import (
 func validateCommand(options runtime.Options) *cobra.Command {
 	var workerPath string
 	var asJSON bool
+	var mm2 dedicatedFlags
 	command := &cobra.Command{
 		Use:   "validate [--worker FILE] FILES...",
-		Short: "Check connector files, offline",
+		Short: "Check connector files or mm2.properties, offline",
 		Long: `Check connector files as a worker would, with no connection to anything. Each
 problem is shown with its file, key and fix. Exits 0 if there is none, else 1.
 
 Worker settings matter too: converters, config providers and the delivery
-timeout. They come from --worker and from the environment, which wins.`,
+timeout. They come from --worker and from the environment, which wins.
+
+A dedicated MirrorMaker's file is checked whole: each flow's worker and connectors.`,
 		Example:           "  penstock validate --worker worker.properties connectors/*.json",
 		ValidArgsFunction: completeFiles,
 		RunE: func(command *cobra.Command, paths []string) error {
 			if len(paths) == 0 && workerPath == "" {
 				return console.UsageError("name at least one file")
 			}
-			files := validate(options, workerPath, paths)
+			files, err := validate(options, workerPath, paths, mm2)
+			if err != nil {
+				return err
+			}
 			valid := problemsOf(files...) == nil
 			if !asJSON {
 				printChecked(command.OutOrStdout(), files)
@@ -43,11 +49,41 @@ timeout. They come from --worker and from the environment, which wins.`,
 		},
 	}
 	command.Flags().StringVar(&workerPath, "worker", "", "the worker's properties `file`")
+	mm2.register(command)
 	command.Flags().BoolVar(&asJSON, "json", false, "print the result as JSON")
 	return command
 }
 
-func validate(options runtime.Options, workerPath string, paths []string) []*checkedFile {
+func validate(options runtime.Options, workerPath string, paths []string, mm2 dedicatedFlags) ([]*checkedFile, error) {
+	files := readFiles(paths)
+	if len(paths) == 0 {
+		if asWorker := readFiles([]string{workerPath}); asWorker[0].isDedicated() {
+			files, workerPath = asWorker, ""
+		}
+	}
+	if len(mm2.Clusters) > 0 || mm2.Listen != "" {
+		file, err := mm2.pick(files)
+		if file == nil || err != nil {
+			return nil, err
+		}
+		files = []*checkedFile{file}
+	}
+	var whole, connectors []*checkedFile
+	for _, file := range files {
+		if file.isDedicated() {
+			file.loadDedicated(mm2, options)
+			whole = append(whole, file)
+		} else {
+			connectors = append(connectors, file)
+		}
+	}
+	if len(connectors) == 0 && workerPath == "" {
+		return whole, nil
+	}
+	return append(whole, validateConnectors(options, workerPath, connectors)...), nil
+}
+
+func validateConnectors(options runtime.Options, workerPath string, files []*checkedFile) []*checkedFile {
 	var worker *runtime.Worker
 	s, err := service.ReadSettings(workerPath)
 	if err == nil {
@@ -57,7 +93,6 @@ func validate(options runtime.Options, workerPath string, paths []string) []*che
 	if err != nil {
 		return []*checkedFile{workerFile} // connectors cannot be judged without it
 	}
-	files := readFiles(paths)
 	checkConnectors(worker, files)
 	if workerPath == "" && len(workerFile.Warnings) == 0 {
 		return files

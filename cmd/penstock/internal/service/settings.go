@@ -90,7 +90,7 @@ func checkIsWorkers(file conffile.File) error {
 	}
 	for key := range file.Values {
 		match := dottedKey.FindStringSubmatch(key)
-		// A dedicated MirrorMaker's file, with its clusters, gets advice of its own later.
+		// A dedicated MirrorMaker's file, with its clusters, gets advice from the worker's settings.
 		if key == "listeners" || key == "clusters" || match != nil && slices.Contains(firstWords, match[1]) {
 			return nil
 		}
