@@ -1,0 +1,113 @@
+// Package aclsync copies the ACLs of mirrored topics to the target cluster, by
+// MirrorMaker's rules. It only ever adds ACLs.
+package aclsync
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
+	"github.com/penstock-connect/penstock/internal/kafka/cluster"
+	"github.com/penstock-connect/penstock/internal/signal"
+)
+
+const noticeSubject = "ACL sync"
+
+// Sync copies ACLs from one cluster to another.
+type Sync struct {
+	// Source needs Describe on its cluster, and Target needs Alter on its own.
+	Source, Target *cluster.Client
+	// Mirrors reports whether a source topic is mirrored. It is also asked about
+	// topics that do not exist, and about the wildcard "*".
+	Mirrors func(topic string) (bool, error)
+	// Rename gives the name of a topic's copy.
+	Rename func(topic string) string
+	// Every is sync.topic.acls.interval.seconds.
+	Every time.Duration
+	// Notice is [connect.Env.Notice].
+	Notice func(subject, text string)
+}
+
+// Run copies the ACLs at once and then at each interval, until ctx ends. Whatever
+// keeps it from that becomes a notice, so that the records are still copied.
+func (s Sync) Run(ctx context.Context) {
+	retry := signal.Backoff{First: time.Second, Longest: time.Minute}
+	for {
+		err := s.once(ctx)
+		if ctx.Err() != nil {
+			return
+		}
+		wait := s.Every
+		if err == nil {
+			retry.Reset()
+			s.Notice(noticeSubject, "")
+		} else {
+			wait = min(wait, retry.Next())
+			// A short outage shows in the connector's status already.
+			if !connect.IsRetriable(err) || retry.Failures() > 3 {
+				s.Notice(noticeSubject, fmt.Sprintf("ACLs are not copied: %v; or set sync.topic.acls.enabled=false", err))
+			}
+		}
+		if !signal.Sleep(ctx, wait) {
+			return
+		}
+	}
+}
+
+func (s Sync) once(ctx context.Context) error {
+	source, err := admin.TopicACLs(ctx, s.Source)
+	if errors.Is(err, admin.ErrNoAuthorizer) || errors.Is(err, kafka.ErrUnsupported) {
+		return nil
+	} else if err != nil {
+		return fmt.Errorf("on the source cluster: %w", err)
+	}
+	wanted, err := s.translate(source)
+	if err != nil || len(wanted) == 0 {
+		return err
+	}
+	// Listing only saves writes, so its error is left for the creation to meet.
+	present, _ := admin.TopicACLs(ctx, s.Target)
+	isPresent := make(map[admin.TopicACL]bool, len(present))
+	for _, acl := range present {
+		isPresent[acl] = true
+	}
+	wanted = slices.DeleteFunc(wanted, func(acl admin.TopicACL) bool { return isPresent[acl] })
+	if err := admin.CreateTopicACLs(ctx, s.Target, wanted); err != nil {
+		return fmt.Errorf("on the target cluster: %w", err)
+	}
+	return nil
+}
+
+// translate returns the ACLs that the copies get. Only the mirror should write to
+// a copy, so an allowed Write is dropped and an allowed All becomes Read. Denials
+// come first, so that a sync that stops half-way allows no more than the source.
+func (s Sync) translate(source []admin.TopicACL) ([]admin.TopicACL, error) {
+	var denied, allowed []admin.TopicACL
+	seen := map[admin.TopicACL]bool{}
+	for _, acl := range source {
+		mirrored, err := s.Mirrors(acl.Topic)
+		if err != nil {
+			return nil, fmt.Errorf("matching topic %q: %w", acl.Topic, err)
+		}
+		if !mirrored || !acl.Deny && acl.Operation == admin.OperationWrite {
+			continue
+		}
+		if acl.Topic = s.Rename(acl.Topic); !acl.Deny && acl.Operation == admin.OperationAll {
+			acl.Operation = admin.OperationRead
+		}
+		switch {
+		case seen[acl]:
+		case acl.Deny:
+			denied = append(denied, acl)
+		default:
+			allowed = append(allowed, acl)
+		}
+		seen[acl] = true
+	}
+	return append(denied, allowed...), nil
+}
