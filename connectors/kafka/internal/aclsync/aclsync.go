@@ -7,16 +7,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
-	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
-	"github.com/penstock-connect/penstock/internal/signal"
 )
-
-const noticeSubject = "ACL sync"
 
 // Sync copies ACLs from one cluster to another.
 type Sync struct {
@@ -27,39 +22,11 @@ type Sync struct {
 	Mirrors func(topic string) (bool, error)
 	// Rename gives the name of a topic's copy.
 	Rename func(topic string) string
-	// Every is sync.topic.acls.interval.seconds.
-	Every time.Duration
-	// Notice is [connect.Env.Notice].
-	Notice func(subject, text string)
 }
 
-// Run copies the ACLs at once and then at each interval, until ctx ends. Whatever
-// keeps it from that becomes a notice, so that the records are still copied.
-func (s Sync) Run(ctx context.Context) {
-	retry := signal.Backoff{First: time.Second, Longest: time.Minute}
-	for {
-		err := s.once(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		wait := s.Every
-		if err == nil {
-			retry.Reset()
-			s.Notice(noticeSubject, "")
-		} else {
-			wait = min(wait, retry.Next())
-			// A short outage shows in the connector's status already.
-			if !connect.IsRetriable(err) || retry.Failures() > 3 {
-				s.Notice(noticeSubject, fmt.Sprintf("ACLs are not copied: %v; or set sync.topic.acls.enabled=false", err))
-			}
-		}
-		if !signal.Sleep(ctx, wait) {
-			return
-		}
-	}
-}
-
-func (s Sync) once(ctx context.Context) error {
+// Once creates the ACLs that the target lacks. It does nothing if the source has
+// no authorizer. Its error names any right that is missing.
+func (s Sync) Once(ctx context.Context) error {
 	source, err := admin.TopicACLs(ctx, s.Source)
 	if errors.Is(err, admin.ErrNoAuthorizer) || errors.Is(err, kafka.ErrUnsupported) {
 		return nil

@@ -47,6 +47,9 @@ type Counts struct {
 	Doubled int64 `json:"doubled"`
 	// Foreign are in the copy, but not from the source.
 	Foreign int64 `json:"foreign"`
+	// Trailing are those of Foreign that follow the last record from the source, as
+	// when producers have moved to the copy.
+	Trailing int64 `json:"trailing"`
 	// Pending are not copied yet.
 	Pending int64 `json:"pending"`
 	// Expired were deleted on one side, as the source's retention allows. They are no fault.
@@ -162,6 +165,7 @@ func (c *Counts) addTo(kind string, n int64) {
 }
 
 func (c *Counts) add(other Counts) {
+	c.Trailing += other.Trailing
 	for _, field := range other.named() {
 		c.addTo(field.name, *field.count)
 	}

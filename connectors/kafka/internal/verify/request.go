@@ -4,8 +4,6 @@
 package verify
 
 import (
-	"time"
-
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
@@ -19,6 +17,10 @@ type Request struct {
 	ReadCommitted bool
 	Topics        []Topic
 
+	// Ends has, by source partition, the offset up to which the copy must be whole.
+	// By default that is the present end. Later records are compared if they have
+	// been copied, but are never pending.
+	Ends map[kafka.TopicPartition]int64
 	// Positions has, by source partition, the next offset that the connector has
 	// stored. A record before it that the copy lacks is missing. Any other, after
 	// the copy's last record, is pending.
@@ -38,9 +40,6 @@ type Request struct {
 	// first record. What precedes the copy is then skipped, and not missing.
 	StartsLate string
 
-	// Wait is how long, from the start, a running connector gets to copy what the
-	// source held then. With 0, whatever it has yet to copy is pending.
-	Wait time.Duration
 	// Progress, if set, is called a few times a second, by one goroutine at a time.
 	Progress func(Progress)
 }
