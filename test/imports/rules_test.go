@@ -26,7 +26,8 @@ const (
 // that no effect comes in through another package.
 var pure = []string{
 	"runtime/internal/state", "runtime/internal/assign", "runtime/internal/reconcile", "runtime/internal/wire",
-	"connectors/kafka/internal/plan", "internal/java", "internal/kafka/recordbatch",
+	"connectors/kafka/internal/plan", "connectors/kafka/internal/offsetmap", "connectors/kafka/internal/mm2",
+	"internal/java", "internal/kafka/recordbatch",
 }
 
 // A layer lists the directories that its packages may import from, besides its
