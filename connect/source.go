@@ -106,6 +106,15 @@ type Outcome struct {
 	Partition int32
 	Offset    int64
 	Err       error // why the record is not Written, unless it was filtered
+	// Parts is set for a batch whose records met different ends, or are not next
+	// to one another in their partition.
+	Parts *Parts
+}
+
+// Parts says what became of each record of a [Record.Encoded].
+type Parts struct {
+	// Outcomes are in the records' order, and have no Token.
+	Outcomes []Outcome
 }
 
 // Env is what the worker lends a connector or task.
@@ -142,6 +151,9 @@ type Env struct {
 	// Topics creates topics on the cluster that records go to. It is nil under
 	// a host that has none to offer.
 	Topics Topics
+	// Bookkeeper writes a task's own records. It is nil for the connector itself,
+	// and under a host that has none to offer.
+	Bookkeeper Bookkeeper
 	// OnNotice receives what is passed to [Env.Notice]. It may be nil.
 	OnNotice func(subject, text string)
 }

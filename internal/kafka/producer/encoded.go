@@ -103,7 +103,7 @@ func (w *Writer) settleDecoded(d *decodedBatch) {
 	m.Partition, m.Offset = first.Partition, first.Offset
 	for i := range d.parts {
 		if d.parts[i].Offset != first.Offset+int64(i) {
-			m.Offset = -1
+			m.Offset, m.Parts = -1, d.parts
 		}
 	}
 	w.settle(d.whole, connect.Written, nil)

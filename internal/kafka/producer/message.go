@@ -40,9 +40,9 @@ type Message struct {
 	// broker only said that it had the message already. For Encoded it is the
 	// first record's, and also -1 if the records are not next to one another.
 	Offset int64
-	// Parts is set if Encoded had to be decoded and not all of it was Written. It
-	// has each record, in order, with its own result. Result and Err are then
-	// those of the first that failed.
+	// Parts is set if Encoded had to be decoded and was not Written in one run of
+	// offsets. It has each record, in order, with its own result. Result and Err are
+	// those of the first that failed, if any did.
 	Parts []Message
 }
 

@@ -156,6 +156,21 @@ func (p *Pipeline) copyOf(r *connect.Record) *connect.Record {
 	return &p.record
 }
 
+// EncodeRaw makes m of a record that holds only bytes. It needs no Pipeline, so
+// any goroutine may call it.
+func EncodeRaw(r *connect.Record, m *producer.Message) error {
+	raw := r.Key.Value == nil && r.Value.Value == nil && r.Encoded == nil
+	m.Key, m.Value = r.Key.Raw, r.Value.Raw
+	for _, h := range r.Headers {
+		raw = raw && h.Value.Value == nil
+		m.Headers = append(m.Headers, producer.Header{Name: h.Name, Value: h.Value.Raw})
+	}
+	if !raw {
+		return errors.New("its key, value and headers must be bytes in Data.Raw")
+	}
+	return setDestination(r, m)
+}
+
 func setDestination(r *connect.Record, m *producer.Message) error {
 	m.Topic, m.Partition, m.Time = r.Topic, -1, r.Time
 	if r.HasPartition {

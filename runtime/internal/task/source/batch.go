@@ -155,7 +155,7 @@ func (b *batch) withholdFrom(i int, cause error) {
 func (b *batch) failAll(result connect.Result, cause error) {
 	for i := range b.outcomes {
 		o := &b.outcomes[i]
-		o.Result, o.Err, o.Partition, o.Offset = result, cause, -1, -1
+		o.Result, o.Err, o.Partition, o.Offset, o.Parts = result, cause, -1, -1, nil
 	}
 }
 

@@ -22,11 +22,12 @@ type commitSettings struct {
 // source. Under exactly-once the [transactionCommitter] has stored them already,
 // and this only tells the source.
 type offsetCommitter struct {
-	settings commitSettings
-	offsets  OffsetStore
-	listener connect.Committer // nil if the source does not want to know
-	life     *task.Lifetime
-	report   *task.Reporter
+	settings     commitSettings
+	offsets      OffsetStore
+	listener     connect.Committer    // nil if the source does not want to know
+	precommitter connect.Precommitter // nil if it has no records of its own
+	life         *task.Lifetime
+	report       *task.Reporter
 
 	cancel context.CancelFunc
 	done   chan struct{}
@@ -40,13 +41,16 @@ type offsetCommitter struct {
 	positions positions
 }
 
-func startOffsetCommitter(offsets OffsetStore, source connect.SourceTask, life *task.Lifetime, report *task.Reporter, s commitSettings) *offsetCommitter {
+func startOffsetCommitter(offsets OffsetStore, source connect.SourceTask, dueNow signal.Wakeup,
+	life *task.Lifetime, report *task.Reporter, s commitSettings,
+) *offsetCommitter {
 	ctx, cancel := context.WithCancel(context.Background())
 	c := &offsetCommitter{
 		settings: s, offsets: offsets, life: life, report: report, cancel: cancel, done: make(chan struct{}),
-		due: signal.NewWakeup(), dueNow: signal.NewWakeup(), stored: signal.NewWakeup(), committing: make(chan struct{}, 1),
+		due: signal.NewWakeup(), dueNow: dueNow, stored: signal.NewWakeup(), committing: make(chan struct{}, 1),
 	}
 	c.listener, _ = source.(connect.Committer)
+	c.precommitter, _ = source.(connect.Precommitter)
 	go c.run(ctx)
 	return c
 }
@@ -165,6 +169,10 @@ func (c *offsetCommitter) store(ctx context.Context, taken []connect.Position) e
 		return nil
 	}
 	changes, err := offsetsOf(taken)
+	if err == nil && c.precommitter != nil {
+		// Settle has seen every record up to these positions: see [settler.settle].
+		err = plugin.Guard("BeforeStore", func() error { return c.precommitter.BeforeStore(ctx) })
+	}
 	if err == nil {
 		err = c.offsets.Store(ctx, changes)
 	}

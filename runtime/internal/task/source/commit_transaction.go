@@ -1,6 +1,7 @@
 package source
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/internal/signal"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
 
@@ -36,9 +38,13 @@ type transactionCommitter struct {
 	failures        *writeFailures
 	life            *task.Lifetime
 	report          *task.Reporter
+	precommitter    connect.Precommitter // nil if the source has no records of its own
+	topics          *topicPreparer
 
-	positions positions
-	batches   []*batch // of the open transaction
+	// offsetsTaken says that Kafka has taken offsets from this session's writer.
+	offsetsTaken bool
+	positions    positions
+	batches      []*batch // of the open transaction
 	// err fails this transaction and all after it.
 	err      error
 	errTopic string
@@ -145,13 +151,21 @@ func (c *transactionCommitter) commit(recordsMayBeSlow bool) {
 	if err != nil {
 		c.markFailed("", fmt.Errorf("storing offsets: %w", err))
 	}
-	if recordsMayBeSlow {
+	switch {
+	case c.precommitter != nil && c.offsetsTaken: // the offsets can share its records' requests
+		c.awaitRecords()
+		c.writeBookkeeping(offsets)
+	case recordsMayBeSlow:
 		c.awaitRecords()
 		if c.err == nil {
 			c.writeOffsets(offsets, c.output.writer.FlushNow)
 		}
-	} else {
+	default:
 		c.writeOffsets(offsets, c.awaitRecords)
+	}
+	if c.precommitter != nil && !c.offsetsTaken {
+		c.offsetsTaken = len(offsets) > 0
+		c.writeBookkeeping(nil)
 	}
 
 	result := connect.Unsent
@@ -186,19 +200,68 @@ func (c *transactionCommitter) awaitRecords() {
 	}
 }
 
-// writeOffsets gives the offsets to the writer, calls meanwhile, and waits for their results.
-func (c *transactionCommitter) writeOffsets(offsets []producer.Message, meanwhile func()) {
+// writeBookkeeping adds the source's own records to a transaction whose polled
+// records are acknowledged. A refusal only reopens the source, which may then do
+// without them. It also fails the offsets that go along, whichever was at fault, so a
+// session's first offsets go alone.
+func (c *transactionCommitter) writeBookkeeping(offsets []producer.Message) {
+	if c.err != nil {
+		return
+	}
+	msgs, err := c.askPrecommitter()
+	if err != nil {
+		c.markFailed("", err)
+		return
+	}
+	if len(msgs) == 0 {
+		c.writeOffsets(offsets, c.output.writer.FlushNow)
+		return
+	}
+	msgs = append(msgs, offsets...)
+	c.write(msgs, c.output.writer.FlushNow)
+	for i := range msgs {
+		if m := &msgs[i]; m.Result != connect.Written {
+			err := fmt.Errorf("adding the connector's own records and offsets to a transaction: %w", m.Err)
+			if !errors.Is(err, kafka.ErrFenced) {
+				err = connect.Retriable(err)
+			}
+			c.markFailed("", err)
+		}
+	}
+}
+
+func (c *transactionCommitter) askPrecommitter() ([]producer.Message, error) {
+	polls := make([][]connect.Outcome, len(c.batches))
+	for i, b := range c.batches {
+		polls[i] = b.outcomes
+	}
+	ctx, cancel := context.WithTimeout(c.life.Draining(), c.settings.timeout/4)
+	defer cancel()
+	var records []connect.Record
+	if err := plugin.Guard("BeforeCommit", func() error { records = c.precommitter.BeforeCommit(ctx, polls); return nil }); err != nil {
+		return nil, err
+	}
+	return bookkeepingMessages(records, c.topics)
+}
+
+// write gives msgs to the writer, calls meanwhile, and waits for their results.
+func (c *transactionCommitter) write(msgs []producer.Message, meanwhile func()) {
 	written := signal.NewWakeup()
-	if len(offsets) == 0 {
+	if len(msgs) == 0 {
 		written.Notify()
 	} else {
-		for i := range offsets {
-			offsets[i].Deadline = c.offsetsDeadline()
+		deadline := c.offsetsDeadline()
+		for i := range msgs {
+			msgs[i].Deadline = deadline
 		}
-		c.output.writer.Write(offsets, written.Notify)
+		c.output.writer.Write(msgs, written.Notify)
 	}
 	meanwhile()
 	<-written
+}
+
+func (c *transactionCommitter) writeOffsets(offsets []producer.Message, meanwhile func()) {
+	c.write(offsets, meanwhile)
 	for i := range offsets {
 		if m := &offsets[i]; m.Result != connect.Written {
 			c.markFailed(m.Topic, fmt.Errorf("storing offsets in topic %q: %w", m.Topic, m.Err))

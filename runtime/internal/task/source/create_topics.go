@@ -202,6 +202,14 @@ func (p *topicPreparer) Create(ctx context.Context, wanted connect.Topic) error 
 	return nil
 }
 
+// recreateBookkeeping creates a missing topic as the source last asked for it.
+func (p *topicPreparer) recreateBookkeeping(ctx context.Context, topic string) error {
+	if own, ok := p.bookkeepingTopic(topic); ok {
+		return p.kafka.Create(ctx, own)
+	}
+	return connect.Retriable(fmt.Errorf("topic %q: %w", topic, kafka.ErrUnknownTopic))
+}
+
 func (p *topicPreparer) isBookkeeping(topic string) bool {
 	return len(p.ready.filter(func(r route) bool { return r.final == topic && r.bookkeeping })) > 0
 }

@@ -29,6 +29,7 @@ type destination interface {
 // writer is what a task needs of a [producer.Writer].
 type writer interface {
 	Write(msgs []producer.Message, done func())
+	Send(ctx context.Context, msgs ...producer.Message) error
 	FlushNow()
 	RoundTrip() time.Duration
 	InitTransactions(context.Context) error

@@ -19,13 +19,14 @@ func recordsIn(r *connect.Record) int64 {
 }
 
 // settleParts fills in the outcome of entry i, an encoded batch that the writer
-// decoded and could not write whole. Its records are treated as a poll of their
+// decoded and could not write in one run. Its records are treated as a poll of their
 // own, so errors.tolerance applies to each.
 func (s *settler) settleParts(b *batch, i int, onFailure failureFunc) {
 	m, outcome := &b.msgs[b.entries[i].message], &b.outcomes[i]
 	parts := batchOfParts(&b.records[i], m.Parts, m.Deadline, b)
 	m.Parts = nil
 	s.setOutcomes(parts, onFailure)
+	outcome.Parts = &connect.Parts{Outcomes: parts.outcomes}
 
 	var skipped, failed error
 	var maybeWritten bool
@@ -83,7 +84,7 @@ func batchOfParts(whole *connect.Record, msgs []producer.Message, deadline time.
 		}
 		m.Topic, m.Deadline, m.Codec = whole.Topic, deadline, recordbatch.Codec(whole.Encoded.Compression())
 		b.entries = append(b.entries, entry{disposition: task.Sent, message: int32(i)})
-		b.outcomes = append(b.outcomes, connect.Outcome{})
+		b.outcomes = append(b.outcomes, connect.Outcome{Partition: -1, Offset: -1})
 	}
 	return b
 }

@@ -166,6 +166,10 @@ func (*memoryWriter) FlushNow() {}
 
 func (w *memoryWriter) RoundTrip() time.Duration { return w.roundTrip }
 
+func (*memoryWriter) Send(context.Context, ...producer.Message) error {
+	return errors.ErrUnsupported
+}
+
 func (*memoryWriter) InitTransactions(context.Context) error { return nil }
 func (*memoryWriter) Abort(context.Context) error            { return nil }
 

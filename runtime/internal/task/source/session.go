@@ -28,6 +28,7 @@ type session struct {
 	gate     *pollGate
 	topics   *topicPreparer
 	output   *currentWriter
+	books    *bookkeeper
 	queue    *inflightQueue
 	failures *writeFailures
 
@@ -50,6 +51,7 @@ func newSession(ctx context.Context, parts *taskParts, cluster destination) *ses
 	s.throttle = task.NewThrottle(report, s.notices)
 	s.failures = &writeFailures{life: s.life, status: report.Status, wakeup: parts.wakeup}
 	s.topics = newTopicPreparer(settings.topics, cluster, s.gate, settings.window.widest())
+	s.books = &bookkeeper{life: s.life, cluster: cluster, topics: s.topics, storeNow: signal.NewWakeup(), writers: map[string]writer{}}
 	s.output = openWriter(cluster, report.Status, producer.Options{
 		TransactionalID: settings.transactions.id, SkipRejected: settings.skipRejected,
 		LargeRecords: settings.largeRecords, CreateTopic: s.topics.createMissing, Throttled: s.throttle.Add,
@@ -109,7 +111,7 @@ func (s *session) openSource(ctx context.Context) error {
 	env := connect.Env{
 		Connector: s.settings.connector, Task: s.settings.taskID, Log: s.report.Log, Offsets: s.parts.offsets,
 		Destination: s.settings.destination, InternalTopics: s.settings.internalTopics, ExactlyOnce: s.settings.exactlyOnce(),
-		Topics: s.topics, OnNotice: s.notices.Set,
+		Topics: s.topics, Bookkeeper: s.books, OnNotice: s.notices.Set,
 		AcceptsEncoded: s.parts.pipeline.AcceptsEncoded(), MemoryShare: s.share.ReadAhead,
 		Trouble: func(cause error) {
 			if s.life.Draining().Err() == nil {
@@ -145,7 +147,7 @@ func (s *session) openSource(ctx context.Context) error {
 // started by run.
 func (s *session) startGoroutines() {
 	exactlyOnce := s.settings.exactlyOnce()
-	s.committer = startOffsetCommitter(s.parts.offsets, s.source, s.life, s.report, commitSettings{
+	s.committer = startOffsetCommitter(s.parts.offsets, s.source, s.books.storeNow, s.life, s.report, commitSettings{
 		interval: s.settings.flushInterval, timeout: s.settings.flushTimeout, exactlyOnce: exactlyOnce,
 	})
 	s.poller = &poller{
@@ -163,7 +165,9 @@ func (s *session) startGoroutines() {
 	}
 	settle := func() { settler.run(s.failures.report) }
 	if exactlyOnce {
+		precommitter, _ := s.source.(connect.Precommitter)
 		settle = (&transactionCommitter{
+			precommitter: precommitter, topics: s.topics,
 			settings: s.settings.transactions, deliveryTimeout: s.settings.deliveryTimeout, offsets: s.parts.offsets,
 			window: s.parts.window, throttle: s.throttle,
 			queue: s.queue, output: s.output, settler: settler, failures: s.failures, life: s.life, report: s.report,
@@ -219,6 +223,7 @@ func (s *session) closeSource(source connect.SourceTask, deadline time.Time) err
 func (s *session) release() {
 	s.life.End()
 	s.output.close()
+	s.books.close()
 	s.report.Status.Clear(task.ReportedByPlugin)
 	s.throttle.Close()
 	s.notices.Close()

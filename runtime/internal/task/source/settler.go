@@ -65,16 +65,16 @@ func (s *settler) setOutcomes(b *batch, onFailure failureFunc) {
 			outcome.Result = connect.Unsent
 		case task.Sent, task.DeadLettered:
 			m := &b.msgs[e.message]
+			if len(m.Parts) > 0 {
+				s.settleParts(b, i, onFailure)
+				continue
+			}
 			if m.Result == connect.Written {
 				if e.disposition == task.Sent {
 					outcome.Result, outcome.Partition, outcome.Offset = connect.Written, m.Partition, m.Offset
 				} else {
 					outcome.Result = connect.Skipped
 				}
-				continue
-			}
-			if len(m.Parts) > 0 {
-				s.settleParts(b, i, onFailure)
 				continue
 			}
 			cause := s.setFailed(outcome, m, e.disposition)

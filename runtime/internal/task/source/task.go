@@ -126,7 +126,7 @@ func (t *Task) Run(ctx context.Context) error {
 		case !errors.Is(err, errReopen):
 			return err
 		}
-		report.Log.Info("reopening the source from its stored offsets")
+		report.Log.Info("reopening the source from its stored offsets", "cause", report.Redact(err.Error()))
 	}
 }
 
