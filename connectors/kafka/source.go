@@ -60,6 +60,8 @@ func declare(c *connect.Config, s *copier.Settings) {
 	declareConsumers(c, &s.Reader)
 	declareOffsets(c, s)
 	declareClient(c, s)
+	name, _ := c.Lookup("name")
+	s.DeclareMap(c, "mm2-offset-map.connector.<name>.internal", func() string { return copier.ConnectorMapTopic(name) })
 }
 
 func declareClient(c *connect.Config, s *copier.Settings) {

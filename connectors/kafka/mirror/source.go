@@ -23,8 +23,7 @@ const (
 )
 
 // Source returns MirrorMaker 2's MirrorSourceConnector, with its
-// settings, topic names, task settings and stored offsets. It does not sync
-// ACLs or emit offset syncs.
+// settings, topic names, task settings and stored offsets.
 func Source() connect.Plugin {
 	return connect.Plugin{
 		Class:     javaPackage + "MirrorSourceConnector",
@@ -49,7 +48,10 @@ func declare(c *connect.Config, s *copier.Settings) {
 	s.DeclareCommon(c)
 	s.IgnorePlannedStarts(c)
 	declareNaming(c, s, policy)
-	declareSelection(c, &s.Selection, policy)
+	declareSelection(c, s, policy)
+	s.DeclareMap(c, "mm2-offset-map.<source alias>.internal", func() string { return policy.names().OffsetMap() })
+	declareOffsetSyncs(c, &s.Syncs, policy)
+	declareACLSync(c, s)
 	declareDestination(c, s)
 	declareFilterClasses(c)
 	declareConsumer(c, s)
@@ -66,16 +68,18 @@ func declareNaming(c *connect.Config, s *copier.Settings, policy *replicationPol
 	c.String(&policy.separator, "replication.policy.separator", "What stands between the alias and the topic.").Default(".")
 	c.Class(&class, "replication.policy.class", "DefaultReplicationPolicy prefixes topics with the source's alias; IdentityReplicationPolicy keeps their names.").
 		Default(javaPackage+"DefaultReplicationPolicy").OneOf(javaPackage+"DefaultReplicationPolicy", javaPackage+"IdentityReplicationPolicy", strimziPolicy)
-	s.Destination.Name, s.Destination.SourceOf = policy.remoteName, policy.upstreamName
+	c.Bool(&policy.separateInternal, "replication.policy.internal.topic.separator.enabled", "Whether the names of MirrorMaker's own topics have that separator too, or dots.").Default("true")
+	s.Destination.Name, s.Destination.SourceOf, s.IsHeartbeats = policy.remoteName, policy.upstreamName, policy.isHeartbeats
 	c.Check(func() error {
 		s.MirrorSource, s.MirrorTarget = policy.source, policy.target
+		s.CheckpointsTopic = policy.names().Checkpoints()
 		policy.identity = strings.HasSuffix(class, ".IdentityReplicationPolicy")
 		return copier.CheckTopicNames(policy.remoteName("topic"))
 	}, sourcePrefix+"alias", "replication.policy.separator")
 }
 
-func declareSelection(c *connect.Config, s *copier.Selection, policy *replicationPolicy) {
-	filter := &topicFilter{policy: policy}
+func declareSelection(c *connect.Config, settings *copier.Settings, policy *replicationPolicy) {
+	s, filter := &settings.Selection, &topicFilter{policy: policy}
 	c.Bool(&filter.enabled, "enabled", "With false, nothing is mirrored.").Default("true")
 	declarePatterns(c, &filter.include, "topics", "Java patterns of the topics to mirror.").Default(".*")
 	declarePatterns(c, &filter.exclude, "topics.exclude", "Java patterns of topics to leave out.").
@@ -84,7 +88,7 @@ func declareSelection(c *connect.Config, s *copier.Selection, policy *replicatio
 	declarePeriod(c, &s.Refresh, "refresh.topics", "look for new topics and partitions")
 	s.Match = filter.matches
 	c.Check(func() error {
-		if filter.enabled {
+		if settings.Disabled = !filter.enabled; filter.enabled {
 			s.Patterns, s.PatternsKey = filter.include, "topics"
 		}
 		return nil

@@ -95,9 +95,9 @@ func TestMirrorSettings(t *testing.T) {
 	must(t, report.Err())
 	wantEqual(t, "layers", []any{m.Client.Rack, m.PollRecords, report.Unknown}, []any{"3", 2, []string{}})
 	wantError(t, m.CheckExactlyOnce(), "read_committed")
-	wantError(t, errors.New(strings.Join(report.Warnings, "\n")), "ACLs are not copied", "no offset syncs", "header.converter is SimpleHeaderConverter")
+	wantError(t, errors.New(strings.Join(report.Warnings, "\n")), "header.converter is SimpleHeaderConverter")
 
-	m, report = parseMirror(settings{"consumer.isolation.level": "read_committed", "sync.topic.acls.enabled": "false", "emit.offset-syncs.enabled": "false"}, nil)
+	m, report = parseMirror(settings{"consumer.isolation.level": "read_committed"}, nil)
 	must(t, m.CheckExactlyOnce())
 	wantEqual(t, "warnings", report.Warnings, nil)
 

@@ -20,23 +20,6 @@ func declareFilterClasses(c *connect.Config) {
 
 // declareUnsupported says what MirrorMaker does and this connector does not.
 func declareUnsupported(c *connect.Config) {
-	for _, feature := range []struct{ key, effect string }{
-		{"sync.topic.acls.enabled", "ACLs are not copied to the target"},
-		{"emit.offset-syncs.enabled", "no offset syncs are written, so checkpoints and translated group offsets do not advance"},
-	} {
-		var enabled bool
-		c.Bool(&enabled, feature.key, "Only warns while true: "+feature.effect+".").Default("true")
-		c.Check(func() error {
-			if enabled {
-				c.WarnOn(feature.key, "%s=true has no effect: %s; set it to false", feature.key, feature.effect)
-			}
-			return nil
-		}, feature.key)
-	}
-	c.NoEffect("sync.topic.acls.interval.seconds", "ACLs are not copied")
-	for _, key := range []string{"offset-syncs.topic.replication.factor", "offset-syncs.topic.location", "offset.lag.max", "replication.policy.internal.topic.separator.enabled"} {
-		c.NoEffect(key, "no offset syncs are written")
-	}
 	c.NoEffect("consumer.poll.timeout.ms", "records are handed over as they arrive")
 	c.NoEffect("admin.timeout.ms", "retriable errors are retried for as long as they last")
 	c.NoEffect("metric.reporters", "metrics are served at /metrics")

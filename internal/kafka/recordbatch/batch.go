@@ -88,6 +88,10 @@ func (b *Batch) Forwardable() bool {
 		b.attributes&(controlBit|logAppendTimeBit|deleteHorizonBit) == 0 && b.Codec() <= Zstd
 }
 
+// FirstTimestamp returns the first record's timestamp, unless the batch has a delete
+// horizon. It is not for an old message.
+func (b *Batch) FirstTimestamp() int64 { return int64At(b.Bytes, firstTimestampAt) }
+
 // MaxTimestamp returns the newest record's timestamp. It is not for an old message.
 func (b *Batch) MaxTimestamp() int64 { return int64At(b.Bytes, maxTimestampAt) }
 

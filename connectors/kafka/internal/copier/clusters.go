@@ -22,6 +22,9 @@ type clusters struct {
 	// shareRequests lets a look at the source's topics wait for other connectors' looks.
 	shareRequests bool
 
+	// chooseTarget sets these.
+	targetChosen, ownLogin bool
+
 	// compare sets these.
 	same         bool // the source is the cluster that records go to
 	destinations *destination.Manager
@@ -67,11 +70,23 @@ func (c *clusters) compare(ctx context.Context) (err error) {
 	if c.same, err = cluster.Same(ctx, c.source, c.target); err != nil {
 		return fmt.Errorf("comparing the source with the worker's cluster: %w", err)
 	}
-	ownLogin, err := c.useOwnAdmin(ctx)
-	if err != nil {
+	if err := c.chooseTarget(ctx); err != nil {
+		return err
+	}
+	c.destinations = destination.NewManager(c.settings.Destination.Policy, destination.Clusters{Source: c.source, Target: c.target, OwnLogin: c.ownLogin}, c.env)
+	return nil
+}
+
+// chooseTarget decides, once, which client manages destination topics. It does
+// not ask the source.
+func (c *clusters) chooseTarget(ctx context.Context) (err error) {
+	if c.targetChosen {
+		return nil
+	}
+	if c.ownLogin, err = c.useOwnAdmin(ctx); err != nil {
 		return fmt.Errorf("comparing target.cluster.* with the worker's cluster: %w", err)
 	}
-	c.destinations = destination.NewManager(c.settings.Destination.Policy, destination.Clusters{Source: c.source, Target: c.target, OwnLogin: ownLogin}, c.env)
+	c.targetChosen = true
 	return nil
 }
 
@@ -107,6 +122,9 @@ func (c *clusters) discover(ctx context.Context) ([]cluster.Topic, error) {
 	}
 	var read []cluster.Topic
 	written := slices.Concat(c.settings.workerTopics, c.env.InternalTopics)
+	if c.settings.Map.Enabled {
+		written = append(written, c.settings.Map.Topic)
+	}
 	for _, topic := range topics {
 		if selected, err := c.reads(topic.Name); err != nil {
 			return nil, fmt.Errorf("matching topic %q: %w", topic.Name, err)
@@ -157,7 +175,7 @@ func (c *clusters) reads(topic string) (bool, error) {
 }
 
 func (c *clusters) isWorkerTopic(topic string) bool {
-	return slices.Contains(c.env.InternalTopics, topic) || slices.Contains(c.settings.workerTopics, topic)
+	return slices.Contains(c.env.InternalTopics, topic) || slices.Contains(c.settings.workerTopics, topic) || topic == c.settings.Map.Topic
 }
 
 // refuseLoop fails if the connector would read what it writes to a topic.

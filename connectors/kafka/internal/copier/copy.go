@@ -11,7 +11,7 @@ import (
 )
 
 // Copy is a configured copy with clients of both clusters, for work beside its
-// tasks. It is safe for concurrent use.
+// tasks. It is safe for concurrent use in a [Job], or once Topics has succeeded.
 type Copy struct {
 	// Settings are the connector's. They have the source's isolation level in
 	// Client, and the names of the offset map and the offset syncs. Do not change them.
@@ -20,8 +20,6 @@ type Copy struct {
 	Env connect.Env
 	// Source reads. Target has the login that manages destination topics.
 	Source, Target *cluster.Client
-	// SameCluster says that the source is the cluster that records go to.
-	SameCluster bool
 
 	clusters *clusters
 }
@@ -35,23 +33,27 @@ type Topic struct {
 	Partitions []int32
 }
 
-// OpenCopy connects to both clusters. The caller closes the Copy.
+// OpenCopy asks nothing of the source, which may be down. The caller closes the Copy.
 func OpenCopy(ctx context.Context, settings *Settings, env connect.Env) (*Copy, error) {
 	c, err := openClusters(settings, env)
 	if err != nil {
 		return nil, err
 	}
-	if err := c.compare(ctx); err != nil {
+	if err := c.chooseTarget(ctx); err != nil {
 		c.close()
 		return nil, err
 	}
 	return c.asCopy(), nil
 }
 
-// asCopy follows compare.
+// asCopy follows chooseTarget.
 func (c *clusters) asCopy() *Copy {
-	return &Copy{Settings: c.settings, Env: c.env, Source: c.source, Target: c.target, SameCluster: c.same, clusters: c}
+	return &Copy{Settings: c.settings, Env: c.env, Source: c.source, Target: c.target, clusters: c}
 }
+
+// SameCluster reports whether the source is the cluster that records go to. That
+// is known in a [Job], or once Topics has succeeded.
+func (c *Copy) SameCluster() bool { return c.clusters.same }
 
 // Close gives the clients back.
 func (c *Copy) Close() { c.clusters.close() }

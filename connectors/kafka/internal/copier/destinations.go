@@ -16,6 +16,10 @@ import (
 // Run creates the planned topics' destinations, empty ones too, and keeps the
 // status true about them and about what the source lacks. It also runs the class's jobs.
 func (s *source) Run(ctx context.Context, env connect.Env) error {
+	if s.settings.Disabled {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	c, err := openClusters(&s.settings, env)
 	if err != nil {
 		return err
@@ -82,8 +86,26 @@ func (d *Destination) routes(topics []cluster.Topic) (routes []destination.Route
 	return routes
 }
 
-// PrepareTopic refuses a loop, and creates or grows the destination.
-func (t *task) PrepareTopic(ctx context.Context, polled, final string) (err error) {
+// PrepareTopic is also how the task learns that a transform reroutes records.
+func (t *task) PrepareTopic(ctx context.Context, polled, final string) error {
+	if err := t.prepareTopic(ctx, polled, final); err != nil {
+		return err
+	}
+	if final != polled {
+		for _, p := range t.partitions {
+			if p.destination == polled {
+				p.rerouted.Store(true)
+			}
+		}
+	}
+	if t.keeper != nil {
+		t.keeper.prepared(ctx, polled, final)
+	}
+	return nil
+}
+
+// prepareTopic refuses a loop, and creates or grows the destination.
+func (t *task) prepareTopic(ctx context.Context, polled, final string) (err error) {
 	if ready, err := t.prepareAhead(ctx, final); ready || err != nil {
 		return err
 	}

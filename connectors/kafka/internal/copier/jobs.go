@@ -45,7 +45,7 @@ func (j Job) repeat(ctx context.Context, c *Copy) {
 		if err == nil {
 			backoff.Reset()
 		} else {
-			wait, notice = min(wait, backoff.Next()), fmt.Sprintf("%s failed, and the copy goes on: %v", j.Name, err)
+			wait, notice = min(max(wait, time.Second), backoff.Next()), fmt.Sprintf("%s failed, and the copy goes on: %v", j.Name, err)
 		}
 		if c.Env.Notice(j.Name, notice); !signal.Sleep(ctx, wait) {
 			return

@@ -7,9 +7,6 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 )
 
-// rateWindow is the least time that MirrorMaker's rates are averaged over.
-const rateWindow = 30 * time.Second
-
 var (
 	byPartition = []string{"topic", "partition"}
 
@@ -47,72 +44,6 @@ func Metrics() []*connect.Metric {
 	}
 }
 
-// MirrorMaker's metrics, under the names that Strimzi gives them. Their topic
-// is the destination's.
-var (
-	recordCountMetric = mirrorMetric("record_count", "Records polled.")
-	byteCountMetric   = mirrorMetric("byte_count", "Bytes polled. A forwarded batch counts at its size in Kafka.")
-	recordRateMetric  = mirrorMetric("record_rate", "Records polled per second, over about the last minute.")
-	byteRateMetric    = mirrorMetric("byte_rate", "Bytes polled per second, over about the last minute.")
-	ageMetric         = mirrorMetric("record_age_ms", "Age of the latest record when it was polled.")
-	latencyMetric     = mirrorMetric("replication_latency_ms", "Age of the latest record when it was written.")
-	recordsLagMetric  = &connect.Metric{Name: "kafka_consumer_fetch_manager_records_lag", Labels: byPartition,
-		Help: "The same as penstock_kafka_source_lag_records."}
-)
-
-// MirrorMetrics lists what tasks also report with a [Settings.MirrorTarget].
-func MirrorMetrics() []*connect.Metric {
-	return []*connect.Metric{recordCountMetric, byteCountMetric, recordRateMetric, byteRateMetric, ageMetric, latencyMetric, recordsLagMetric}
-}
-
-func mirrorMetric(name, help string) *connect.Metric {
-	return &connect.Metric{Name: "kafka_connect_mirror_mirrorsourceconnector_" + name, Help: help, Labels: []string{"target", "topic", "partition"}}
-}
-
-// traffic counts what one partition has carried. Rates run from older to total,
-// and newer replaces older once it is rateWindow old.
-type traffic struct {
-	total, older, newer counts
-	age, latency        time.Duration
-}
-
-type counts struct {
-	at             time.Time
-	records, bytes float64
-}
-
-func (t *traffic) polled(records, bytes int, newest time.Time) {
-	now := time.Now()
-	t.advance(now)
-	t.total.records, t.total.bytes = t.total.records+float64(records), t.total.bytes+float64(bytes)
-	if !newest.IsZero() {
-		t.age = now.Sub(newest)
-	}
-}
-
-func (t *traffic) written(newest time.Time) {
-	if !newest.IsZero() {
-		t.latency = time.Since(newest)
-	}
-}
-
-func (t *traffic) advance(now time.Time) {
-	if t.total.at = now; now.Sub(t.newer.at) >= rateWindow {
-		t.older, t.newer = cmp.Or(t.newer, t.total), t.total
-	}
-}
-
-func (t *traffic) report(report func(*connect.Metric, float64, ...string), labels ...string) {
-	t.advance(time.Now())
-	seconds := max(t.total.at.Sub(t.older.at), rateWindow).Seconds()
-	report(recordCountMetric, t.total.records, labels...)
-	report(byteCountMetric, t.total.bytes, labels...)
-	report(recordRateMetric, (t.total.records-t.older.records)/seconds, labels...)
-	report(byteRateMetric, (t.total.bytes-t.older.bytes)/seconds, labels...)
-	report(ageMetric, float64(t.age.Milliseconds()), labels...)
-	report(latencyMetric, float64(t.latency.Milliseconds()), labels...)
-}
-
 // Measure reports the reader's state.
 func (t *task) Measure(report func(*connect.Metric, float64, ...string)) {
 	if t.reader == nil {
@@ -141,7 +72,7 @@ func (t *task) Measure(report func(*connect.Metric, float64, ...string)) {
 		report(skippedMetric, float64(p.Skipped), p.Topic, own.label)
 		report(forwardedMetric, float64(own.forwarded), p.Topic, own.label)
 		if t.settings.MirrorTarget != "" {
-			own.traffic.report(report, t.settings.MirrorTarget, own.destination, own.label)
+			own.traffic.report(report, time.Now(), t.settings.MirrorSource, t.settings.MirrorTarget, own.destination, own.label)
 		}
 	}
 }

@@ -49,8 +49,12 @@ func readOffsets(ctx context.Context, env connect.Env, format *Format, partition
 	return stored, nil
 }
 
-// Committed copies stored positions to offsets.group.id.
+// Committed syncs the latest records, as Java does at a commit, and copies stored
+// positions to offsets.group.id.
 func (t *task) Committed(ctx context.Context, positions []connect.Position) {
+	if t.syncs != nil {
+		t.syncs.syncLatest()
+	}
 	if t.settings.Group == "" {
 		return
 	}

@@ -31,6 +31,9 @@ type plan struct {
 
 // Plan deals the partitions out to the tasks in turn.
 func (s *source) Plan(ctx context.Context, env connect.Env, maxTasks int) ([]map[string]string, error) {
+	if s.settings.Disabled {
+		return nil, nil
+	}
 	c, err := openClusters(&s.settings, env)
 	if err != nil {
 		return nil, err
@@ -136,7 +139,7 @@ func (p plan) taskSettings(task, count int) map[string]string {
 // AwaitChange returns once there are other partitions to read.
 func (s *source) AwaitChange(ctx context.Context, env connect.Env) error {
 	selection := &s.settings.Selection
-	if selection.Assigned != nil || selection.Refresh <= 0 {
+	if s.settings.Disabled || selection.Assigned != nil || selection.Refresh <= 0 {
 		<-ctx.Done()
 		return ctx.Err()
 	}

@@ -35,7 +35,7 @@ func (s *Selection) Includes(topic string) (bool, error) {
 	if s.Match == nil {
 		return slices.Contains(s.Names, topic), nil
 	}
-	if origin.IsInternal(cluster.Topic{Name: topic}) {
+	if origin.IsInternal(cluster.Topic{Name: topic}) || isMapTopic(topic) {
 		return false, nil
 	}
 	return s.Match(topic)

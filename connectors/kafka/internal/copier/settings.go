@@ -19,6 +19,8 @@ import (
 // Settings say what a connector copies, and how. A class's declaration fills
 // them in, and nothing changes them afterwards.
 type Settings struct {
+	// Disabled keeps the connector from doing anything, and from asking either cluster.
+	Disabled bool
 	// Client reaches the source cluster.
 	Client fetch.Settings
 	// Reader lacks what depends on the task; see [Settings.ReaderConfig].
@@ -40,6 +42,12 @@ type Settings struct {
 
 	Map   OffsetMap
 	Syncs OffsetSyncs
+	// Groups selects the source's consumer groups that follow the copy; nil is all.
+	Groups func(name string) (bool, error)
+	// CheckpointsTopic is on the target, and "" for a class that has none.
+	CheckpointsTopic string
+	// IsHeartbeats, if set, tells MirrorMaker's heartbeat topics by their source name.
+	IsHeartbeats func(topic string) bool
 	// Jobs run beside the tasks.
 	Jobs []Job
 
@@ -74,6 +82,10 @@ type OffsetMap struct {
 	Enabled bool
 	// Topic is on the target.
 	Topic string
+	// Replication is as in [connect.Topic].
+	Replication int
+	// MaxBytes bounds each task's part.
+	MaxBytes int
 }
 
 // OffsetSyncs says where MirrorMaker's offset syncs are, and how they are written.
@@ -84,10 +96,12 @@ type OffsetSyncs struct {
 	Topic    string
 	OnTarget bool
 
-	MaxLag      int64
+	MaxLag int64
+	// Replication is as in [connect.Topic].
 	Replication int
-	// Producer writes to the source.
+	// Producer writes to the source, unless its settings are Unusable.
 	Producer producer.Settings
+	Unusable error
 }
 
 // DeclareCommon declares the keys that both classes have.
@@ -147,7 +161,12 @@ func (s *Settings) DeclareClient(c *connect.Config) {
 
 // DeclareReplication declares the key for the replicas of new destination topics.
 func (s *Settings) DeclareReplication(c *connect.Config, key string) *connect.Key {
-	return c.Int(&s.Destination.Policy.Replication, key, "Replicas of each destination topic that the connector creates; -1 is the broker's default.").
+	return DeclareReplicas(c, &s.Destination.Policy.Replication, key, "Replicas of each destination topic that the connector creates; -1 is the broker's default.")
+}
+
+// DeclareReplicas declares a replication factor.
+func DeclareReplicas(c *connect.Config, dst *int, key, doc string) *connect.Key {
+	return c.Int(dst, key, doc).
 		Validate(func(text string) error {
 			if n, _ := strconv.Atoi(text); n != -1 && (n < 1 || n > math.MaxInt16) {
 				return errors.New("use 1 to 32767, or -1 for the broker's default")

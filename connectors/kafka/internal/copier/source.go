@@ -16,6 +16,8 @@ type Class struct {
 	Declare func(*connect.Config, *Settings)
 	// OwnConverters is as in [connect.Defaults].
 	OwnConverters bool
+	// Operations answers [connect.Operator].
+	Operations func(*Settings) map[string]connect.Operation
 }
 
 // New returns a connector of the class.
@@ -28,6 +30,7 @@ type source struct {
 
 	plan       plan                              // the latest that Plan made
 	lastRanges map[kafka.TopicPartition]logRange // the latest that MeasureBacklog saw
+	reopens    reopenHistory                     // of the tasks that Open made
 }
 
 var _ interface {
@@ -36,6 +39,7 @@ var _ interface {
 	connect.Defaulter
 	connect.ExactlyOnce
 	connect.OffsetAlterer
+	connect.Operator
 	connect.Replanner
 	connect.Runner
 	connect.Shaper
@@ -45,6 +49,13 @@ func (s *source) Declare(c *connect.Config) { s.class.Declare(c, &s.settings) }
 
 func (s *source) Defaults() connect.Defaults {
 	return connect.Defaults{OwnConverters: s.class.OwnConverters, CreatesTopics: true, LargeRecords: true, PreparesConcurrently: true}
+}
+
+func (s *source) Operations() map[string]connect.Operation {
+	if s.class.Operations == nil {
+		return nil
+	}
+	return s.class.Operations(&s.settings)
 }
 
 // Shapes says that keys and values are bytes or null.

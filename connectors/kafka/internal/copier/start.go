@@ -25,6 +25,22 @@ type Start struct {
 	Reset func(now time.Time) int64
 }
 
+// StartsLate names a setting under which the copy may lack the source's oldest
+// records, or returns "".
+func (s *Settings) StartsLate() string {
+	switch {
+	case s.Start.Reset != nil:
+		return "auto.offset.reset"
+	case s.Start.All != cluster.Earliest,
+		slices.ContainsFunc(slices.Collect(maps.Values(s.Start.Each)), func(start int64) bool { return start != cluster.Earliest }):
+		return "starting.offsets"
+	case s.Group != "":
+		return "offsets.group.id"
+	default:
+		return ""
+	}
+}
+
 // firstStart is where the partitions of a connector's first start begin. Plan
 // decides that for all tasks at once, since a task alone cannot tell a first
 // start from a partition that was added later.

@@ -9,11 +9,14 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
+	"github.com/penstock-connect/penstock/internal/signal"
 )
 
 // pollBytes is the size at which a poll takes no further chunk.
@@ -27,19 +30,28 @@ type task struct {
 	partitions map[microbatch.TopicPartition]*taskPartition
 	byKey      map[*connect.Partition]*taskPartition
 	ahead      preparedAhead
+	keeper     *mapKeeper  // nil without an offset map
+	syncs      *syncWriter // nil without offset syncs
+
+	// life bounds the goroutines in background.
+	life       context.Context
+	end        context.CancelFunc
+	background sync.WaitGroup
+	progress   signal.Wakeup // wakes keepFresh
 
 	// Only Poll uses these.
-	markerDue bool // firstStartMarker is yet to be polled
-	batch     *microbatch.Batch
-	scratch   []microbatch.Record
-	used      int // of scratch
+	opening *connect.Position // of an entry that comes before any record
+	batch   *microbatch.Batch
+	scratch []microbatch.Record
+	used    int // of scratch
 
 	// Only Committed uses these, for Settings.Group.
 	uncommitted   map[kafka.TopicPartition]int64
 	commitFailing bool
 
 	mu       sync.Mutex
-	inFlight []polledChunk // in the order they settle
+	inFlight []polledChunk    // in the order they settle
+	busy     []*taskPartition // see keepFresh
 }
 
 // taskPartition is one source partition of a task.
@@ -48,22 +60,24 @@ type taskPartition struct {
 	label       string // the partition number, for metrics
 	destination string
 	key         connect.Partition
+	rerouted    atomic.Bool // a transform has sent one of its topic's records to another
 
 	// The task's lock guards these.
-	unwritten int64 // offsets polled and not yet written
-	traffic   traffic
-	forwarded int64 // records polled in encoded batches
+	unwritten        int64 // offsets polled and not yet written
+	traffic          traffic
+	forwarded        int64 // records polled in encoded batches
+	busy, progressed bool  // see keepFresh
 }
 
 // polledChunk is a chunk that has not fully settled.
 type polledChunk struct {
-	partition *taskPartition
-	unsettled int // entries
-	records   int
-	release   func() // lets the reader reuse the bytes of encoded batches; nil if it may not
-	offsets   int64
-	newest    time.Time         // the last record's timestamp
-	lastOf    *microbatch.Batch // the batch that is done with this chunk
+	partition      *taskPartition
+	unsettled      int // entries
+	records        int
+	release        func() // lets the reader reuse the bytes of encoded batches; nil if it may not
+	offsets        int64
+	oldest, newest time.Time         // the first and the last record's timestamp
+	lastOf         *microbatch.Batch // the batch that is done with this chunk
 }
 
 // Open starts a task on the partitions that Plan gave it.
@@ -74,7 +88,7 @@ func (s *source) Open(ctx context.Context, env connect.Env) (connect.SourceTask,
 		return nil, fmt.Errorf("%s%s: %w", taskPrefix, partitionsKey, err)
 	}
 	t := &task{
-		settings: settings, markerDue: settings.task[storesMarkerKey] != "", uncommitted: map[kafka.TopicPartition]int64{},
+		settings: settings, progress: signal.NewWakeup(), uncommitted: map[kafka.TopicPartition]int64{},
 		partitions: map[microbatch.TopicPartition]*taskPartition{}, byKey: map[*connect.Partition]*taskPartition{},
 	}
 	for _, tp := range partitions {
@@ -87,17 +101,36 @@ func (s *source) Open(ctx context.Context, env connect.Env) (connect.SourceTask,
 	if t.clusters, err = openClusters(settings, env); err != nil {
 		return nil, err
 	}
-	if err := t.openReader(ctx, env, partitions); err != nil {
-		t.clusters.close()
+	t.life, t.end = context.WithCancel(context.Background())
+	if err := t.open(ctx, partitions, &s.reopens); err != nil {
+		_ = t.Close(ctx)
 		return nil, t.withLossAdvice(err)
+	}
+	if settings.task[storesMarkerKey] != "" {
+		t.opening = &connect.Position{Partition: firstStartMarker()}
+	} else if t.keeper != nil && env.ExactlyOnce {
+		t.opening = new(connect.Position) // makes a transaction for the map, even with nothing to copy
+	}
+	if env.Bookkeeper != nil && t.reader != nil {
+		if settings.Syncs.Enabled {
+			t.syncs = startSyncWriter(&settings.Syncs, env)
+		}
+		if !env.ExactlyOnce {
+			t.background.Go(func() { t.keepFresh(t.life) })
+		}
+	}
+	if t.keeper != nil {
+		return mappedTask{t}, nil
 	}
 	return t, nil
 }
 
-func (t *task) openReader(ctx context.Context, env connect.Env, partitions []kafka.TopicPartition) error {
+// open opens the reader and the offset map side by side.
+func (t *task) open(ctx context.Context, partitions []kafka.TopicPartition, reopens *reopenHistory) error {
 	if len(partitions) == 0 {
 		return nil
 	}
+	env := t.clusters.env
 	stored, err := readOffsets(ctx, env, &t.settings.Format, partitions)
 	if err != nil {
 		return err
@@ -112,8 +145,14 @@ func (t *task) openReader(ctx context.Context, env connect.Env, partitions []kaf
 	}
 	config := t.settings.ReaderConfig(env, partitions, starts)
 	config.Store = stored
-	t.reader, err = microbatch.Open(ctx, config)
-	return err
+	mapCtx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	mapped := make(chan error, 1)
+	go func() { mapped <- t.openMap(mapCtx, reopens, stored, starts) }()
+	if t.reader, err = microbatch.Open(ctx, config); err != nil {
+		cancel()
+	}
+	return cmp.Or(err, <-mapped)
 }
 
 func (t *task) withLossAdvice(err error) error {
@@ -125,8 +164,8 @@ func (t *task) withLossAdvice(err error) error {
 
 // Poll waits for one chunk, and adds those that are ready too.
 func (t *task) Poll(ctx context.Context, dst []connect.Record) (n int, err error) {
-	if t.markerDue {
-		t.markerDue, dst[0] = false, connect.Record{PositionOnly: true, Position: connect.Position{Partition: firstStartMarker()}}
+	if t.opening != nil {
+		t.opening, dst[0] = nil, connect.Record{PositionOnly: true, Position: *t.opening}
 		t.track(polledChunk{partition: new(taskPartition), unsettled: 1}, new(microbatch.Chunk))
 		return 1, nil
 	}
@@ -220,13 +259,17 @@ func (t *task) emit(dst []connect.Record, chunk *microbatch.Chunk) int {
 		}
 	}
 	t.used = max(t.used, len(records))
-	t.track(polledChunk{partition: p, unsettled: len(records), records: len(records), offsets: chunk.Until - chunk.From, newest: records[len(records)-1].Time}, chunk)
+	t.track(polledChunk{
+		partition: p, unsettled: len(records), records: len(records), offsets: chunk.Until - chunk.From,
+		oldest: records[0].Time, newest: records[len(records)-1].Time,
+	}, chunk)
 	return len(records)
 }
 
 // emitEncoded is emit for a chunk of whole record batches, with an entry for each.
 func (t *task) emitEncoded(dst []connect.Record, p *taskPartition, at connect.Position, chunk *microbatch.Chunk) int {
 	polled := polledChunk{partition: p, unsettled: len(chunk.Encoded), offsets: chunk.Until - chunk.From, release: chunk.Release}
+	polled.oldest = firstTime(chunk.Encoded[0].Bytes)
 	dst = dst[:len(chunk.Encoded)]
 	clear(dst)
 	for i := range dst {
@@ -240,22 +283,43 @@ func (t *task) emitEncoded(dst []connect.Record, p *taskPartition, at connect.Po
 	return len(dst)
 }
 
+// firstTime returns the timestamp of an encoded batch's first record, or zero if it has none.
+func firstTime(encoded []byte) time.Time {
+	if batch, err := recordbatch.Parse(encoded); err == nil && batch.FirstTimestamp() >= 0 {
+		return time.UnixMilli(batch.FirstTimestamp())
+	}
+	return time.Time{}
+}
+
 func (t *task) track(c polledChunk, chunk *microbatch.Chunk) {
+	source := t.partitions[chunk.TopicPartition] // nil for the opening entry
+	if t.keeper != nil {
+		t.keeper.polled(source, chunk)
+	}
+	if t.syncs != nil {
+		t.syncs.polled(source, chunk)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.inFlight = append(t.inFlight, c)
 	c.partition.unwritten += c.offsets
 	if c.records > 0 {
-		c.partition.traffic.polled(c.records, chunk.Bytes, c.newest)
+		c.partition.traffic.polled(&c, chunk.Bytes, time.Now())
 	}
 	if len(chunk.Encoded) > 0 {
 		c.partition.forwarded += int64(c.records)
 	}
 }
 
-// Settle only counts: the worker stores the positions, and reopens the task
+// Settle only takes notes: the worker stores the positions, and reopens the task
 // after a record that was not written.
 func (t *task) Settle(outcomes []connect.Outcome) {
+	if t.keeper != nil {
+		t.keeper.settled(outcomes)
+	}
+	if t.syncs != nil {
+		t.syncs.settled(outcomes)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for len(outcomes) > 0 && len(t.inFlight) > 0 {
@@ -270,7 +334,8 @@ func (t *task) Settle(outcomes []connect.Outcome) {
 		}
 		if done {
 			c.partition.unwritten -= c.offsets
-			c.partition.traffic.written(c.newest)
+			c.partition.traffic.written(c, time.Now())
+			t.noteProgress(c.partition)
 		}
 		if c.release != nil {
 			c.release()
@@ -282,7 +347,15 @@ func (t *task) Settle(outcomes []connect.Outcome) {
 	}
 }
 
-func (t *task) Close(context.Context) (err error) {
+func (t *task) Close(ctx context.Context) (err error) {
+	t.end()
+	t.background.Wait()
+	if t.syncs != nil {
+		t.syncs.close(ctx)
+	}
+	if t.keeper != nil {
+		t.keeper.close()
+	}
 	if t.reader != nil {
 		err = t.reader.Close()
 	}

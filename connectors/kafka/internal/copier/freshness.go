@@ -1,0 +1,68 @@
+package copier
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/penstock-connect/penstock/internal/signal"
+)
+
+const (
+	// A partition is idle once nothing of it has settled for idleAfter, or for
+	// idlePerPartition times the number of busy ones, which bounds the rate of writes.
+	idleAfter, idlePerPartition = time.Second, 3 * time.Millisecond
+	// busyFlushEvery is how old the offset map of a partition that stays busy may get.
+	busyFlushEvery = 4 * time.Second
+	flushTimeout   = 30 * time.Second
+)
+
+// noteProgress marks a partition as busy. The caller holds the task's lock.
+func (t *task) noteProgress(p *taskPartition) {
+	if p.progressed = true; !p.busy {
+		p.busy, t.busy = true, append(t.busy, p)
+		t.progress.Notify()
+	}
+}
+
+// keepFresh has a partition's offset stored soon after it goes idle, and writes
+// the map meanwhile. Whoever moves consumers to the copy waits for both. Under
+// exactly-once each transaction does that.
+func (t *task) keepFresh(ctx context.Context) {
+	flushed := t.flushMap(ctx) // so that it covers partitions with nothing to copy
+	for signal.Wait(ctx, t.progress) {
+		busy, _ := t.takeIdle()
+		for busy > 0 && signal.Sleep(ctx, max(idleAfter, time.Duration(busy)*idlePerPartition)) {
+			var idle bool
+			if busy, idle = t.takeIdle(); idle {
+				t.clusters.env.Bookkeeper.StoreNow()
+			}
+			if busy == 0 || time.Since(flushed) >= busyFlushEvery {
+				flushed = t.flushMap(ctx)
+			}
+		}
+	}
+}
+
+// takeIdle forgets the partitions that have not progressed since its last call.
+func (t *task) takeIdle() (busy int, idle bool) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	before := len(t.busy)
+	t.busy = slices.DeleteFunc(t.busy, func(p *taskPartition) bool {
+		p.busy, p.progressed = p.progressed, false
+		return !p.busy
+	})
+	return len(t.busy), len(t.busy) < before
+}
+
+// flushMap returns when it began. An error is met again, and shown, when offsets are stored.
+func (t *task) flushMap(ctx context.Context) time.Time {
+	began := time.Now()
+	if t.keeper != nil {
+		ctx, cancel := context.WithTimeout(ctx, flushTimeout)
+		defer cancel()
+		_ = t.keeper.flush(ctx)
+	}
+	return began
+}
