@@ -26,8 +26,9 @@ const (
 )
 
 const (
-	hastyWorker = "./test/chaos/hasty"
-	workerCount = 3
+	hastyWorker    = "./test/chaos/hasty"
+	offByOneWorker = "./test/chaos/offbyone"
+	workerCount    = 3
 	// patience bounds a recovery. A task that needs longer counts as stuck.
 	patience = 2 * time.Minute
 )
@@ -41,6 +42,7 @@ type bedOptions struct {
 	properties    map[string]string
 	lease         time.Duration // cuts Pub/Sub's leases short, unless 0
 	rate          int
+	groups        bool // the Kafka source keeps consumer groups in step
 }
 
 // bed is a cluster of workers with both connectors moving numbered records.

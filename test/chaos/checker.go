@@ -23,6 +23,14 @@ func numbered(i int64, streams int) (key string, value []byte) {
 	return strconv.FormatInt(i%int64(streams), 10), bytes.Repeat(word, valueBytes/len(word))
 }
 
+// numberOf undoes numbered. It reports false for a record that numbered does not give.
+func numberOf(r *kgo.Record, streams int) (int64, bool) {
+	word, _, _ := bytes.Cut(r.Value, []byte(" "))
+	number, err := strconv.ParseUint(string(word), 10, 30)
+	key, value := numbered(int64(number), streams)
+	return int64(number), err == nil && key == string(r.Key) && bytes.Equal(value, r.Value)
+}
+
 // duplicate is a record that came again.
 type duplicate struct{ first, again time.Time }
 
@@ -45,10 +53,8 @@ func newTally(streams int) *tally { return &tally{streams: make([]stream, stream
 
 func (t *tally) add(r *kgo.Record, now time.Time) {
 	t.read++
-	word, _, _ := bytes.Cut(r.Value, []byte(" "))
-	number, err := strconv.ParseUint(string(word), 10, 30)
-	i := int64(number)
-	if key, value := numbered(i, len(t.streams)); err != nil || key != string(r.Key) || !bytes.Equal(value, r.Value) {
+	i, sound := numberOf(r, len(t.streams))
+	if !sound {
 		t.damaged++
 		return
 	}
@@ -170,6 +176,16 @@ func (c *checker) arrived() int64 {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.tally.read - c.tally.damaged - int64(len(c.tally.duplicates))
+}
+
+// arrival returns when a record first came, or the zero time.
+func (c *checker) arrival(number int64) time.Time {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if number >= int64(len(c.tally.arrived)) {
+		return time.Time{}
+	}
+	return time.Unix(0, c.tally.arrived[number])
 }
 
 func (c *checker) duplicates() []duplicate {

@@ -69,8 +69,16 @@ func newKafkaFlow(b *bed) (*flow, error) {
 	if timeout, set := b.properties["request.timeout.ms"]; set {
 		f.config["source.cluster.request.timeout.ms"] = timeout
 	}
+	if b.worker == hastyWorker { // it settles records before they have offsets
+		f.config["offset.map.enabled"] = "false"
+	}
 	if err := b.source.CreateTopic(f.input, partitions, nil); err != nil {
 		return nil, err
+	}
+	if b.groups {
+		if err := f.keepGroups(b.source); err != nil {
+			return nil, err
+		}
 	}
 	var err error
 	if f.batches, err = newBatchTracker(); err != nil {

@@ -2,7 +2,7 @@
 // and exits with an error if one does not hold. docs/guarantees.md gives the
 // method.
 //
-//	chaos faults   inject seeded faults and check every record
+//	chaos faults   inject seeded faults and check every record and translated offset
 //	chaos outage   take Kafka down under full input
 //	chaos soak     churn connectors and look for leaks
 package main
@@ -41,7 +41,7 @@ func faultsCommand(flags *flag.FlagSet) func() error {
 	rate := flags.Int("rate", 3200, "records a second for each connector")
 	onlyMode := flags.String("mode", "", "run only at-least-once or exactly-once")
 	only := flags.String("only", "", "inject only these kinds of fault, separated by commas")
-	worker := flags.String("worker", "", "a main package to run in place of penstock, such as "+hastyWorker)
+	worker := flags.String("worker", "", "a main package to run in place of penstock, such as "+hastyWorker+" or "+offByOneWorker)
 	return func() error {
 		kinds, err := kindsNamed(strings.FieldsFunc(*only, func(r rune) bool { return r == ',' })...)
 		if err != nil {

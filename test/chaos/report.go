@@ -18,6 +18,7 @@ type result struct {
 	events     []event
 	verdicts   []verdict
 	duplicates [][]duplicate
+	groups     groupsVerdict
 	lag        lagVerdict
 	forwarding forwarding
 	took       time.Duration
@@ -27,6 +28,9 @@ func (r result) broken() error {
 	var failures []error
 	for _, v := range r.verdicts {
 		failures = append(failures, v.broken(r.mode))
+	}
+	if err := r.groups.broken(); err != nil {
+		failures = append(failures, fmt.Errorf("%s does not hold for the groups: %w", r.mode, err))
 	}
 	return errors.Join(failures...)
 }
@@ -98,6 +102,7 @@ func (r result) print(out io.Writer) {
 		fmt.Fprintf(out, "| %s | %d | %d | %d | %d | %d | %d | %d |\n",
 			v.flow, r.faultsOn(flow), v.fed, v.lost, v.reordered, v.damaged, v.doubled, r.blames(flow)[nil])
 	}
+	r.groups.print(out)
 	fmt.Fprintf(out, "\n%v\n%v\n", r.lag, r.forwarding)
 	fmt.Fprintln(out, "\n| Fault | Times | Median recovery | Longest | Doubled: kafka | pubsub | Why |")
 	fmt.Fprintln(out, "|---|--:|--:|--:|--:|--:|---|")

@@ -49,10 +49,16 @@ func (r round) run(kafka *rig.Kafka) (result, error) {
 	res := result{mode: r.mode}
 	start := time.Now()
 	options := bedOptions{mode: r.mode, source: kafka, kafka: kafka, worker: r.worker, properties: shortTimeouts, lease: shortLease, rate: r.rate}
+	options.groups = r.worker != hastyWorker // which runs no more than a source's tasks
 	errVerdict := errors.New("the verdict is bad")
 	err := withBed(options, func(b *bed) (err error) {
 		lag := watchLag(b)
 		defer lag.stop()
+		var groups *consumers
+		if b.groups {
+			groups = startConsumers(b)
+			defer groups.stop()
+		}
 		for i, s := range r.steps {
 			e, err := b.suffer(s, lag)
 			if err != nil {
@@ -67,6 +73,9 @@ func (r round) run(kafka *rig.Kafka) (result, error) {
 		}
 		res.lag = judgeLag(lag.stop(), r.rate)
 		res.verdicts, err = b.drain()
+		if err == nil && b.groups {
+			res.groups, err = groups.finish(r.mode, r.translationLimit())
+		}
 		res.forwarding = b.flows[kafkaFlow].batches.forwarding()
 		for _, f := range b.flows {
 			res.duplicates = append(res.duplicates, f.checker.duplicates())
@@ -80,6 +89,14 @@ func (r round) run(kafka *rig.Kafka) (result, error) {
 		err = nil
 	}
 	return res, err
+}
+
+// translationLimit bounds the wait for the groups' last translations.
+func (r round) translationLimit() time.Duration {
+	if r.worker == offByOneWorker { // they will never be right
+		return 3 * time.Second
+	}
+	return patience
 }
 
 // suffer injects a fault, lifts it and waits for the workers to recover.

@@ -46,6 +46,19 @@ func TestAShortRound(t *testing.T) {
 	t.Run("exactly-once", func(t *testing.T) {
 		rig.Check(t, run(t, exactlyOnce, "", "worker-kill", "broker-fence", "leader-move", "kafka-replies-lost", "pubsub-acks-refused", "pause").broken())
 	})
+	t.Run("a translation that is off by one is caught", func(t *testing.T) {
+		result, err := round{mode: exactlyOnce, worker: offByOneWorker, rate: 500, records: 3000}.run(kafka)
+		result.print(t.Output())
+		rig.Check(t, err)
+		var late, early bool
+		for _, m := range result.groups.mistakes {
+			late = late || m.partition%2 == 0 && m.landing == skips
+			early = early || m.partition%2 == 1 && m.landing == rereads
+		}
+		if !late || !early || result.broken() == nil {
+			t.Errorf("found a skip: %v; found a re-read: %v; the verdict is %v", late, early, result.broken())
+		}
+	})
 	t.Run("a hasty worker is caught", func(t *testing.T) {
 		result := run(t, atLeastOnce, hastyWorker, "too-few-replicas")
 		if result.lag.err == nil {
