@@ -21,6 +21,8 @@ type bench struct {
 	cancel context.CancelFunc
 	kafka  *rig.Kafka
 	inputs map[dataset]string // topics
+	// afterRow frees what only the current row needs.
+	afterRow []func()
 
 	// kept are the processes that stay warm while rows of one fleet follow each other.
 	fleet string
@@ -101,8 +103,10 @@ type row struct {
 	waiting bool
 	// noisy rows vary too much for one run to rule out a Java setup.
 	noisy bool
-	goals []goal
-	sides func(*bench) ([]side, error)
+	// unreleased rows measure what no released build has, so -against leaves them out.
+	unreleased bool
+	goals      []goal
+	sides      func(*bench) ([]side, error)
 }
 
 type goal struct {
@@ -137,6 +141,10 @@ func (b *bench) runRow(r row) report.Row {
 		result.Error = err.Error()
 		b.changeFleet("")
 	}
+	for _, free := range b.afterRow {
+		free()
+	}
+	b.afterRow = nil
 	result.Seconds = time.Since(began).Round(time.Second).Seconds()
 	return result
 }

@@ -139,3 +139,18 @@ func TestARowsNameChoosesThatRowAlone(t *testing.T) {
 		}
 	}
 }
+
+func TestAFailoverCountsEachRecordReadAgainOrSkipped(t *testing.T) {
+	data := dataset{records: 10, partitions: 1, valueSize: 20}
+	for offset, want := range map[int64]resumed{105: {}, 104: {reread: 1}, 106: {skipped: 1}, 0: {reread: 5}} {
+		var got resumed
+		for n := range data.records {
+			r := data.record("t", n)
+			r.Offset = 100 + int64(n)
+			got.add(r, 5, offset)
+		}
+		if got != want {
+			t.Errorf("from offset %d: got %+v, want %+v", offset, got, want)
+		}
+	}
+}

@@ -121,13 +121,19 @@ func (c contestant) keeping(codec string) settings {
 }
 
 // mirrorConfig has MirrorMaker's class, in either product, copy a topic to alias.topic.
+// Today's Penstock writes its offset map and offset syncs, as it does by default. Its peers
+// are spared the syncs, since the targets were set against Java without them.
 func (b *bench) mirrorConfig(c contestant, alias, topic string) settings {
-	return merged(prefixed("producer.override.", c.producer), prefixed("consumer.", c.consumer), settings{
+	syncs := settings{"emit.offset-syncs.enabled": "false"}
+	if c.jvm == nil && c.commit == "" {
+		syncs = nil
+	}
+	return merged(prefixed("producer.override.", c.producer), prefixed("consumer.", c.consumer), syncs, settings{
 		"connector.class": "org.apache.kafka.connect.mirror.MirrorSourceConnector",
 		"tasks.max":       itoa(b.tasks), "topics": topic, "replication.factor": "1",
 		"source.cluster.alias": alias, "source.cluster.bootstrap.servers": b.near(),
 		"target.cluster.alias": "target", "target.cluster.bootstrap.servers": b.near(),
-		"sync.topic.acls.enabled": "false", "sync.topic.configs.enabled": "false", "emit.offset-syncs.enabled": "false",
+		"sync.topic.acls.enabled": "false", "sync.topic.configs.enabled": "false",
 		"key.converter": byteArrayConverter, "value.converter": byteArrayConverter, "header.converter": byteArrayConverter,
 	})
 }

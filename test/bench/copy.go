@@ -92,7 +92,7 @@ func (r copying) into(b *bench, input string, pass func(alias, output string) (s
 	if err := b.kafka.CreateTopic(output, r.data.partitions, nil); err != nil {
 		return nil, err
 	}
-	defer b.drop(output)
+	defer b.drop(output, mapTopic(alias))
 	got, err := pass(alias, output)
 	if err != nil {
 		return nil, err

@@ -94,7 +94,7 @@ func selects(list, name string) bool {
 }
 
 func measure(o options) (err error) {
-	chosen := chooseRows(o.rows)
+	chosen := slices.DeleteFunc(chooseRows(o.rows), func(r row) bool { return r.unreleased && o.against != "" })
 	if len(chosen) == 0 || o.runs < 1 || o.tasks < 1 || o.size <= 0 {
 		return fmt.Errorf("-runs, -tasks and -size must be positive, and -rows must name some of: %s", rowNames())
 	}

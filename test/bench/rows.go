@@ -9,17 +9,21 @@ import (
 )
 
 var (
-	perCPU             = report.Metric{Unit: "records per CPU-second", HigherIsBetter: true}
-	perSecond          = report.Metric{Unit: "records per second", HigherIsBetter: true}
-	committedPerSecond = report.Metric{Unit: "records committed per second", HigherIsBetter: true}
-	brokerCPU          = report.Metric{Unit: "broker CPU-s per million"}
-	peakMemory         = report.Metric{Unit: "MiB resident, peak"}
-	idleMemory         = report.Metric{Unit: "MiB resident, idle"}
-	p99                = report.Metric{Unit: "ms, 99th percentile"}
-	p50                = report.Metric{Unit: "ms, median"}
-	seconds            = report.Metric{Unit: "seconds"}
-	idleCPU            = report.Metric{Unit: "% of a core, idle"}
-	sockets            = report.Metric{Unit: "sockets"}
+	perCPU              = report.Metric{Unit: "records per CPU-second", HigherIsBetter: true}
+	perSecond           = report.Metric{Unit: "records per second", HigherIsBetter: true}
+	committedPerSecond  = report.Metric{Unit: "records committed per second", HigherIsBetter: true}
+	brokerCPU           = report.Metric{Unit: "broker CPU-s per million"}
+	peakMemory          = report.Metric{Unit: "MiB resident, peak"}
+	idleMemory          = report.Metric{Unit: "MiB resident, idle"}
+	p99                 = report.Metric{Unit: "ms, 99th percentile"}
+	p50                 = report.Metric{Unit: "ms, median"}
+	seconds             = report.Metric{Unit: "seconds"}
+	idleCPU             = report.Metric{Unit: "% of a core, idle"}
+	sockets             = report.Metric{Unit: "sockets"}
+	timesCPU            = report.Metric{Unit: "times the CPU without it"}
+	rereadPlain         = report.Metric{Unit: "records re-read, plain"}
+	rereadTransactional = report.Metric{Unit: "records re-read, transactional"}
+	skipped             = report.Metric{Unit: "records skipped"}
 )
 
 var (
@@ -84,6 +88,10 @@ func copyRows() []row {
 			goals: []goal{{perCPU, report.Target{AtLeast: 2}}, {metric: perSecond}, withinCeiling, {brokerCPU, report.Target{AtMost: 1}}},
 		},
 		{
+			name: "translation", title: "Offset translation in a 100 B copy", fleet: "mirror", unreleased: true,
+			goals: []goal{{timesCPU, report.Target{Ceiling: 1.05}}}, sides: translationSides,
+		},
+		{
 			name: "latency", title: "Latency at 10,000 records/s", fleet: "mirror", noisy: true, sides: latencySides,
 			goals: []goal{{p99, report.Target{AtMost: 1}}, {metric: p50}},
 		},
@@ -98,7 +106,16 @@ func otherRows() []row {
 	linear, keepsUp := goal{seconds, report.Target{AtMost: 10}}, []goal{{perSecond, report.Target{AtLeast: 1}}}
 	// A collector's peak varies from run to run, so a quarter more is not growth.
 	level, shown := goal{peakMemory, report.Target{AtMost: 1.25}}, goal{metric: peakMemory}
+	none := report.Target{Zero: true}
 	return []row{
+		{
+			name: "failover", title: "Failover of five lagging groups", fleet: "failover", unreleased: true, sides: failoverSides,
+			goals: []goal{{rereadPlain, none}, {rereadTransactional, none}, {skipped, none}},
+		},
+		{
+			name: "verify", title: "mirror verify, 100 B", unreleased: true, sides: verifySides,
+			goals: []goal{{metric: perSecond}, {metric: perCPU}, withinCeiling},
+		},
 		{
 			name: "far-topics", title: "100 new topics, 100 ms away", fleet: "far", once: true, sides: newTopicSides,
 			goals: []goal{{seconds, report.Target{AtMost: 1}}},
@@ -134,6 +151,10 @@ func otherRows() []row {
 			goals: []goal{{seconds, report.Target{AtMost: 0.1}}, {idleMemory, report.Target{Ceiling: 40}}},
 		},
 		{name: "scale-backlog", title: "Backlog of 500,000 to 5 million", scale: true, goals: []goal{linear, level}, sides: backlogSides},
+		{
+			name: "scale-verify", title: "Verifying 500,000 to 5 million", scale: true, unreleased: true,
+			goals: []goal{{metric: seconds}, level}, sides: verifyScaleSides,
+		},
 		{name: "scale-history", title: "History of 30,000 to 300,000", scale: true, goals: []goal{linear, level}, sides: historySides},
 		{
 			name: "scale-connectors", title: "20 to 200 connectors", scale: true, sides: connectorSides,

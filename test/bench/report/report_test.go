@@ -47,6 +47,8 @@ func TestATargetIsJudgedAgainstTheBetterPeer(t *testing.T) {
 		"near the limit":        {limited(figure(true, Target{AtLeast: 2, OfLimit: 0.6}, []float64{60}, 10), 100), true},
 		"far from the limit":    {limited(figure(true, Target{AtLeast: 2, OfLimit: 0.6}, []float64{59}, 10), 100), false},
 		"no limit measured":     {figure(true, Target{OfLimit: 0.6}, []float64{60}, 10), false},
+		"always zero":           {figure(false, Target{Zero: true}, []float64{0, 0, 0}, 10), true},
+		"once above zero":       {figure(false, Target{Zero: true}, []float64{0, 1, 0}, 10), false},
 		"not measured":          {figure(false, Target{Ceiling: 40}, nil), false},
 	} {
 		if got := (Row{Figures: []Figure{c.figure}}).Holds(); got != c.holds {

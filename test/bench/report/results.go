@@ -45,9 +45,11 @@ type Metric struct {
 
 // Target bounds the ratio of the subject's median to the best peer's, and
 // with Ceiling the subject's median itself. OfLimit is the least share of the
-// limit's median. Zero is no bound.
+// limit's median. A bound of 0 is no bound.
 type Target struct {
 	AtLeast, AtMost, Ceiling, OfLimit float64 `json:",omitzero"`
+	// Zero asks for 0 in every run of the subject.
+	Zero bool `json:",omitzero"`
 }
 
 // Role is a side's part in a comparison.
@@ -106,6 +108,9 @@ func (f Figure) holds() bool {
 	ratio, compared := f.ratio(Peer)
 	share, limited := f.ratio(Limit)
 	t := f.Target
+	if t.Zero && slices.ContainsFunc(f.Series, func(s Series) bool { return s.Role == Subject && len(s.Values) > 0 && slices.Max(s.Values) > 0 }) {
+		return false
+	}
 	return measured && (t.Ceiling == 0 || subject <= t.Ceiling) && (t.OfLimit == 0 || limited && share >= t.OfLimit) &&
 		(t.AtLeast == 0 || compared && ratio >= t.AtLeast) && (t.AtMost == 0 || compared && ratio <= t.AtMost)
 }

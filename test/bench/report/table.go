@@ -96,6 +96,9 @@ func (f Figure) verdict(row Row) []string {
 // String spells the bounds.
 func (t Target) String() string {
 	var bounds []string
+	if t.Zero {
+		bounds = append(bounds, "0 in every run")
+	}
 	if t.AtLeast != 0 {
 		bounds = append(bounds, fmt.Sprintf("≥ %gx", t.AtLeast))
 	}
