@@ -35,6 +35,9 @@ func Load(values map[string]string, flags Flags, options runtime.Options) Setup 
 		return s
 	}
 	p := planOf(file, top, flags.Clusters, &s.Findings)
+	for i, problem := range s.Problems {
+		s.Problems[i].Message = redact(problem.Message)
+	}
 	if len(s.Problems) > 0 {
 		return s
 	}
