@@ -68,7 +68,11 @@ func (c *checker) checkConnector(f flow, worker *runtime.Worker, name string) {
 		return
 	}
 	var problems []connect.Problem
+	var inert []string
 	for _, config := range validation.Configs {
+		if config.Definition.Importance == "LOW" { // how a validation marks a key that is only accepted
+			inert = append(inert, config.Value.Name)
+		}
 		if !slices.Contains(c.connectorKeys, config.Value.Name) {
 			c.connectorKeys = append(c.connectorKeys, config.Value.Name)
 		}
@@ -77,7 +81,7 @@ func (c *checker) checkConnector(f flow, worker *runtime.Worker, name string) {
 		}
 	}
 	c.refuse(f.name(), f.shared, &runtime.SettingsError{Problems: problems})
-	c.weigh(f, f.shared, validation.KeyedWarnings)
+	c.weigh(f, f.shared, validation.KeyedWarnings, inert...)
 }
 
 // refuse adds an error's problems. One that no key of the file accounts for is put on the flow.
@@ -99,8 +103,11 @@ func (f *Findings) refuse(flow string, given settings, err error) {
 }
 
 // weigh takes one worker's or connector's warnings on the settings that it was given.
-func (c *checker) weigh(f flow, given settings, warnings []connect.Warning) {
+func (c *checker) weigh(f flow, given settings, warnings []connect.Warning, inert ...string) {
 	ignored := map[string]bool{}
+	for _, key := range inert {
+		ignored[key] = true
+	}
 	for _, w := range warnings {
 		origin := given[w.Key].origin
 		switch {
