@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/copier"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/ops"
 	"github.com/penstock-connect/penstock/connectors/kafka/microbatch"
 	"github.com/penstock-connect/penstock/connectors/kafka/mirror"
 	"github.com/penstock-connect/penstock/internal/java"
@@ -34,7 +35,7 @@ const (
 func Source() connect.Plugin {
 	return connect.Plugin{
 		Class:   "io.penstock.KafkaSourceConnector",
-		New:     copier.Class{Declare: declare, OwnConverters: true}.New,
+		New:     copier.Class{Declare: declare, OwnConverters: true, Operations: ops.For}.New,
 		Metrics: copier.Metrics(),
 	}
 }

@@ -36,6 +36,9 @@ type VerifyRequest struct {
 type Verification struct {
 	// Whole says that the target has each record once, unchanged, and no others among them.
 	Whole bool `json:"whole"`
+	// Verdict is whole, doubled, behind, incomparable or broken, and Summary says why.
+	Verdict string `json:"verdict"`
+	Summary string `json:"summary"`
 	Counts
 	Bytes    int64         `json:"bytes"`
 	Seconds  float64       `json:"seconds"`
@@ -53,17 +56,12 @@ type Counts struct {
 	Changed int64 `json:"changed"`
 	Doubled int64 `json:"doubled"`
 	Foreign int64 `json:"foreign"`
+	// Pending are not copied yet.
+	Pending int64 `json:"pending"`
+	// Expired were deleted by retention, and Skipped precede where the connector was
+	// told to begin. Neither is a fault, or counts among Records.
 	Expired int64 `json:"expired"`
-}
-
-// Add adds other to c.
-func (c *Counts) Add(other Counts) {
-	c.Records += other.Records
-	c.Missing += other.Missing
-	c.Changed += other.Changed
-	c.Doubled += other.Doubled
-	c.Foreign += other.Foreign
-	c.Expired += other.Expired
+	Skipped int64 `json:"skipped"`
 }
 
 // TopicCounts are one topic's counts.
@@ -79,10 +77,11 @@ type Finding struct {
 	Topic     string `json:"topic"`
 	Partition int32  `json:"partition"`
 	// Side is "source" or "target": whose offsets From and To are. Both are inclusive.
-	Side  string `json:"side"`
-	From  int64  `json:"from"`
-	To    int64  `json:"to"`
-	Count int64  `json:"count"`
+	Side   string `json:"side"`
+	From   int64  `json:"from"`
+	To     int64  `json:"to"`
+	Count  int64  `json:"count"`
+	Detail string `json:"detail,omitempty"`
 }
 
 // Setting is a topic setting that differs.

@@ -50,18 +50,13 @@ type verification mirrorapi.Verification
 func (v *verification) succeeded() bool { return v.Whole }
 
 func (v *verification) print(out io.Writer) {
-	topics := console.NewTable("TOPIC", "COPY", "RECORDS", "MISSING", "CHANGED", "DOUBLED", "FOREIGN", "EXPIRED")
+	topics := console.NewTable("TOPIC", "COPY", "RECORDS", "MISSING", "CHANGED", "DOUBLED", "FOREIGN", "PENDING")
 	for _, t := range v.Topics {
-		topics.Add(t.Topic, t.TargetTopic, t.Records, t.Missing, t.Changed, t.Doubled, t.Foreign, t.Expired)
+		topics.Add(t.Topic, t.TargetTopic, t.Records, t.Missing, t.Changed, t.Doubled, t.Foreign, t.Pending)
 	}
 	topics.Print(out)
 	v.printDifferences(out)
-	if v.Whole {
-		console.PrintLine(out, "The copy is whole: %s in %s, compared in %.1f s.",
-			mirrorapi.Count(v.Records, "record"), mirrorapi.Count(len(v.Topics), "topic"), v.Seconds)
-	} else {
-		console.PrintLine(out, "The copy is not whole: %s.", v.Faults())
-	}
+	console.PrintLine(out, "%s", v.Summary)
 }
 
 func (v *verification) printDifferences(out io.Writer) {
@@ -71,7 +66,10 @@ func (v *verification) printDifferences(out io.Writer) {
 		if f.To != f.From {
 			offsets += fmt.Sprintf("-%d", f.To)
 		}
-		findings.Add(f.Kind, fmt.Sprintf("%s-%d", f.Topic, f.Partition), f.Count, offsets+" on the "+f.Side)
+		if offsets += " on the " + f.Side; f.Detail != "" {
+			offsets += " (" + f.Detail + ")"
+		}
+		findings.Add(f.Kind, fmt.Sprintf("%s-%d", f.Topic, f.Partition), f.Count, offsets)
 	}
 	findings.Print(out)
 	if more := len(v.Findings) - maxFindingsShown; more > 0 {

@@ -11,6 +11,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/copier"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/ops"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
@@ -28,7 +29,7 @@ func Source() connect.Plugin {
 	return connect.Plugin{
 		Class:     javaPackage + "MirrorSourceConnector",
 		TaskClass: javaPackage + "MirrorSourceTask",
-		New:       copier.Class{Declare: declare}.New,
+		New:       copier.Class{Declare: declare, Operations: ops.For}.New,
 		Metrics:   slices.Concat(copier.Metrics(), copier.MirrorMetrics()),
 	}
 }

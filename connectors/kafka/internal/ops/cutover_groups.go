@@ -1,0 +1,150 @@
+package ops
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/groups"
+	"github.com/penstock-connect/penstock/internal/mirrorapi"
+)
+
+// checkConsumers refuses early what translate would refuse after the long steps.
+func (c *cutover) checkConsumers(ctx context.Context) error {
+	c.run.progress("Looking at the consumer groups", 0, 0)
+	selected, err := c.run.selectGroups(ctx, c.service, c.request.Groups, c.request.SkipGroups)
+	if err != nil {
+		return err
+	}
+	if c.groups, err = c.service.Read(ctx, selected.names); err != nil {
+		return err
+	}
+	requireOffsets(c.groups)
+	if err := c.service.InspectSource(ctx, c.groups); err != nil {
+		return err
+	}
+	if err := c.service.InspectTarget(ctx, c.groups); err != nil {
+		return err
+	}
+	if !c.areGroupsEmpty() {
+		return nil
+	}
+	detail := mirrorapi.Count(len(c.groups), "group") + " to move, with no member on the source"
+	if selected.leftOut != nil {
+		detail += "; not selected by the connector's config, and left out: " + some(selected.leftOut)
+	}
+	c.pass("consumers", "%s", detail)
+	return nil
+}
+
+// refuse fails a step if any group passes the test, and reports whether one did.
+func (c *cutover) refuse(step, detail, fix string, test func(groups.Group) bool) bool {
+	names := groupsWhere(c.groups, test)
+	if names != nil {
+		c.fail(step, detail+": "+some(names), fix)
+	}
+	return names != nil
+}
+
+func (c *cutover) areGroupsEmpty() bool {
+	const step = "consumers"
+	if i := slices.IndexFunc(c.groups, func(g groups.Group) bool { return g.Err != nil }); i >= 0 {
+		c.fail(step, fmt.Sprintf("group %s: %v", c.groups[i].Name, c.groups[i].Err), "Correct that, or leave the group out with --skip-group.")
+		return false
+	}
+	onSource := c.refuse(step, "live members on the source", "Stop those consumers, and run the command again.",
+		func(g groups.Group) bool { return g.SourceMembers > 0 })
+	// Once the connector is stopped, members on the target are what a finished cutover looks like.
+	onTarget := c.refuse(step, "live members on the target", "Stop those consumers. If a group has moved already, leave it out with --skip-group.",
+		func(g groups.Group) bool { return g.TargetMembers > 0 && !c.request.Stopped })
+	return !onSource && !onTarget
+}
+
+// translate is the last check. Verifying may have taken hours, so it repeats the first ones.
+func (c *cutover) translate(ctx context.Context) error {
+	c.run.progress("Translating offsets", 0, 0)
+	selected, err := c.run.selectGroups(ctx, c.service, c.request.Groups, c.request.SkipGroups)
+	if err != nil {
+		return err
+	}
+	if c.groups, err = translate(ctx, c.service, selected.names); err != nil {
+		return err
+	}
+	if err := c.service.InspectTarget(ctx, c.groups); err != nil {
+		return err
+	}
+	now, err := c.run.lookAtSource(ctx, nil)
+	if err != nil {
+		return err
+	}
+	if c.report.Ends, err = c.run.endsOnBothSides(ctx, now); err != nil {
+		return err
+	}
+	c.report.Groups = describeGroups(c.groups, false)
+	if c.isStill(c.source, now) && c.areGroupsEmpty() {
+		c.checkTranslations()
+	}
+	return nil
+}
+
+func (c *cutover) checkTranslations() {
+	const step = "translate"
+	c.refuse(step, "offsets with no translation", "Set the group's offsets on the target yourself, and leave it out with --skip-group.",
+		inAnyPartition(isUntranslated))
+	c.refuse(step, "live members on the target, which are not where the group left the source", "Stop those consumers, and run the command again.",
+		func(g groups.Group) bool { return g.TargetMembers > 0 && inAnyPartition(isBehind)(g) })
+	if !c.request.Stopped {
+		c.refuse(step, "further on the target than on the source, which would skip records",
+			"If the group has read them there, leave it out with --skip-group. Otherwise move it back with: penstock mirror offsets CONNECTOR --group GROUP --apply --rewind",
+			inAnyPartition(func(p groups.Partition) bool { return isAhead(p) && p.Current > p.Limit }))
+	}
+	inexact := inAnyPartition(func(p groups.Partition) bool {
+		hasMovedOn := c.request.Stopped && isAhead(p)
+		return !p.Exact && !isUntranslated(p) && !hasMovedOn
+	})
+	if !c.request.AllowInexact {
+		c.refuse(step, "offsets that are not exact", "Add --allow-inexact if these groups may read some records again. They skip none.", inexact)
+	}
+	if names := groupsWhere(c.groups, inexact); c.report.OK && names != nil {
+		c.pass(step, "not exact, as allowed, so these may read records again: %s", some(names))
+	} else if c.report.OK {
+		c.pass(step, "every offset is exact")
+	}
+}
+
+// move reports a failure as a step, since some groups may have moved by then.
+func (c *cutover) move(ctx context.Context) error {
+	const step = "move"
+	due, remark := 0, ""
+	for _, g := range c.groups {
+		for _, p := range g.Partitions {
+			if isBehind(p) {
+				due++
+			}
+		}
+	}
+	if names := groupsWhere(c.groups, inAnyPartition(isAhead)); names != nil {
+		remark = "; further on the target, and left there: " + some(names)
+	}
+	switch {
+	case due == 0:
+		c.pass(step, "no offset needs to be committed%s", remark)
+		return nil
+	case c.request.DryRun:
+		c.pass(step, "would commit %s%s", mirrorapi.Count(due, "offset"), remark)
+		return nil
+	}
+	c.run.progress("Committing offsets", 0, 0)
+	c.report.Changed = true
+	err := c.service.Commit(ctx, c.groups, false)
+	c.report.Groups = describeGroups(c.groups, false)
+	if i := slices.IndexFunc(c.groups, func(g groups.Group) bool { return g.Err != nil }); err == nil && i >= 0 {
+		err = fmt.Errorf("group %s: %w", c.groups[i].Name, c.groups[i].Err)
+	}
+	if err != nil {
+		c.fail(step, err.Error(), "Correct that, and run the command again. The connector was not stopped.")
+	} else {
+		c.pass(step, "committed %s, and read them back%s", mirrorapi.Count(due, "offset"), remark)
+	}
+	return nil
+}
