@@ -98,16 +98,15 @@ func (a *mapAccess) write(ctx context.Context, records []offsetmap.Record) error
 // createAndWrite creates the map's topic, and writes records to it. With none it
 // writes a tombstone, since a transaction must not be the first to meet a denial.
 func (a *mapAccess) createAndWrite(ctx context.Context, records []offsetmap.Record) error {
-	err := a.env.Topics.Create(ctx, connect.Topic{
-		Name: a.settings.Topic, Partitions: 1, Replication: int16(a.settings.Replication), Config: mapstore.TopicConfig(), Bookkeeping: true,
-	})
+	err := mapstore.Create(ctx, a.env.Topics, a.settings.Topic, int16(a.settings.Replication))
 	if errors.Is(err, kafka.ErrTooFewBrokers) {
 		return fmt.Errorf("offset.map.topic.replication.factor is %d: %w", a.settings.Replication, err)
 	} else if err != nil {
 		return err
 	}
 	if len(records) == 0 {
-		records = []offsetmap.Record{{Key: []byte("probe")}}
+		nobodys := offsetmap.NewWriter(offsetmap.Config{}, []offsetmap.ID{{Connector: a.env.Connector, Topic: "-", TargetTopic: "-"}}).Claim()
+		records = []offsetmap.Record{{Key: nobodys[0].Key}}
 	}
 	return a.write(ctx, records)
 }
