@@ -60,6 +60,7 @@ func declare(c *connect.Config, s *copier.Settings) {
 	declareBackpressure(c, &s.Reader)
 	declareConsumers(c, &s.Reader)
 	declareOffsets(c, s)
+	declareGroupSync(c, s)
 	declareClient(c, s)
 	name, _ := c.Lookup("name")
 	s.DeclareMap(c, "mm2-offset-map.connector.<name>.internal", func() string { return copier.ConnectorMapTopic(name) })

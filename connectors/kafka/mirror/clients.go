@@ -101,7 +101,7 @@ func readLayers(c *connect.Config, client, clusterPrefix string, prefixes ...str
 	l := layers{client, clusterPrefix, map[string]string{}, map[string]string{}}
 	for _, prefix := range slices.Insert(prefixes, 0, clusterPrefix) {
 		for name, value := range c.Prefixed(prefix) {
-			if name != "alias" && !strings.HasPrefix(name, "override.") {
+			if name != "alias" && prefix+name != "admin.timeout.ms" && !strings.HasPrefix(name, "override.") {
 				l.values[name], l.keys[name] = value, prefix+name
 			}
 		}

@@ -1,5 +1,5 @@
-// Package mirror holds MirrorMaker 2's connector class. It translates
-// MirrorMaker's settings for the same engine that KafkaSourceConnector runs on.
+// Package mirror holds MirrorMaker 2's three connector classes. The source class
+// translates MirrorMaker's settings for the engine that KafkaSourceConnector runs on.
 package mirror
 
 import (
@@ -60,6 +60,9 @@ func declare(c *connect.Config, s *copier.Settings) {
 	declareUnsupported(c)
 	warnOfRemovedNames(c)
 	c.Check(func() error { warnOfConverters(c, &s.Destination); return nil })
+	s.Groups = declareGroupFilter(c)
+	acceptClientKeys(c, "source.admin.", "target.consumer.", "target.producer.")
+	acceptOtherClassesKeys(c)
 }
 
 func declareNaming(c *connect.Config, s *copier.Settings, policy *replicationPolicy) {
@@ -80,11 +83,7 @@ func declareNaming(c *connect.Config, s *copier.Settings, policy *replicationPol
 }
 
 func declareSelection(c *connect.Config, settings *copier.Settings, policy *replicationPolicy) {
-	s, filter := &settings.Selection, &topicFilter{policy: policy}
-	c.Bool(&filter.enabled, "enabled", "With false, nothing is mirrored.").Default("true")
-	declarePatterns(c, &filter.include, "topics", "Java patterns of the topics to mirror.").Default(".*")
-	declarePatterns(c, &filter.exclude, "topics.exclude", "Java patterns of topics to leave out.").
-		Default(`mm2.*\.internal, .*\.replica, __.*`).Alias("topics.blacklist")
+	s, filter := &settings.Selection, declareTopicFilter(c, policy)
 	c.Bool(&filter.heartbeats, "heartbeats.replication.enabled", "Mirrors heartbeat topics whatever the patterns say.").Default("true")
 	declarePeriod(c, &s.Refresh, "refresh.topics", "look for new topics and partitions")
 	s.Match = filter.matches
@@ -94,6 +93,15 @@ func declareSelection(c *connect.Config, settings *copier.Settings, policy *repl
 		}
 		return nil
 	})
+}
+
+func declareTopicFilter(c *connect.Config, policy *replicationPolicy) *topicFilter {
+	filter := &topicFilter{policy: policy}
+	c.Bool(&filter.enabled, "enabled", "With false, nothing is mirrored.").Default("true")
+	declarePatterns(c, &filter.include, "topics", "Java patterns of the topics to mirror.").Default(".*")
+	declarePatterns(c, &filter.exclude, "topics.exclude", "Java patterns of topics to leave out.").
+		Default(`mm2.*\.internal, .*\.replica, __.*`).Alias("topics.blacklist")
+	return filter
 }
 
 func declareDestination(c *connect.Config, s *copier.Settings) {
@@ -118,17 +126,7 @@ func declareDestination(c *connect.Config, s *copier.Settings) {
 
 // declarePeriod declares a pair of keys. The period is 0 where they turn the job off.
 func declarePeriod(c *connect.Config, period *time.Duration, name, job string) {
-	var enabled bool
-	c.Bool(&enabled, name+".enabled", "Whether to "+job+".").Default("true")
-	c.Seconds(period, name+".interval.seconds", "How often to "+job+".").Default("600")
-	c.Check(func() error {
-		if !enabled || *period < 0 {
-			*period = 0
-		} else {
-			*period = max(*period, time.Second)
-		}
-		return nil
-	})
+	declareInterval(c, period, name, job, "true", "600")
 }
 
 func declarePatterns(c *connect.Config, dst *java.Patterns, name, doc string) *connect.Key {

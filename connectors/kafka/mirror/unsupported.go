@@ -10,11 +10,7 @@ import (
 
 func declareFilterClasses(c *connect.Config) {
 	for key, class := range map[string]string{"topic.filter.class": "DefaultTopicFilter", "config.property.filter.class": "DefaultConfigPropertyFilter"} {
-		if given, ok := c.Lookup(key); ok && given != javaPackage+class {
-			c.Refuse(key, "only "+javaPackage+class+" is built in")
-		} else {
-			c.Prefixed(key)
-		}
+		declareBuiltInClass(c, key, javaPackage+class, "only "+javaPackage+class+" is built in")
 	}
 }
 
@@ -24,12 +20,7 @@ func declareUnsupported(c *connect.Config) {
 	c.NoEffect("admin.timeout.ms", "retriable errors are retried for as long as they last")
 	c.NoEffect("metric.reporters", "metrics are served at /metrics")
 	c.NoEffect("metric.names.formats", "metrics are served at /metrics")
-	const forwarding = "forwarding.admin.class"
-	if class, ok := c.Lookup(forwarding); ok && class != "org.apache.kafka.clients.admin.ForwardingAdmin" {
-		c.Refuse(forwarding, "topics can only be managed directly, which that class may be there to prevent")
-	} else {
-		c.Prefixed(forwarding)
-	}
+	declareForwardingAdmin(c)
 }
 
 // warnOfConverters points out converters that change what is mirrored.

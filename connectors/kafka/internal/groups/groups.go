@@ -72,6 +72,9 @@ type Translation struct {
 	Pending bool
 	// Limit is the latest offset that may be right. One beyond it would skip.
 	Limit int64
+	// Doubled counts the records known to lie after Offset that were copied twice,
+	// as after a crash, or that others wrote. The group reads them too.
+	Doubled int64
 }
 
 // Service translates and moves the groups of one copy. From its first use it

@@ -61,9 +61,9 @@ func (r *mapReader) stop() {
 	}
 }
 
-// byMap gives no reason either if the map has nothing on the present topics.
+// byMap gives no reason either if the map has nothing on the partition.
 func (c *partitionCopy) byMap(offset int64) Translation {
-	if c.chain == nil || !c.chain.Describes(c.source.topicID, c.target.topicID) {
+	if c.chain == nil {
 		return Translation{Offset: None, Limit: c.target.end}
 	}
 	logs := offsetmap.Logs{
@@ -73,22 +73,15 @@ func (c *partitionCopy) byMap(offset int64) Translation {
 	if c.source.known {
 		logs.SourceStart, logs.SourceEnd = c.source.start, c.source.end
 	}
-	t := c.chain.Translate(offset, logs)
-	if t.Quality == offsetmap.Exact {
-		return exactly(t.Offset)
+	found := c.chain.Translate(offset, logs)
+	t := Translation{
+		Offset: found.Offset, Exact: found.Quality == offsetmap.Exact, Pending: found.Quality == offsetmap.NotYet,
+		Why: found.Reason, Limit: c.target.end, Doubled: found.Doubled,
 	}
-	return Translation{Offset: t.Offset, Why: t.Reason, Pending: t.Quality == offsetmap.NotYet, Limit: max(t.Offset, c.nextCopy(offset))}
-}
-
-// nextCopy returns the target offset of the first record, from a source offset on,
-// whose place the map knows, or else the target's end.
-func (c *partitionCopy) nextCopy(offset int64) int64 {
-	if offset < c.chain.End() {
-		for span := range c.chain.Spans() {
-			if span.Kind == offsetmap.Copied && span.To > offset {
-				return min(span.Target+max(offset-span.From, 0), c.target.end)
-			}
-		}
+	if t.Exact {
+		t.Limit = t.Offset
+	} else if found.Limit >= 0 {
+		t.Limit = min(t.Limit, found.Limit)
 	}
-	return c.target.end
+	return t
 }

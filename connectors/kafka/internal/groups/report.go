@@ -25,6 +25,8 @@ func Report(groups []Group, notice func(subject, text string)) {
 			missing.add("%.100q on %v: %.400s", g.Name, p.Source, p.Why)
 		case !p.Exact && !p.Pending:
 			early.add("%.100q on %v: %.400s", g.Name, p.Source, p.Why)
+		case p.Doubled > 0:
+			early.add("%.100q on %v: %d records ahead of it were copied twice, or written by others", g.Name, p.Source, p.Doubled)
 		}
 	}
 	notice("failed groups", failed.text("Groups that could not be read or moved"))

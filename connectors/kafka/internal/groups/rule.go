@@ -77,7 +77,9 @@ func (c *partitionCopy) fromTheStart(offset int64, t Translation) Translation {
 	case c.source.known && c.target.isEmpty() && offset <= c.source.start && (c.target.end == 0 || c.source.isEmpty()):
 		return exactly(c.target.end)
 	case t.Why != "":
-		t.Offset = c.target.start
+		if t.Offset = c.target.start; c.chain != nil && !c.chain.Describes("", c.target.topicID) {
+			t.Limit = t.Offset // earlier checkpoints may be of the deleted topic too
+		}
 	case c.target.end == 0:
 		t.Offset, t.Pending, t.Why = 0, true, "nothing has been copied yet"
 	case c.unreadable != nil:

@@ -1,0 +1,136 @@
+package groups
+
+import (
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/mm2"
+)
+
+func logOf(start, end int64) partitionLog { return partitionLog{known: true, start: start, end: end} }
+
+func syncsOf(pairs ...offsetPair) (s partitionSyncs) {
+	for _, pair := range pairs {
+		s.add(pair)
+	}
+	return s
+}
+
+func TestTranslationWithoutAMap(t *testing.T) {
+	synced := partitionCopy{source: logOf(50, 400), target: logOf(0, 250), syncs: syncsOf(offsetPair{100, 10}, offsetPair{200, 110})}
+	trimmed := synced
+	trimmed.target.start = 50
+	for name, c := range map[string]struct {
+		copy        partitionCopy
+		offset      int64
+		want        int64
+		whyNotExact string
+	}{
+		"at a sync":                   {synced, 100, 10, ""},
+		"just after a sync":           {synced, 201, 111, ""},
+		"between syncs":               {synced, 199, 11, "sparse"},
+		"after the newest sync":       {synced, 400, 111, "sparse"},
+		"before the oldest sync":      {synced, 99, 0, "older than"},
+		"beyond the source":           {synced, 401, None, "beyond the source's end"},
+		"deleted on the target":       {trimmed, 100, 50, "already deleted"},
+		"overtaken on the source":     {partitionCopy{source: logOf(100, 400), target: logOf(0, 300), syncs: syncsOf(offsetPair{100, 0})}, 7, 0, ""},
+		"both empty":                  {partitionCopy{source: logOf(9, 9), target: logOf(4, 4)}, 9, 4, ""},
+		"nothing read or copied":      {partitionCopy{source: logOf(0, 9), target: logOf(0, 0)}, 0, 0, ""},
+		"nothing copied":              {partitionCopy{source: logOf(0, 9), target: logOf(0, 0)}, 5, 0, "nothing has been copied"},
+		"no sign that it is the copy": {partitionCopy{source: logOf(0, 9), target: logOf(0, 9)}, 5, None, "neither"},
+	} {
+		got := c.copy.translate(c.offset)
+		if got.Offset != c.want || got.Exact != (c.whyNotExact == "") || !strings.Contains(got.Why, c.whyNotExact) || got.Limit < got.Offset {
+			t.Errorf("%s: %+v, want offset %d and reason %q", name, got, c.want, c.whyNotExact)
+		}
+	}
+}
+
+func TestSyncsStartAfreshWhenEitherSideGoesBack(t *testing.T) {
+	for _, next := range []offsetPair{{150, 300}, {200, 300}, {300, 0}, {300, 200}} {
+		if got := syncsOf(offsetPair{100, 100}, offsetPair{200, 200}, next).pairs; !slices.Equal(got, []offsetPair{next}) {
+			t.Errorf("after %v: %v", next, got)
+		}
+	}
+	if got := syncsOf(offsetPair{1, 1}, offsetPair{2, 2}, offsetPair{2, 2}).pairs; len(got) != 2 {
+		t.Errorf("after a repeated sync: %v", got)
+	}
+}
+
+func TestKeptSyncsAreBoundedAndCostAShareOfTheLag(t *testing.T) {
+	const end = 10_000_000
+	c := partitionCopy{source: logOf(0, end), target: logOf(0, end)}
+	for offset := int64(0); offset < end; offset += 100 {
+		if c.syncs.add(offsetPair{offset, offset}); len(c.syncs.pairs) > maxSyncs {
+			t.Fatalf("%d syncs are kept", len(c.syncs.pairs))
+		}
+	}
+	for lag := int64(1); lag <= end; lag += lag/7 + 1 {
+		if reread := end - lag - c.translate(end-lag).Offset; reread < 0 || reread > 100+lag/4 {
+			t.Errorf("a group with a lag of %d re-reads %d records", lag, reread)
+		}
+	}
+}
+
+// The copy drops records, has markers of its own, and goes back after crashes.
+func TestSyncsNeverSkip(t *testing.T) {
+	const end = 3000
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		dropped := func(offset int64) bool { return rand.New(rand.NewPCG(seed, uint64(offset/3))).IntN(5) == 0 }
+		var c partitionCopy
+		newestCopy, written, restarted := map[int64]int64{}, int64(0), true
+		for offset := int64(0); offset < end; offset++ {
+			if random.IntN(1500) == 0 {
+				offset, restarted = max(offset-random.Int64N(200), 0), true
+			}
+			if dropped(offset) {
+				continue
+			}
+			if newestCopy[offset] = written; restarted || random.IntN(5) == 0 {
+				c.syncs.add(offsetPair{offset, written})
+			}
+			written, restarted = written+1+random.Int64N(20)/19, false
+		}
+		c.source, c.target = logOf(0, end), logOf(0, written)
+		right := written
+		for offset := int64(end); offset >= 0; offset-- {
+			if at, copied := newestCopy[offset]; copied {
+				right = at
+			}
+			// A marker may lie between an exact offset and the record.
+			if got := c.translate(offset); got.Offset > right || got.Offset == None || got.Exact && got.Offset < right-1 {
+				t.Fatalf("seed %d: offset %d gives %+v, and its record is at %d", seed, offset, got, right)
+			}
+		}
+	}
+}
+
+func TestCheckpointAloneIsNeverBeyondTheTarget(t *testing.T) {
+	c := partitionCopy{target: logOf(10, 100)}
+	for downstream, want := range map[int64]int64{5: 10, 50: 50, 100: 100, 101: None} {
+		if got := c.fromCheckpoint(mm2.Checkpoint{Upstream: 500, Downstream: downstream}); got.Offset != want || got.Exact || got.Why == "" {
+			t.Errorf("downstream %d gives %+v, want %d", downstream, got, want)
+		}
+	}
+}
+
+func TestReportIsBounded(t *testing.T) {
+	found := []Group{{Name: "live", Err: ErrLive, Partitions: []Partition{{Translation: Translation{Pending: true}}}}}
+	notices := map[string]string{}
+	report := func() string {
+		Report(found, func(subject, text string) { notices[subject] = text })
+		return notices["failed groups"] + notices["untranslated offsets"] + notices["inexact offsets"]
+	}
+	if text := report(); text != "" {
+		t.Errorf("all is in order, but: %s", text)
+	}
+	for range 1000 {
+		found = append(found, Group{Name: strings.Repeat("g", 5000), Partitions: []Partition{{Translation: untranslated("why")}}})
+	}
+	if text := report(); len(text) > 1000 || !strings.Contains(text, "why; and 997 more") {
+		t.Errorf("the notice is %.2000s", text)
+	}
+}

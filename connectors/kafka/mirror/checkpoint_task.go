@@ -1,0 +1,234 @@
+package mirror
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/groups"
+	"github.com/penstock-connect/penstock/connectors/kafka/internal/mm2"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/signal"
+)
+
+// pollBytes is about the most that one poll returns.
+const pollBytes = 1 << 20
+
+// checkpointTask does all its work within Poll, so a paused one moves no group.
+type checkpointTask struct {
+	settings *checkpointSettings
+	env      connect.Env
+	flow     *flow
+	assigned []string // in order
+
+	loaded             bool
+	lastEmit, lastSync time.Time
+	queue              []connect.Record
+
+	mu      sync.Mutex
+	tracked map[groups.CheckpointKey]*trackedCheckpoint
+}
+
+// trackedCheckpoint is the latest checkpoint of one group and partition.
+type trackedCheckpoint struct {
+	mm2.Checkpoint
+	partition *connect.Partition // nil until this task writes it
+	// unwritten says that Kafka did not confirm it.
+	unwritten bool
+	latency   latency
+}
+
+// sentCheckpoint is a record's token.
+type sentCheckpoint struct {
+	tracked *trackedCheckpoint
+	at      time.Time
+}
+
+func (s *checkpointSource) Open(ctx context.Context, env connect.Env) (connect.SourceTask, error) {
+	assigned, err := assignedGroups(s.settings.task)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.settings.topic.create(ctx, env); err != nil {
+		return nil, err
+	}
+	f, err := s.settings.connect(env)
+	if err != nil {
+		return nil, err
+	}
+	return &checkpointTask{
+		settings: &s.settings, env: env, flow: f, assigned: assigned, tracked: map[groups.CheckpointKey]*trackedCheckpoint{},
+	}, nil
+}
+
+func (t *checkpointTask) Poll(ctx context.Context, dst []connect.Record) (n int, err error) {
+	if t.settings.isOff() { // it was planned before checkpoints were turned off
+		<-ctx.Done()
+		return 0, ctx.Err()
+	}
+	for len(t.queue) == 0 {
+		if ctx.Err() != nil || !signal.Sleep(ctx, t.untilNextRound()) {
+			return 0, ctx.Err()
+		}
+		if err := t.round(ctx); ctx.Err() != nil {
+			return 0, ctx.Err()
+		} else if err != nil {
+			return 0, err
+		}
+	}
+	for size := 0; n < min(len(dst), len(t.queue)) && size < pollBytes; n++ {
+		dst[n] = t.queue[n]
+		size += len(dst[n].Key.Raw) + len(dst[n].Value.Raw)
+	}
+	if t.queue = t.queue[n:]; len(t.queue) == 0 {
+		t.queue = nil
+	}
+	return n, nil
+}
+
+func (t *checkpointTask) untilNextRound() time.Duration {
+	wait := remaining(t.lastEmit, t.settings.emitEvery)
+	if t.settings.syncEvery > 0 {
+		wait = min(wait, remaining(t.lastSync, t.settings.syncEvery))
+	}
+	return wait
+}
+
+func remaining(last time.Time, period time.Duration) time.Duration {
+	if last.IsZero() {
+		return 0
+	}
+	return max(period-time.Since(last), 0)
+}
+
+// round translates the groups once, for whichever of its two jobs are due.
+func (t *checkpointTask) round(ctx context.Context) error {
+	if err := t.load(ctx); err != nil {
+		return err
+	}
+	s, began := t.settings, time.Now()
+	emit, commit := remaining(t.lastEmit, s.emitEvery) == 0, s.syncEvery > 0 && remaining(t.lastSync, s.syncEvery) == 0
+	var found []groups.Group
+	if err := s.withinTimeout(ctx, func(ctx context.Context) (err error) {
+		found, err = t.flow.groups.Translate(ctx, t.assigned)
+		return err
+	}); err != nil {
+		return err
+	}
+	if commit {
+		err := s.withinTimeout(ctx, func(ctx context.Context) error { return t.flow.groups.Commit(ctx, found, false) })
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		notice := ""
+		if t.lastSync = began; err != nil { // checkpoints go on
+			notice = fmt.Sprintf("Group offsets cannot be synced: %v", err)
+		}
+		t.env.Notice("group sync", notice)
+	}
+	if commit || s.syncEvery == 0 { // or a failed commit's notice would come and go
+		groups.Report(found, t.env.Notice)
+	}
+	if emit {
+		t.lastEmit = began
+		t.enqueue(found)
+	}
+	return nil
+}
+
+// load reads earlier checkpoints, Java's too, so that none is repeated or lowered.
+func (t *checkpointTask) load(ctx context.Context) error {
+	if t.loaded {
+		return nil
+	}
+	earlier, err := groups.ReadCheckpoints(ctx, t.flow.target, t.settings.topic.name, func(group string) (bool, error) {
+		_, assigned := slices.BinarySearch(t.assigned, group)
+		return assigned, nil
+	})
+	if errors.Is(err, kafka.ErrDenied) {
+		t.env.Notice("earlier checkpoints", fmt.Sprintf("A checkpoint may go back after a restart, since %v", err))
+	} else if err != nil {
+		return err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for key, checkpoint := range earlier {
+		t.tracked[key] = &trackedCheckpoint{Checkpoint: checkpoint}
+	}
+	t.loaded = true
+	return nil
+}
+
+// enqueue queues the checkpoints that are due, and forgets offsets that are gone.
+func (t *checkpointTask) enqueue(found []groups.Group) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now, seen, failed := time.Now(), make(map[groups.CheckpointKey]bool, len(t.tracked)), map[string]bool{}
+	for _, g := range found {
+		failed[g.Name] = g.Err != nil
+		for _, p := range g.Partitions {
+			key := groups.CheckpointKey{Group: g.Name, Target: p.Target}
+			if seen[key] = true; p.Offset == groups.None {
+				continue
+			}
+			next := mm2.Checkpoint{
+				Group: g.Name, Topic: p.Target.Topic, Partition: p.Target.Partition,
+				Upstream: p.SourceOffset, Downstream: p.Offset, Metadata: p.Metadata,
+			}
+			switch last := t.tracked[key]; {
+			case last == nil:
+				t.tracked[key] = &trackedCheckpoint{Checkpoint: next}
+			case replaces(next, last.Checkpoint, p.Limit):
+				last.Checkpoint = next
+			case !last.unwritten:
+				continue
+			}
+			t.queue = append(t.queue, t.record(t.tracked[key], now))
+		}
+	}
+	maps.DeleteFunc(t.tracked, func(key groups.CheckpointKey, _ *trackedCheckpoint) bool { return !seen[key] && !failed[key.Group] })
+}
+
+// replaces lets a checkpoint go back only if the group did, or if the last one would
+// now skip records, as after the target's topic was made anew.
+func replaces(next, last mm2.Checkpoint, limit int64) bool {
+	return next != last && (next.Downstream >= last.Downstream || next.Upstream < last.Upstream || last.Downstream > limit)
+}
+
+func (t *checkpointTask) record(c *trackedCheckpoint, now time.Time) connect.Record {
+	if c.unwritten = false; c.partition == nil {
+		c.partition = unusedOffsetIn(checkpointPartition(groups.KeyOf(c.Checkpoint)))
+	}
+	record := t.settings.topic.record(c.Key(), c.Value(), now, c.partition)
+	record.Token = &sentCheckpoint{c, now}
+	return record
+}
+
+// checkpointPartition has its fields in the order in which Java stores them.
+func checkpointPartition(key groups.CheckpointKey) connect.Fields {
+	return connect.Fields{
+		{Name: "partition", Value: int64(key.Target.Partition)}, {Name: "topic", Value: key.Target.Topic}, {Name: "group", Value: key.Group},
+	}
+}
+
+func (t *checkpointTask) Settle(outcomes []connect.Outcome) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	now := time.Now()
+	for _, outcome := range outcomes {
+		sent := outcome.Token.(*sentCheckpoint)
+		if sent.tracked.unwritten = !outcome.Result.Done(); outcome.Result == connect.Written {
+			sent.tracked.latency.observe(now.Sub(sent.at), now)
+		}
+	}
+}
+
+func (t *checkpointTask) Close(context.Context) error {
+	t.flow.close()
+	return nil
+}
