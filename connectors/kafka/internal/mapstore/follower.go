@@ -14,9 +14,16 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/tail"
 )
 
-// longestWait outlasts a transaction that a crashed task left open, at Kafka's
-// default timeout. No committed record after its first can be read until it ends.
-const longestWait = 90 * time.Second
+const (
+	// longestWait outlasts a transaction that a crashed task left open, at Kafka's
+	// default timeout. No committed record after its first can be read until it ends.
+	longestWait = 90 * time.Second
+	// linger is how long a Follower reads on after a CatchUp. A busy task thus keeps
+	// its connection, and an idle one has none.
+	linger = 8 * time.Second
+	// quickRead is too short for a record to be written and compacted in.
+	quickRead = 100 * time.Millisecond
+)
 
 var (
 	// ErrMissing means that the map's topic does not exist.
@@ -43,22 +50,23 @@ type Follower struct {
 	topic  string
 	reader *tail.Reader
 
-	start   sync.Once
-	life    context.Context
-	stop    context.CancelFunc
-	running sync.WaitGroup
+	linger time.Duration
+
+	runMu   sync.Mutex
+	waiting int    // calls of CatchUp
+	stop    func() // ends the reader's run and waits for it; nil if there is none
+	idle    *time.Timer
+	closed  bool
 
 	mu      sync.Mutex
 	chains  *offsetmap.Map
 	topicID string
-	loaded  bool
 }
 
-// Follow returns a Follower, which reads from the first CatchUp that finds the
-// topic until Close. keep chooses the partitions; nil keeps all.
+// Follow returns a Follower, which reads only during a CatchUp and for some
+// seconds after. keep chooses the partitions; nil keeps all.
 func Follow(target *cluster.Client, topic string, keep func(offsetmap.ID) bool) *Follower {
-	f := &Follower{target: target, topic: topic, chains: offsetmap.NewMap(keep)}
-	f.life, f.stop = context.WithCancel(context.Background())
+	f := &Follower{target: target, topic: topic, linger: linger, chains: offsetmap.NewMap(keep)}
 	f.reader = tail.NewReader(target, topic, true, func(r tail.Record) {
 		if r.Partition == 0 { // writers use no other
 			f.View(func(m *offsetmap.Map) { m.Apply(r.Offset, offsetmap.Record{Key: r.Key, Value: r.Value}) })
@@ -73,35 +81,74 @@ func Follow(target *cluster.Client, topic string, keep func(offsetmap.ID) bool) 
 func (f *Follower) CatchUp(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, longestWait)
 	defer cancel()
-	loaded, err := f.checkTopic(ctx)
-	if err != nil {
+	if err := f.checkTopic(ctx); err != nil {
 		return err
 	}
-	f.start.Do(func() { f.running.Go(func() { f.reader.Run(f.life) }) })
-	if err = f.reader.ReadToEnd(ctx); err == nil && !loaded {
-		// While the topic was read from its start, compaction may have removed records
-		// in favour of ones past the end that was listed.
+	if !f.hold() {
+		return errors.New("the offset map's reader is closed")
+	}
+	defer f.release()
+	began := time.Now()
+	err := f.reader.ReadToEnd(ctx)
+	if err == nil && time.Since(began) > quickRead {
+		// Meanwhile compaction may have removed records in favour of ones past the end
+		// that was listed.
 		err = f.reader.ReadToEnd(ctx)
 	}
-	if err != nil {
-		return kafka.NeedsRight(err, "Read", "topic", f.topic)
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.loaded = true
-	return nil
+	return kafka.NeedsRight(err, "Read", "topic", f.topic)
 }
 
-func (f *Follower) checkTopic(ctx context.Context) (loaded bool, err error) {
+// hold has the reader run until release, unless the Follower is closed.
+func (f *Follower) hold() bool {
+	f.runMu.Lock()
+	defer f.runMu.Unlock()
+	if f.closed {
+		return false
+	}
+	if f.waiting++; f.stop == nil {
+		ctx, cancel := context.WithCancel(context.Background())
+		var running sync.WaitGroup
+		running.Go(func() { f.reader.Run(ctx) })
+		f.stop = func() { cancel(); running.Wait() }
+	}
+	return true
+}
+
+func (f *Follower) release() {
+	f.runMu.Lock()
+	defer f.runMu.Unlock()
+	switch f.waiting--; {
+	case f.closed:
+	case f.idle != nil:
+		f.idle.Reset(f.linger)
+	default:
+		f.idle = time.AfterFunc(f.linger, func() {
+			f.runMu.Lock()
+			defer f.runMu.Unlock()
+			if f.waiting == 0 {
+				f.stopReading()
+			}
+		})
+	}
+}
+
+func (f *Follower) stopReading() {
+	if f.stop != nil {
+		f.stop()
+		f.stop = nil
+	}
+}
+
+func (f *Follower) checkTopic(ctx context.Context) error {
 	topic, err := f.target.Topic(ctx, f.topic)
 	if errors.Is(err, kafka.ErrUnknownTopic) { // one broker may not know a new topic yet
 		topic, err = f.target.CheckedTopic(ctx, f.topic)
 	}
 	if errors.Is(err, kafka.ErrUnknownTopic) {
-		return false, connect.Retriable(fmt.Errorf("%w: %q", ErrMissing, f.topic))
+		return connect.Retriable(fmt.Errorf("%w: %q", ErrMissing, f.topic))
 	}
 	if err != nil {
-		return false, fmt.Errorf("reading the offset map: %w", err)
+		return fmt.Errorf("reading the offset map: %w", err)
 	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -109,9 +156,9 @@ func (f *Follower) checkTopic(ctx context.Context) (loaded bool, err error) {
 		f.topicID = topic.ID
 	}
 	if topic.ID != "" && topic.ID != f.topicID {
-		return false, connect.Retriable(fmt.Errorf("%w: %q", ErrRemade, f.topic))
+		return connect.Retriable(fmt.Errorf("%w: %q", ErrRemade, f.topic))
 	}
-	return f.loaded, nil
+	return nil
 }
 
 // View lends the map to use, which must not block. The chains that it takes stay
@@ -124,7 +171,10 @@ func (f *Follower) View(use func(*offsetmap.Map)) {
 
 // Close stops reading.
 func (f *Follower) Close() {
-	f.start.Do(func() {})
-	f.stop()
-	f.running.Wait()
+	f.runMu.Lock()
+	defer f.runMu.Unlock()
+	if f.closed = true; f.idle != nil {
+		f.idle.Stop()
+	}
+	f.stopReading()
 }

@@ -186,10 +186,12 @@ func (c *Chain) resume(at point) {
 	case at.source > c.next.source:
 		if c.isRecopying() { // nobody is known to have finished it, so the earlier copies must do
 			c.cut(c.recopy.from)
-			c.next.target = c.recopy.target
+			c.next.target = max(c.recopy.target, c.spansEnd().target)
 		}
 		c.push(Span{From: c.next.source, To: at.source, Target: c.next.target, Kind: Unmapped})
-	case !c.isRecopying():
+	case c.isRecopying():
+		c.recopy.from = min(c.recopy.from, at.source)
+	default:
 		c.recopy = recopy{}
 	}
 	c.next, c.unplaced = at, false

@@ -96,7 +96,7 @@ func (c *Chain) value(sequence int64, snapshot bool, from int) []byte {
 	const headerBytes = 48
 	b := append(make([]byte, 0, headerBytes+len(c.encoded)-from), version)
 	b = appendNumbers(b, sequence, c.next.source, c.next.target)
-	b = append(b, flag(c.unplaced, unplacedFlag)|flag(c.others, othersFlag)|flag(c.isRecopying(), recopyFlag))
+	b = append(b, bitIf(c.unplaced, unplacedFlag)|bitIf(c.others, othersFlag)|bitIf(c.isRecopying(), recopyFlag))
 	if c.isRecopying() {
 		b = appendNumbers(b, c.recopy.from, c.recopy.until, c.recopy.target)
 	}
@@ -109,7 +109,7 @@ func (c *Chain) value(sequence int64, snapshot bool, from int) []byte {
 	return b
 }
 
-func flag(set bool, bit byte) byte {
+func bitIf(set bool, bit byte) byte {
 	if set {
 		return bit
 	}
@@ -146,25 +146,12 @@ func (c Chain) extended(body []byte, snapshot bool) (Chain, error) {
 			c.push(s)
 		}
 	}
-	end := c.spansEnd()
-	if d.failed || flags&^allFlags != 0 || end.source > c.next.source || end.target > c.next.target || !c.recopyFits() {
+	end, r := c.spansEnd(), c.recopy
+	if d.failed || flags&^allFlags != 0 || end.source > c.next.source || end.target > c.next.target ||
+		c.isRecopying() && (r.from < c.start || r.from > c.next.source || r.target > c.next.target) {
 		return Chain{}, errDamaged
 	}
 	return c, nil
-}
-
-// recopyFits reports whether a hole could take the place of what is being copied again.
-func (c *Chain) recopyFits() bool {
-	r := c.recopy
-	if !c.isRecopying() {
-		return true
-	}
-	for s := range c.Spans() {
-		if s.To = min(s.To, r.from); s.From < s.To && s.end().target > r.target {
-			return false
-		}
-	}
-	return c.start <= r.from && r.from <= c.next.source && r.target <= c.next.target
 }
 
 // A span's first byte has its kind and afterOthers, and its distance from the span
@@ -180,7 +167,7 @@ const (
 
 func appendSpan(b []byte, after point, s Span) []byte {
 	source, target := s.From-after.source, s.Target-after.target
-	b = append(b, byte(s.Kind)|flag(s.afterOthers, afterOthersBit)|
+	b = append(b, byte(s.Kind)|bitIf(s.afterOthers, afterOthersBit)|
 		byte(min(source, longGap))<<sourceGapShift|byte(min(target, longGap))<<targetGapShift)
 	if source >= longGap {
 		b = appendNumbers(b, source)

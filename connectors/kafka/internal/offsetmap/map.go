@@ -39,8 +39,8 @@ func (m *Map) Apply(offset int64, r Record) {
 		e, err = m.entryOf(prefix)
 	}
 	switch {
-	case err != nil:
-		m.report(offset, err)
+	case err != nil && r.Value != nil: // a tombstone says nothing, so a task may write one to try its rights
+		_ = m.report(offset, err)
 	case e == nil:
 	case r.Value == nil:
 		delete(e.keys, suffix)

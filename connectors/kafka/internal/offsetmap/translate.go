@@ -95,7 +95,7 @@ func (c *Chain) translate(g int64, logs Logs) Translation {
 	case g > c.next.source:
 		t.Quality, t.Reason = NotYet, fmt.Sprintf("the copy is mapped only up to source offset %d so far", c.next.source)
 	case at.pastSpans && c.unplaced:
-		t.Reason = fmt.Sprintf(holeReasons[Unplaced], c.last.From, c.last.To-1)
+		t.Reason = "it is not known where the target put the last records that were copied"
 	default:
 		t.Quality = Exact
 	}
