@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"reflect"
 	"slices"
 	"strings"
 	"testing"
@@ -213,7 +214,7 @@ func TestSyncedGroupsLandOnTheVeryRecordUnlessTheyAreLive(t *testing.T) {
 	}
 }
 
-func TestJavasWorkerStoresWhatOurCheckpointAndHeartbeatTasksDo(t *testing.T) {
+func TestJavaRunsOurCheckpointAndHeartbeatTasks(t *testing.T) {
 	f := newGroupsFlow(t)
 	group := f.alias + "-billing"
 	f.place(group, 1)
@@ -243,7 +244,14 @@ func TestJavasWorkerStoresWhatOurCheckpointAndHeartbeatTasksDo(t *testing.T) {
 		return stored, next
 	}
 	storedFrom(0)
-	rig.Check(t, worker.Term())
+	taskConfigs := func(w *rig.Worker) (all [2][]struct{ Config settings }) {
+		rig.Check(t, w.Get("/connectors/checkpoints/tasks", &all[0]))
+		rig.Check(t, w.Get("/connectors/beats/tasks", &all[1]))
+		return all
+	}
+	planned := taskConfigs(worker)
+	_, err = worker.Term()
+	rig.Check(t, err)
 	ours, next := storedFrom(0)
 
 	f.place(group, 600)
@@ -254,5 +262,8 @@ func TestJavasWorkerStoresWhatOurCheckpointAndHeartbeatTasksDo(t *testing.T) {
 	}
 	for _, name := range []string{"checkpoints", "beats"} {
 		rig.Check(t, java.WaitState(name, "RUNNING", 1))
+	}
+	if javas := taskConfigs(java); !reflect.DeepEqual(javas, planned) {
+		t.Errorf("Java runs the tasks %v, and we planned %v", javas, planned)
 	}
 }
