@@ -107,7 +107,7 @@ func (h *hostedCopy) awaitStored(offset string) {
 	h.t.Helper()
 	eventually(h.t, "the stored offset has "+offset, func() bool {
 		offsets, _ := h.host.Offsets(h.t.Context(), "copy")
-		return strings.Contains(fmt.Sprintf("%s", offsets), offset)
+		return strings.Contains(fmt.Sprint(offsets), offset)
 	})
 }
 

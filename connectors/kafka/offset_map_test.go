@@ -31,7 +31,7 @@ func TestTheMapIsExactAcrossTrimsTransactionsAndRestarts(t *testing.T) {
 		h.transact(kgo.TryAbort, numbered("in", 0, 1000, 5)...)
 		h.create().wantExact(0, 0, 175)
 		h.wantExact(1, 0, 0)
-		h.awaitStored("212")
+		h.awaitStored(":212")
 
 		h.stopConnector()
 		h.put("in", 0, 205, 10)

@@ -18,6 +18,8 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
+const occasionalIdle = 6 * time.Second
+
 var errWriterClosed = connect.Retriable(errors.New("the writer was closed before Kafka confirmed the record"))
 
 // Options says what a [Writer] is used for.
@@ -28,6 +30,9 @@ type Options struct {
 	// LargeRecords leaves a record's size limit to its topic, unless the user
 	// set max.request.size. A record above that key's default is sent alone.
 	LargeRecords bool
+	// Occasional closes a connection after a few idle seconds, whatever
+	// connections.max.idle.ms allows, since a worker may have hundreds of such writers.
+	Occasional bool
 	// Trouble is told the cause while the writer retries, and nil once writes
 	// go through again. It must not block, or call the Writer.
 	Trouble func(error)
@@ -102,6 +107,9 @@ func NewWriter(c *cluster.Client, p *Settings, o Options) *Writer {
 	w := &Writer{client: c, settings: p.withDefaults(), options: o, topics: map[string]*topicWriter{}, senders: map[int32]*brokerSender{}}
 	if w.maxRecordSize = w.settings.MaxRequestSize; o.LargeRecords && !p.maxRequestSizeSet {
 		w.maxRecordSize = largestRequest
+	}
+	if o.Occasional {
+		w.settings.Connection.MaxIdle = min(w.settings.Connection.MaxIdle, occasionalIdle)
 	}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.preparer.wakeup = signal.NewWakeup()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/destination"
@@ -23,6 +24,7 @@ type clusters struct {
 	shareRequests bool
 
 	// chooseTarget sets these.
+	choosing               sync.Mutex
 	targetChosen, ownLogin bool
 
 	// compare sets these.
@@ -67,19 +69,21 @@ func (c *clusters) compare(ctx context.Context) (err error) {
 	if c.destinations != nil {
 		return nil
 	}
-	if c.same, err = cluster.Same(ctx, c.source, c.target); err != nil {
-		return fmt.Errorf("comparing the source with the worker's cluster: %w", err)
-	}
 	if err := c.chooseTarget(ctx); err != nil {
 		return err
+	}
+	if c.same, err = cluster.Same(ctx, c.source, c.target); err != nil {
+		return fmt.Errorf("comparing the source with the worker's cluster: %w", err)
 	}
 	c.destinations = destination.NewManager(c.settings.Destination.Policy, destination.Clusters{Source: c.source, Target: c.target, OwnLogin: c.ownLogin}, c.env)
 	return nil
 }
 
 // chooseTarget decides, once, which client manages destination topics. It does
-// not ask the source.
+// not ask the source, and is safe for concurrent use.
 func (c *clusters) chooseTarget(ctx context.Context) (err error) {
+	c.choosing.Lock()
+	defer c.choosing.Unlock()
 	if c.targetChosen {
 		return nil
 	}

@@ -99,7 +99,7 @@ func (t *task) PrepareTopic(ctx context.Context, polled, final string) error {
 		}
 	}
 	if t.keeper != nil {
-		t.keeper.prepared(ctx, polled, final)
+		return t.keeper.prepared(ctx, polled, final)
 	}
 	return nil
 }

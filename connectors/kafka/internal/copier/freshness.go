@@ -29,6 +29,9 @@ func (t *task) noteProgress(p *taskPartition) {
 // the map meanwhile. Whoever moves consumers to the copy waits for both. Under
 // exactly-once each transaction does that.
 func (t *task) keepFresh(ctx context.Context) {
+	if t.keeper != nil && !signal.Wait(ctx, t.keeper.opening.Done()) {
+		return
+	}
 	flushed := t.flushMap(ctx) // so that it covers partitions with nothing to copy
 	for signal.Wait(ctx, t.progress) {
 		busy, _ := t.takeIdle()

@@ -21,6 +21,11 @@ const recheckTopicsEvery = 30 * time.Second
 // mapKeeper writes one task's part of the offset map. See map_open.go for its start.
 type mapKeeper struct {
 	mapAccess
+	// opening ends once the map is open, or the task goes on without it.
+	opening context.Context
+	// Neither gains or loses an entry. The lock guards what may change in them.
+	chains       map[*taskPartition]*keptChain
+	destinations map[string]*keptDestination
 
 	// flushing is held for a whole flush under at-least-once, and guards these.
 	flushing chan struct{}
@@ -29,10 +34,9 @@ type mapKeeper struct {
 	failing  bool
 
 	mu           sync.Mutex
-	writer       *offsetmap.Writer
+	outage       error             // why the opening has not ended
+	writer       *offsetmap.Writer // nil unless the map is open
 	runs         polledRuns
-	chains       map[*taskPartition]*keptChain
-	destinations map[string]*keptDestination
 	mapID        string
 	checked      time.Time // when all topic ids were last asked for
 	unidentified bool      // some destination is suspect
@@ -41,10 +45,31 @@ type mapKeeper struct {
 
 // keptChain is a source partition's part of the map.
 type keptChain struct {
-	writer      *offsetmap.Partition
+	id          offsetmap.ID
 	destination *keptDestination
-	targetEnd   int64 // of its latest copy
+	// start is where the task began to read, in the topic with startID if that is known.
+	start   int64
+	startID string
+	// early sums up the offsets that were passed before the map was open. None was copied.
+	early *placement
+
+	writer    *offsetmap.Partition
+	targetEnd int64 // of its latest copy
 }
+
+func (c *keptChain) target() kafka.TopicPartition {
+	return kafka.TopicPartition{Topic: c.id.TargetTopic, Partition: c.id.Partition}
+}
+
+func (c *keptChain) passEarly(p placement) {
+	if c.early != nil && c.early.topicID == p.topicID {
+		p.start = min(p.start, c.early.start)
+	}
+	c.early = &p
+}
+
+// isOpen reports whether the task keeps the map by now.
+func (k *mapKeeper) isOpen() bool { return k.opening.Err() != nil && k.writer != nil }
 
 // keptDestination is a destination topic, before transforms.
 type keptDestination struct {
@@ -52,6 +77,7 @@ type keptDestination struct {
 	id     string
 	// known says that the topic was found, and suspect that it must be looked up again.
 	known, suspect bool
+	prepared       bool
 	// void says that a transform has moved some of its records.
 	void bool
 }
@@ -66,6 +92,9 @@ func (t mappedTask) BeforeCommit(ctx context.Context, polls [][]connect.Outcome)
 	k := t.keeper
 	for _, outcomes := range polls {
 		k.place(outcomes)
+	}
+	if !k.isOpen() {
+		return nil
 	}
 	k.checkTopics(ctx)
 	k.mu.Lock()
@@ -101,6 +130,12 @@ func (k *mapKeeper) place(outcomes []connect.Outcome) {
 	defer k.mu.Unlock()
 	k.runs.place(outcomes, func(p placement) {
 		chain := k.chains[p.partition]
+		if k.writer == nil {
+			if k.opening.Err() == nil {
+				chain.passEarly(p)
+			}
+			return
+		}
 		if p.moved {
 			k.void(p.partition.destination, "to other partitions")
 		}
@@ -125,19 +160,31 @@ func (k *mapKeeper) place(outcomes []connect.Outcome) {
 	})
 }
 
-// prepared is told of a topic that is ready for records, at first and after it was deleted.
-func (k *mapKeeper) prepared(ctx context.Context, polled, final string) {
+// prepared is told of a topic that is ready for records, at first and after it was
+// deleted. None is written until it has returned nil, so none before the map is open.
+func (k *mapKeeper) prepared(ctx context.Context, polled, final string) error {
+	if err := k.awaitOpening(ctx); err != nil || !k.isOpen() {
+		return err
+	}
+	k.mu.Lock()
+	d := k.destinations[polled]
 	if final != polled {
-		k.mu.Lock()
-		defer k.mu.Unlock()
 		k.void(polled, fmt.Sprintf("to topic %q", final))
-		return
+	}
+	lookUp := d != nil && final == polled && (d.prepared || !d.known)
+	if d != nil {
+		d.prepared = true
+	}
+	k.mu.Unlock()
+	if !lookUp {
+		return nil
 	}
 	if topic, err := k.target.Topic(ctx, final); err == nil { // else checkTopics sees to it
 		k.mu.Lock()
 		defer k.mu.Unlock()
 		k.identify(topic.Name, topic.ID)
 	}
+	return nil
 }
 
 // void gives up a destination for the rest of the task's life. The caller holds the lock.
@@ -207,6 +254,9 @@ func (k *mapKeeper) topicsToCheck() (names []string) {
 // flush makes all that has settled durable, under at-least-once. It returns an
 // error only if offsets must not be stored yet.
 func (k *mapKeeper) flush(ctx context.Context) error {
+	if err := k.awaitOpening(ctx); err != nil || !k.isOpen() {
+		return err
+	}
 	select {
 	case k.flushing <- struct{}{}:
 		defer func() { <-k.flushing }()
@@ -254,7 +304,7 @@ func (k *mapKeeper) writeAndConfirm(ctx context.Context) error {
 		}
 		err := k.follower.CatchUp(ctx)
 		if err != nil {
-			return kafka.NeedsRight(err, "Read", "topic", k.settings.Topic)
+			return err
 		}
 		k.follower.View(func(m *offsetmap.Map) {
 			k.mu.Lock()

@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -20,268 +20,214 @@ import (
 )
 
 const (
-	mapSubject = "offset map"
-	// A task that the map has reopened maxReopens times within reopenWindow goes on without it.
-	maxReopens, reopenWindow = 4, 10 * time.Minute
-	mapCheckTimeout          = 30 * time.Second
+	// openMapTimeout bounds one attempt, which may wait for a crashed task's transaction.
+	openMapTimeout = 2 * time.Minute
+	// reportOpeningAfter is how long records wait for the map before the status says why.
+	reportOpeningAfter = 3 * time.Second
 )
 
-// mapAccess is a task's way to the offset map's topic.
-type mapAccess struct {
-	settings *OffsetMap
-	env      connect.Env
-	target   *cluster.Client
-	reopens  *reopenHistory
-}
-
-// reopenHistory outlives a task's sessions. Two connectors of one name that share
-// a map would otherwise fence each other for ever, and never store an offset.
-type reopenHistory struct {
-	mu    sync.Mutex
-	times [maxReopens]time.Time // the latest first
-	cause error
-}
-
-// tooOften returns the latest cause if there have been too many, and else nil.
-func (h *reopenHistory) tooOften() error {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if time.Since(h.times[maxReopens-1]) > reopenWindow {
-		return nil
-	}
-	return fmt.Errorf("the task had to start over %d times, the last because %v; if another connector of this name writes that map, "+ //nolint:errorlint // it must not pass for an outage
-		"give one of them its own offset.map.topic", maxReopens, h.cause)
-}
-
-func (a *mapAccess) reopen(cause error) {
-	h := a.reopens
-	h.mu.Lock()
-	copy(h.times[1:], h.times[:])
-	h.times[0], h.cause = time.Now(), cause
-	h.mu.Unlock()
-	a.env.Bookkeeper.Reopen(a.describe(cause))
-}
-
-func (a *mapAccess) describe(err error) error {
-	return fmt.Errorf("the offset map in topic %q: %w", a.settings.Topic, err)
-}
-
-// isOutage tells an error that is worth waiting for from one that only the user can mend.
-func isOutage(ctx context.Context, err error) bool {
-	return !errors.Is(err, kafka.ErrTooFewBrokers) && !errors.Is(err, kafka.ErrDenied) &&
-		(ctx.Err() != nil || connect.IsRetriable(err) || errors.Is(err, offsetmap.ErrFenced) ||
-			errors.Is(err, mapstore.ErrMissing) || errors.Is(err, mapstore.ErrRemade))
-}
-
-func (a *mapAccess) noteLack(cause error) {
-	fix := ""
-	if errors.Is(cause, kafka.ErrDenied) {
-		fix = " The producer needs Write on that topic, and the admin client Read, and Create while it is missing."
-	}
-	a.env.Notice(mapSubject, fmt.Sprintf("the offset map in topic %q is not written, so consumer groups cannot be moved exactly; the copy goes on. "+
-		"The cause: %v.%s To do without the map, set offset.map.enabled=false", a.settings.Topic, cause, fix))
-}
-
-func (a *mapAccess) records(from []offsetmap.Record) []connect.Record {
-	records := make([]connect.Record, len(from))
-	for i, r := range from {
-		records[i] = connect.Record{Topic: a.settings.Topic, HasPartition: true, Bookkeeping: true, Key: connect.Bytes(r.Key), Value: connect.Bytes(r.Value)}
-	}
-	return records
-}
-
-func (a *mapAccess) write(ctx context.Context, records []offsetmap.Record) error {
-	err := a.env.Bookkeeper.Write(ctx, a.records(records))
-	return kafka.NeedsRight(err, "Write", "topic", a.settings.Topic)
-}
-
-// createAndWrite creates the map's topic, and writes records to it. With none it
-// writes a tombstone, since a transaction must not be the first to meet a denial.
-func (a *mapAccess) createAndWrite(ctx context.Context, records []offsetmap.Record) error {
-	err := mapstore.Create(ctx, a.env.Topics, a.settings.Topic, int16(a.settings.Replication))
-	if errors.Is(err, kafka.ErrTooFewBrokers) {
-		return fmt.Errorf("offset.map.topic.replication.factor is %d: %w", a.settings.Replication, err)
-	} else if err != nil {
-		return err
-	}
-	if len(records) == 0 {
-		nobodys := offsetmap.NewWriter(offsetmap.Config{}, []offsetmap.ID{{Connector: a.env.Connector, Topic: "-", TargetTopic: "-"}}).Claim()
-		records = []offsetmap.Record{{Key: nobodys[0].Key}}
-	}
-	return a.write(ctx, records)
-}
-
-// readStart is where a task begins to read a partition.
-type readStart struct {
-	partition *taskPartition
-	microbatch.Offset
-}
-
-// open claims the partitions in the map, and reads what it has of them. Nothing
-// may be copied before it returns.
-func (a *mapAccess) open(ctx context.Context, starts []readStart) (_ *mapKeeper, err error) {
-	if err := a.reopens.tooOften(); err != nil {
-		return nil, err
-	}
-	ids := make([]offsetmap.ID, len(starts))
-	for i, start := range starts {
-		p := start.partition
-		ids[i] = offsetmap.ID{Connector: a.env.Connector, Topic: p.name.Topic, Partition: p.name.Partition, TargetTopic: p.destination}
-	}
+// startMap opens the offset map in the background, beside the first fetch and the
+// creation of destinations. Only the first write waits for it: see [mapKeeper.prepared].
+func (t *task) startMap(reopens *reopenHistory, partitions []kafka.TopicPartition, stored storedOffsets, planned map[kafka.TopicPartition]int64) {
 	k := &mapKeeper{
-		mapAccess: *a, flushing: make(chan struct{}, 1), checked: time.Now(),
-		chains: map[*taskPartition]*keptChain{}, destinations: map[string]*keptDestination{},
-		writer: offsetmap.NewWriter(offsetmap.Config{Owner: rand.Uint64(), Transactional: a.env.ExactlyOnce, MaxBytes: a.settings.MaxBytes}, ids),
+		mapAccess: mapAccess{settings: &t.settings.Map, env: t.clusters.env, reopens: reopens},
+		flushing:  make(chan struct{}, 1), chains: map[*taskPartition]*keptChain{}, destinations: map[string]*keptDestination{},
 	}
-	if err := a.createAndWrite(ctx, k.writer.Claim()); err != nil {
-		return nil, err
-	}
-	follower := mapstore.Follow(a.target, a.settings.Topic, k.writer.Has)
-	defer func() {
-		if err != nil || a.env.ExactlyOnce { // a transaction does the fencing
-			follower.Close()
-		} else {
-			k.follower = follower
+	for _, tp := range partitions {
+		p := t.partitions[microbatch.TopicPartition(tp)]
+		if k.chains[p] != nil {
+			continue
 		}
-	}()
-	if err := follower.CatchUp(ctx); err != nil {
-		return nil, kafka.NeedsRight(err, "Read", "topic", a.settings.Topic)
+		start, isStored := stored[microbatch.TopicPartition(tp)]
+		if !isStored {
+			start.Next = planned[tp]
+		}
+		d := cmp.Or(k.destinations[p.destination], new(keptDestination))
+		chain := &keptChain{
+			id:          offsetmap.ID{Connector: k.env.Connector, Topic: tp.Topic, Partition: tp.Partition, TargetTopic: p.destination},
+			destination: d, start: start.Next, startID: start.TopicID,
+		}
+		k.chains[p], k.destinations[p.destination], d.chains = chain, d, append(d.chains, chain)
 	}
-	topics, ends, err := a.lookUpTargets(ctx, starts)
-	if err != nil {
-		return nil, err
-	}
-	k.mapID = topics[a.settings.Topic].ID
-	follower.View(func(m *offsetmap.Map) {
-		for i := 0; i < len(starts) && err == nil; i++ {
-			err = k.begin(m, ids[i], starts[i], topics, ends)
+	var finish context.CancelFunc
+	k.opening, finish = context.WithCancel(context.Background())
+	t.keeper = k
+	t.background.Go(func() {
+		err := k.outlastOutages(t.life, t.clusters)
+		if finish(); err != nil && t.life.Err() == nil {
+			k.noteLack(err)
+			k.awaitUsable(t.life)
 		}
 	})
-	if err != nil {
-		return nil, err
-	}
-	return k, nil
 }
 
-func (k *mapKeeper) begin(m *offsetmap.Map, id offsetmap.ID, start readStart, topics map[string]cluster.Topic, ends map[kafka.TopicPartition]int64) (err error) {
-	d := k.destinations[id.TargetTopic]
-	if d == nil {
-		topic, exists := topics[id.TargetTopic]
-		d = &keptDestination{id: topic.ID, known: exists}
-		k.destinations[id.TargetTopic] = d
+// outlastOutages returns once the map is open, or cannot be opened without the user's help.
+func (k *mapKeeper) outlastOutages(ctx context.Context, c *clusters) error {
+	for backoff := (signal.Backoff{First: 50 * time.Millisecond, Longest: 10 * time.Second}); ; {
+		attempt, cancel := context.WithTimeout(ctx, openMapTimeout)
+		err := c.chooseTarget(attempt)
+		if err == nil {
+			k.target = c.target
+			err = k.open(attempt, c.source)
+		}
+		outage := err != nil && isOutage(attempt, err)
+		if cancel(); !outage {
+			return err
+		}
+		k.mu.Lock()
+		k.outage = err
+		k.mu.Unlock()
+		if !backoff.Wait(ctx) {
+			return err
+		}
 	}
-	chain := &keptChain{destination: d, targetEnd: ends[kafka.TopicPartition{Topic: id.TargetTopic, Partition: id.Partition}]}
-	k.chains[start.partition], d.chains = chain, append(d.chains, chain)
-	chain.writer, err = k.writer.Begin(m, id, offsetmap.Start{Next: start.Next, TargetEnd: chain.targetEnd, SourceID: start.TopicID, TargetID: d.id})
+}
+
+// awaitOpening returns nil once the map is open, or the task goes on without it.
+func (k *mapKeeper) awaitOpening(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, reportOpeningAfter)
+	defer cancel()
+	if signal.Wait(ctx, k.opening.Done()); k.opening.Err() != nil {
+		return nil
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return connect.Retriable(k.describe(cmp.Or(k.outage, errors.New("it is still being read, which waits for open transactions"))))
+}
+
+// open claims the partitions in the map, and reads what it has of them.
+func (k *mapKeeper) open(ctx context.Context, source *cluster.Client) error {
+	if err := k.reopens.tooOften(); err != nil {
+		return err
+	}
+	ids := make([]offsetmap.ID, 0, len(k.chains))
+	for _, chain := range k.chains {
+		ids = append(ids, chain.id)
+	}
+	writer := offsetmap.NewWriter(offsetmap.Config{Owner: rand.Uint64(), Transactional: k.env.ExactlyOnce, MaxBytes: k.settings.MaxBytes}, ids)
+	sourceIDs := make(chan map[string]string, 1)
+	go func() { sourceIDs <- topicIDs(ctx, source, ids) }()
+	follower := mapstore.Follow(k.target, k.settings.Topic, writer.Has)
+	found, err := k.claim(ctx, writer, follower)
+	if found.sourceIDs = <-sourceIDs; err == nil {
+		follower.View(func(m *offsetmap.Map) { err = k.begin(writer, m, found) })
+	}
+	if err != nil || k.env.ExactlyOnce { // a transaction does the fencing
+		follower.Close()
+	} else {
+		k.follower = follower
+	}
 	return err
 }
 
-// lookUpTargets returns the map's topic, the destinations that exist, and where their partitions end.
-func (a *mapAccess) lookUpTargets(ctx context.Context, starts []readStart) (map[string]cluster.Topic, map[kafka.TopicPartition]int64, error) {
-	names := []string{a.settings.Topic}
-	for _, start := range starts {
-		names = append(names, start.partition.destination)
+// topicIDs may leave ids out: each chunk has its topic's too.
+func topicIDs(ctx context.Context, source *cluster.Client, partitions []offsetmap.ID) map[string]string {
+	ctx, cancel := context.WithTimeout(ctx, reportOpeningAfter/2)
+	defer cancel()
+	var names []string
+	for _, id := range partitions {
+		names = append(names, id.Topic)
 	}
 	slices.Sort(names)
-	found, err := a.target.TopicsNamed(ctx, slices.Compact(names))
+	topics, _ := source.TopicsNamed(ctx, slices.Compact(names))
+	ids := map[string]string{}
+	for _, topic := range topics {
+		ids[topic.Name] = topic.ID
+	}
+	return ids
+}
+
+// startingState is what the clusters hold before a task copies.
+type startingState struct {
+	sourceIDs map[string]string
+	// targets has the map's topic and the destinations that exist.
+	targets map[string]cluster.Topic
+	ends    map[kafka.TopicPartition]int64
+}
+
+func (k *mapKeeper) claim(ctx context.Context, writer *offsetmap.Writer, follower *mapstore.Follower) (startingState, error) {
+	if err := k.createAndWrite(ctx, writer.Claim()); err != nil {
+		return startingState{}, err
+	}
+	if err := follower.CatchUp(ctx); err != nil {
+		return startingState{}, err
+	}
+	return k.lookUpTargets(ctx)
+}
+
+func (k *mapKeeper) lookUpTargets(ctx context.Context) (startingState, error) {
+	found := startingState{targets: map[string]cluster.Topic{}}
+	topics, err := k.target.TopicsNamed(ctx, slices.AppendSeq([]string{k.settings.Topic}, maps.Keys(k.destinations)))
 	if err != nil {
-		return nil, nil, err
+		return found, err
 	}
-	topics := map[string]cluster.Topic{}
-	for _, topic := range found {
-		topics[topic.Name] = topic
+	for _, topic := range topics {
+		found.targets[topic.Name] = topic
 	}
-	if _, exists := topics[a.settings.Topic]; !exists {
-		return nil, nil, mapstore.ErrMissing
+	if _, exists := found.targets[k.settings.Topic]; !exists {
+		return found, mapstore.ErrMissing
 	}
 	latest := map[kafka.TopicPartition]int64{}
-	for _, start := range starts {
-		if p := start.partition; int(p.name.Partition) < len(topics[p.destination].Partitions) {
-			latest[kafka.TopicPartition{Topic: p.destination, Partition: p.name.Partition}] = cluster.Latest
+	for _, chain := range k.chains {
+		if tp := chain.target(); int(tp.Partition) < len(found.targets[tp.Topic].Partitions) {
+			latest[tp] = cluster.Latest
 		}
 	}
-	ends, err := a.target.ListOffsets(ctx, latest, false)
-	return topics, ends, err
+	found.ends, err = k.target.ListOffsets(ctx, latest, false)
+	return found, err
+}
+
+func (k *mapKeeper) begin(writer *offsetmap.Writer, m *offsetmap.Map, found startingState) (err error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	for name, d := range k.destinations {
+		topic, exists := found.targets[name]
+		d.id, d.known = topic.ID, exists
+	}
+	for _, chain := range k.chains {
+		chain.targetEnd = found.ends[chain.target()]
+		// A stored offset is a place in the topic whose id was stored with it.
+		sourceID := cmp.Or(chain.startID, found.sourceIDs[chain.id.Topic])
+		start := offsetmap.Start{Next: chain.start, TargetEnd: chain.targetEnd, SourceID: sourceID, TargetID: chain.destination.id}
+		if chain.writer, err = writer.Begin(m, chain.id, start); err != nil {
+			return fmt.Errorf("taking it over: %w", err)
+		}
+		if early := chain.early; early != nil {
+			chain.writer.Identify(early.topicID, "")
+			chain.writer.Advance(early.start)
+			chain.writer.Advance(early.until)
+		}
+	}
+	k.writer, k.mapID, k.checked = writer, found.targets[k.settings.Topic].ID, time.Now()
+	return nil
 }
 
 // awaitUsable reopens a task that runs without the map, once nothing is lacking.
-func (a *mapAccess) awaitUsable(ctx context.Context, starts []readStart) {
-	for backoff := (signal.Backoff{First: 2 * time.Second, Longest: time.Minute}); backoff.Wait(ctx); {
-		attempt, cancel := context.WithTimeout(ctx, mapCheckTimeout)
-		err := a.check(attempt, starts)
+func (k *mapKeeper) awaitUsable(ctx context.Context) {
+	for backoff := (signal.Backoff{First: 2 * time.Second, Longest: time.Minute}); k.target != nil && backoff.Wait(ctx); {
+		attempt, cancel := context.WithTimeout(ctx, openMapTimeout)
+		err := k.check(attempt)
 		outage := isOutage(attempt, err)
 		if cancel(); err == nil {
-			a.reopen(errors.New("it has become usable"))
+			k.reopen(errors.New("it has become usable"))
 			return
 		} else if !outage {
-			a.noteLack(err)
+			k.noteLack(err)
 		}
 	}
 }
 
 // check needs all that open does, and claims nothing.
-func (a *mapAccess) check(ctx context.Context, starts []readStart) error {
-	if err := a.reopens.tooOften(); err != nil {
+func (k *mapKeeper) check(ctx context.Context) error {
+	if err := k.reopens.tooOften(); err != nil {
 		return err
 	}
-	if err := a.createAndWrite(ctx, nil); err != nil {
+	if err := k.createAndWrite(ctx, nil); err != nil {
 		return err
 	}
-	if _, err := mapstore.Read(ctx, a.target, a.settings.Topic, func(offsetmap.ID) bool { return false }); err != nil {
-		return kafka.NeedsRight(err, "Read", "topic", a.settings.Topic)
+	if _, err := mapstore.Read(ctx, k.target, k.settings.Topic, func(offsetmap.ID) bool { return false }); err != nil {
+		return err
 	}
-	_, _, err := a.lookUpTargets(ctx, starts)
+	_, err := k.lookUpTargets(ctx)
 	return err
-}
-
-// openMap sets t.keeper, or says in a notice why the task goes on without the map.
-func (t *task) openMap(ctx context.Context, reopens *reopenHistory, stored storedOffsets, planned map[kafka.TopicPartition]int64) error {
-	c := t.clusters
-	if !t.settings.Map.Enabled || c.env.Bookkeeper == nil {
-		return nil
-	}
-	if err := c.chooseTarget(ctx); err != nil {
-		return err
-	}
-	starts, err := t.readStarts(ctx, stored, planned)
-	if err != nil {
-		return err
-	}
-	access := &mapAccess{settings: &t.settings.Map, env: c.env, target: c.target, reopens: reopens}
-	switch t.keeper, err = access.open(ctx, starts); {
-	case err == nil:
-	case isOutage(ctx, err):
-		return connect.Retriable(access.describe(err))
-	default:
-		access.noteLack(err)
-		t.background.Go(func() { access.awaitUsable(t.life, starts) })
-	}
-	return nil
-}
-
-// readStarts takes the id of a source topic from the stored offset if that has
-// one, since the offset is a place in that topic.
-func (t *task) readStarts(ctx context.Context, stored storedOffsets, planned map[kafka.TopicPartition]int64) ([]readStart, error) {
-	names := make([]kafka.TopicPartition, 0, len(t.partitions))
-	for _, p := range t.partitions {
-		names = append(names, p.name)
-	}
-	names = sortPartitions(names)
-	topics, err := t.clusters.source.TopicsNamed(ctx, topicNames(names))
-	if err != nil {
-		return nil, err
-	}
-	ids := map[string]string{}
-	for _, topic := range topics {
-		ids[topic.Name] = topic.ID
-	}
-	starts := make([]readStart, len(names))
-	for i, tp := range names {
-		offset, isStored := stored[microbatch.TopicPartition(tp)]
-		if offset.TopicID = cmp.Or(offset.TopicID, ids[tp.Topic]); !isStored {
-			offset.Next = planned[tp]
-		}
-		starts[i] = readStart{t.partitions[microbatch.TopicPartition(tp)], offset}
-	}
-	return starts, nil
 }

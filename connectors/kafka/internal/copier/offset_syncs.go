@@ -215,7 +215,7 @@ func (w *syncWriter) write(ctx context.Context, records []connect.Record) (err e
 		return kafka.NeedsRight(w.env.Bookkeeper.Write(ctx, records), "Write", "topic", w.settings.Topic)
 	}
 	if w.writer == nil {
-		w.writer = producer.NewWriter(w.source, &w.settings.Producer, producer.Options{})
+		w.writer = producer.NewWriter(w.source, &w.settings.Producer, producer.Options{Occasional: true})
 	}
 	msgs := make([]producer.Message, len(records))
 	for i, r := range records {

@@ -40,10 +40,11 @@ type task struct {
 	progress   signal.Wakeup // wakes keepFresh
 
 	// Only Poll uses these.
-	opening *connect.Position // of an entry that comes before any record
-	batch   *microbatch.Batch
-	scratch []microbatch.Record
-	used    int // of scratch
+	markerDue bool // firstStartMarker is yet to be polled
+	mapDue    bool // the offset map is yet to get its first transaction
+	batch     *microbatch.Batch
+	scratch   []microbatch.Record
+	used      int // of scratch
 
 	// Only Committed uses these, for Settings.Group.
 	uncommitted   map[kafka.TopicPartition]int64
@@ -106,11 +107,7 @@ func (s *source) Open(ctx context.Context, env connect.Env) (connect.SourceTask,
 		_ = t.Close(ctx)
 		return nil, t.withLossAdvice(err)
 	}
-	if settings.task[storesMarkerKey] != "" {
-		t.opening = &connect.Position{Partition: firstStartMarker()}
-	} else if t.keeper != nil && env.ExactlyOnce {
-		t.opening = new(connect.Position) // makes a transaction for the map, even with nothing to copy
-	}
+	t.markerDue, t.mapDue = settings.task[storesMarkerKey] != "", t.keeper != nil && env.ExactlyOnce
 	if env.Bookkeeper != nil && t.reader != nil {
 		if settings.Syncs.Enabled {
 			t.syncs = startSyncWriter(&settings.Syncs, env)
@@ -125,7 +122,6 @@ func (s *source) Open(ctx context.Context, env connect.Env) (connect.SourceTask,
 	return t, nil
 }
 
-// open opens the reader and the offset map side by side.
 func (t *task) open(ctx context.Context, partitions []kafka.TopicPartition, reopens *reopenHistory) error {
 	if len(partitions) == 0 {
 		return nil
@@ -145,14 +141,10 @@ func (t *task) open(ctx context.Context, partitions []kafka.TopicPartition, reop
 	}
 	config := t.settings.ReaderConfig(env, partitions, starts)
 	config.Store = stored
-	mapCtx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	mapped := make(chan error, 1)
-	go func() { mapped <- t.openMap(mapCtx, reopens, stored, starts) }()
-	if t.reader, err = microbatch.Open(ctx, config); err != nil {
-		cancel()
+	if t.reader, err = microbatch.Open(ctx, config); err == nil && t.settings.Map.Enabled && env.Bookkeeper != nil {
+		t.startMap(reopens, partitions, stored, starts)
 	}
-	return cmp.Or(err, <-mapped)
+	return err
 }
 
 func (t *task) withLossAdvice(err error) error {
@@ -162,13 +154,36 @@ func (t *task) withLossAdvice(err error) error {
 	return err
 }
 
-// Poll waits for one chunk, and adds those that are ready too.
-func (t *task) Poll(ctx context.Context, dst []connect.Record) (n int, err error) {
-	if t.opening != nil {
-		t.opening, dst[0] = nil, connect.Record{PositionOnly: true, Position: *t.opening}
-		t.track(polledChunk{partition: new(taskPartition), unsettled: 1}, new(microbatch.Chunk))
-		return 1, nil
+func (t *task) Poll(ctx context.Context, dst []connect.Record) (int, error) {
+	if t.markerDue {
+		t.markerDue = false
+		return t.emitPosition(dst, connect.Position{Partition: firstStartMarker()}), nil
 	}
+	if !t.mapDue {
+		return t.pollChunks(ctx, dst)
+	}
+	// Once the map is open, it needs a transaction even if there is nothing to copy.
+	if opening := t.keeper.opening; opening.Err() == nil {
+		untilOpen, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(opening, cancel)()
+		if n, err := t.pollChunks(untilOpen, dst); !errors.Is(err, context.Canceled) || opening.Err() == nil {
+			return n, err
+		}
+	}
+	t.mapDue = false
+	return t.emitPosition(dst, connect.Position{}), nil
+}
+
+// emitPosition writes an entry that belongs to no source partition.
+func (t *task) emitPosition(dst []connect.Record, at connect.Position) int {
+	dst[0] = connect.Record{PositionOnly: true, Position: at}
+	t.track(polledChunk{partition: new(taskPartition), unsettled: 1}, new(microbatch.Chunk))
+	return 1
+}
+
+// pollChunks waits for one chunk, and adds those that are ready too.
+func (t *task) pollChunks(ctx context.Context, dst []connect.Record) (n int, err error) {
 	if t.reader == nil {
 		<-ctx.Done()
 		return 0, ctx.Err()
@@ -292,7 +307,7 @@ func firstTime(encoded []byte) time.Time {
 }
 
 func (t *task) track(c polledChunk, chunk *microbatch.Chunk) {
-	source := t.partitions[chunk.TopicPartition] // nil for the opening entry
+	source := t.partitions[chunk.TopicPartition] // nil from emitPosition
 	if t.keeper != nil {
 		t.keeper.polled(source, chunk)
 	}

@@ -66,7 +66,7 @@ func (k *bookkeeper) take(topic string) (writer, error) {
 		delete(k.writers, topic)
 		return w, nil
 	}
-	return k.cluster.newWriter(producer.Options{LargeRecords: true, CreateTopic: k.topics.recreateBookkeeping}), nil
+	return k.cluster.newWriter(producer.Options{LargeRecords: true, Occasional: true, CreateTopic: k.topics.recreateBookkeeping}), nil
 }
 
 func (k *bookkeeper) putBack(topic string, w writer) {
