@@ -68,6 +68,7 @@ type Chain struct {
 
 	unplaced bool // next.target may lie before copies of earlier records
 	others   bool // the afterOthers of the next span
+	void     bool // see Partition.Void
 	recopy   recopy
 
 	unreadable error

@@ -87,6 +87,7 @@ const (
 	unplacedFlag = 1 << iota
 	othersFlag
 	recopyFlag
+	voidFlag
 	allFlags = 1<<iota - 1
 )
 
@@ -96,7 +97,7 @@ func (c *Chain) value(sequence int64, snapshot bool, from int) []byte {
 	const headerBytes = 48
 	b := append(make([]byte, 0, headerBytes+len(c.encoded)-from), version)
 	b = appendNumbers(b, sequence, c.next.source, c.next.target)
-	b = append(b, bitIf(c.unplaced, unplacedFlag)|bitIf(c.others, othersFlag)|bitIf(c.isRecopying(), recopyFlag))
+	b = append(b, bitIf(c.unplaced, unplacedFlag)|bitIf(c.others, othersFlag)|bitIf(c.isRecopying(), recopyFlag)|bitIf(c.void, voidFlag))
 	if c.isRecopying() {
 		b = appendNumbers(b, c.recopy.from, c.recopy.until, c.recopy.target)
 	}
@@ -133,7 +134,7 @@ func (c Chain) extended(body []byte, snapshot bool) (Chain, error) {
 	d := decoder{rest: body}
 	c.next = point{d.number(), d.number()}
 	flags := d.byte()
-	c.unplaced, c.others, c.recopy = flags&unplacedFlag != 0, flags&othersFlag != 0, recopy{}
+	c.unplaced, c.others, c.void, c.recopy = flags&unplacedFlag != 0, flags&othersFlag != 0, flags&voidFlag != 0, recopy{}
 	if flags&recopyFlag != 0 {
 		c.recopy = recopy{d.number(), d.number(), d.number()}
 	}

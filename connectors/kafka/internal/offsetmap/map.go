@@ -8,6 +8,7 @@ type Map struct {
 	keep    func(ID) bool
 	entries map[string]*entry // by key prefix; nil for one that is not kept
 	latest  map[ID]*entry     // by ID without its connector
+	voids   map[ID]int        // how many chains are void, by ID without its partition
 	problem error
 }
 
@@ -27,7 +28,7 @@ type entry struct {
 // NewMap returns a Map of the partitions that keep accepts; nil accepts all. It is
 // asked once about each.
 func NewMap(keep func(ID) bool) *Map {
-	return &Map{keep: keep, entries: map[string]*entry{}, latest: map[ID]*entry{}}
+	return &Map{keep: keep, entries: map[string]*entry{}, latest: map[ID]*entry{}, voids: map[ID]int{}}
 }
 
 // Apply takes the topic's next committed record, and keeps none of its bytes. One
@@ -77,6 +78,7 @@ func (m *Map) entryOf(prefix []byte) (*entry, error) {
 // written twice, and a segment whose forerunner compaction has removed: a later
 // snapshot covers that.
 func (m *Map) extend(e *entry, offset int64, value []byte, snapshot bool) {
+	wasVoid := e.chain.void
 	sequence, body, err := splitValue(value)
 	if err == nil {
 		if sequence <= e.sequence || !snapshot && (e.sequence == 0 || sequence != e.sequence+1) {
@@ -86,6 +88,11 @@ func (m *Map) extend(e *entry, offset int64, value []byte, snapshot bool) {
 	}
 	if e.sequence = sequence; err != nil {
 		e.chain, e.sequence = Chain{unreadable: m.report(offset, err)}, 0
+	}
+	if e.chain.void && !wasVoid {
+		m.voids[e.id.wholeTopic()]++
+	} else if wasVoid && !e.chain.void {
+		m.voids[e.id.wholeTopic()]--
 	}
 	anyConnector := e.id
 	anyConnector.Connector = ""
@@ -117,7 +124,14 @@ func (m *Map) Chain(id ID) *Chain {
 	if e == nil || !e.hasChain {
 		return nil
 	}
-	return e.chain.clone()
+	c := e.chain.clone()
+	c.void = m.voids[e.id.wholeTopic()] > 0
+	return c
+}
+
+func (id ID) wholeTopic() ID {
+	id.Partition = 0
+	return id
 }
 
 func (m *Map) lookUp(prefix string) *entry {

@@ -188,6 +188,27 @@ func TestConnectorsDoNotFenceEachOther(t *testing.T) {
 	expect(t, m.Chain(ID{Topic: "o", Partition: 3, TargetTopic: "A.o"}), logs, 1, 21, Exact, "")
 }
 
+func TestAMovedRecordVoidsItsWholeTopic(t *testing.T) {
+	var topic mapTopic
+	sibling, other := orders, orders
+	sibling.Partition, other.Topic = 4, "p"
+	for _, id := range []ID{orders, sibling, other} {
+		r := begin(t, &topic, Config{}, id, Start{})
+		if r.Copied(0, 0, 5); id == orders {
+			r.Void()
+		}
+		r.flush()
+	}
+	begin(t, &topic, Config{}, orders, Start{Next: 5, TargetEnd: 5}).flush()
+	logs := Logs{SourceEnd: 5, TargetEnd: 5}
+	expect(t, topic.read().Chain(orders), logs, 1, -1, Inexact, "a transform moved records")
+	expect(t, topic.read().Chain(sibling), logs, 1, -1, Inexact, "a transform moved records")
+	expect(t, topic.read().Chain(other), logs, 1, 1, Exact, "")
+
+	begin(t, &topic, Config{}, orders, Start{TargetEnd: 5}).flush()
+	expect(t, topic.read().Chain(sibling), logs, 1, 1, Exact, "")
+}
+
 func TestTheTopicAndMemoryStayBounded(t *testing.T) {
 	const partitions, transactions, budget = 200, 1500, 128 << 10
 	ids := make([]ID, partitions)

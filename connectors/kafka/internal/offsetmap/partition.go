@@ -32,9 +32,10 @@ func (p *Partition) Identify(sourceID, targetID string) {
 		return
 	case differ(targetID, c.targetID):
 		p.restart(point{source: c.next.source})
-		c.unplaced = true // the new topic may have copies already
+		c.unplaced, c.void = true, false // the new topic may have copies already
 	case differ(sourceID, c.sourceID):
 		p.restart(c.next)
+		c.void = false
 	}
 	c.sourceID, c.targetID, p.needsSnapshot = sourceID, targetID, true
 	p.changed()
@@ -78,6 +79,17 @@ func (p *Partition) Copied(source, target, count int64) {
 	}
 	c.next, c.unplaced, c.others = s.end(), target < 0, !p.writer.config.Transactional
 	p.changed()
+}
+
+// Void says that a record went to another topic or partition than the chain's.
+// Offsets of the whole source topic then have no translation, since one of another
+// partition could pass that record. That lasts until a topic is made anew, or the
+// partition is copied again from the chain's start.
+func (p *Partition) Void() {
+	if !p.chain.void {
+		p.chain.void = true
+		p.changed()
+	}
 }
 
 // restart forgets all spans.

@@ -50,6 +50,10 @@ var holeReasons = [...]string{
 	Thinned:  "the offset map dropped the detail of source offsets %d to %d to stay within offset.map.max.bytes",
 }
 
+// IsVoid reports whether a transform has moved records of the chain's topic. Then
+// no translation is safe, from this map or from anywhere else.
+func (c *Chain) IsVoid() bool { return c != nil && c.void }
+
 // Translate returns where a group goes on that would next read source offset g.
 func (c *Chain) Translate(g int64, logs Logs) Translation {
 	switch {
@@ -61,6 +65,8 @@ func (c *Chain) Translate(g int64, logs Logs) Translation {
 		return noAnswer("the source topic was deleted and made anew since the offset map was written")
 	case differ(c.targetID, logs.TargetID):
 		return noAnswer("the target topic was deleted and made anew since the offset map was written")
+	case c.void:
+		return noAnswer("a transform moved records of this topic to another topic or partition, so no offset stands for the group's")
 	case c.next.target > logs.TargetEnd:
 		return noAnswer(fmt.Sprintf("the target partition ends at %d, but was %d long when the offset map was written: it was truncated",
 			logs.TargetEnd, c.next.target))

@@ -110,6 +110,7 @@ func (w *Writer) Begin(m *Map, id ID, start Start) (*Partition, error) {
 	at := point{start.Next, start.TargetEnd}
 	if e != nil && e.hasChain && e.chain.Describes(start.SourceID, start.TargetID) && e.chain.next.target <= at.target {
 		p.chain = *e.chain.clone()
+		p.chain.void = p.chain.void && at.source > p.chain.start
 		p.chain.resume(at)
 	} else {
 		p.restart(at)
