@@ -77,8 +77,8 @@ func (f *groupsFlow) config(class string, more settings) settings {
 	const raw = "org.apache.kafka.connect.converters.ByteArrayConverter"
 	config := settings{
 		"connector.class": "org.apache.kafka.connect.mirror." + class, "key.converter": raw, "value.converter": raw, "header.converter": raw,
-		"source.cluster.alias": f.alias, "source.cluster.bootstrap.servers": source.Bootstrap,
-		"target.cluster.alias": f.alias + "-b", "target.cluster.bootstrap.servers": target.Bootstrap,
+		"source.cluster.alias": f.alias, "source.cluster.bootstrap.servers": source.Bootstrap(),
+		"target.cluster.alias": f.alias + "-b", "target.cluster.bootstrap.servers": target.Bootstrap(),
 		"topics": f.topic, "groups": f.alias + ".*", "consumer.isolation.level": "read_committed", "heartbeats.replication.enabled": "false",
 		"emit.checkpoints.interval.seconds": "1", "sync.group.offsets.interval.seconds": "1", "refresh.groups.interval.seconds": "1",
 	}
@@ -93,12 +93,12 @@ func TestJavasClientReadsOurCheckpointsAndHeartbeats(t *testing.T) {
 	f := newGroupsFlow(t)
 	group := f.alias + "-billing"
 	f.place(group, 333)
-	worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: target.Bootstrap, Properties: settings{"exactly.once.source.support": "enabled"}})
+	worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: target.Bootstrap(), Properties: settings{"exactly.once.source.support": "enabled"}})
 	rig.Check(t, worker.CreateConnector("source", f.config("MirrorSourceConnector", settings{"heartbeats.replication.enabled": "true", "refresh.topics.interval.seconds": "1"})))
 	rig.Check(t, worker.CreateConnector("checkpoints", f.config("MirrorCheckpointConnector", nil)))
 	rig.Check(t, worker.CreateConnector("beats", f.config("MirrorHeartbeatConnector", nil)))
 	// Heartbeats that are written to the source and mirrored show the way between the clusters.
-	other := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: source.Bootstrap})
+	other := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: source.Bootstrap()})
 	rig.Check(t, other.CreateConnector("beats", settings{"connector.class": "MirrorHeartbeatConnector", "source.cluster.alias": f.alias + "-b", "target.cluster.alias": f.alias}))
 
 	copies, err := target.WaitRecords(f.copy, len(f.committed), rig.ReadCommitted)
@@ -126,7 +126,7 @@ func TestJavasClientReadsOurCheckpointsAndHeartbeats(t *testing.T) {
 	want := fmt.Sprintf("offsets [%s-0=%d]\ncheckpoints true\nupstream true\nhops 1\nheartbeat %s %[3]s-b %d\n",
 		f.copy, copies[333].Offset, f.alias, beat.Timestamp.UnixMilli())
 	rig.Eventually(t, rig.Patience, func() error {
-		got, err := rig.RunJava(jars.With(classes), "AskRemoteCluster", target.Bootstrap, f.alias, group,
+		got, err := rig.RunJava(jars.With(classes), "AskRemoteCluster", target.Bootstrap(), f.alias, group,
 			base64.StdEncoding.EncodeToString(beat.Key), base64.StdEncoding.EncodeToString(beat.Value))
 		if err == nil && !strings.HasSuffix(string(got), want) {
 			return fmt.Errorf("the client library says\n%swant\n%s", got, want)
@@ -171,13 +171,13 @@ func TestSyncedGroupsLandOnTheVeryRecordUnlessTheyAreLive(t *testing.T) {
 			f.place(classic, 300)
 			f.place(modern, 300)
 
-			worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: target.Bootstrap})
+			worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: target.Bootstrap()})
 			if class == "mirror" {
 				rig.Check(t, worker.CreateConnector("copy", f.config("MirrorSourceConnector", nil)))
 				rig.Check(t, worker.CreateConnector("sync", f.config("MirrorCheckpointConnector", settings{"sync.group.offsets.enabled": "true", "tasks.max": "2"})))
 			} else {
 				rig.Check(t, worker.CreateConnector(f.alias, settings{
-					"connector.class": "KafkaSourceConnector", "source.cluster.bootstrap.servers": source.Bootstrap, "topics": f.topic,
+					"connector.class": "KafkaSourceConnector", "source.cluster.bootstrap.servers": source.Bootstrap(), "topics": f.topic,
 					"topic.format": f.copy, "sync.groups": f.alias + ".*", "sync.groups.interval.ms": "200",
 				}))
 			}
@@ -218,7 +218,7 @@ func TestJavaRunsOurCheckpointAndHeartbeatTasks(t *testing.T) {
 	f := newGroupsFlow(t)
 	group := f.alias + "-billing"
 	f.place(group, 1)
-	options := rig.WorkerOptions{Bootstrap: target.Bootstrap, Group: rig.Name("workers"), Properties: settings{"offset.flush.interval.ms": "200"}}
+	options := rig.WorkerOptions{Bootstrap: target.Bootstrap(), Group: rig.Name("workers"), Properties: settings{"offset.flush.interval.ms": "200"}}
 	worker := rig.NewPenstock(t, options)
 	rig.Check(t, worker.CreateConnector("source", f.config("MirrorSourceConnector", nil)))
 	rig.Check(t, worker.CreateConnector("checkpoints", f.config("MirrorCheckpointConnector", nil)))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/offsetmap"
 )
@@ -16,6 +17,8 @@ type partitionCopy struct {
 	syncs          partitionSyncs
 	// unreadable says why the offset map or the offset syncs could not be read.
 	unreadable error
+	// mapAbandoned says that the copy has gone on without writing the map, as Java does.
+	mapAbandoned bool
 	// oldestUsed is the oldest sync that a translation may rest on, or nil.
 	oldestUsed *offsetPair
 }
@@ -53,9 +56,10 @@ func (c *partitionCopy) translate(offset int64) Translation {
 // bestAnswer returns the latest offset that is known to be safe.
 func (c *partitionCopy) bestAnswer(offset int64) Translation {
 	t := c.byMap(offset)
-	if t.Exact {
+	if !c.needsSyncs(t) {
 		return t
 	}
+	t.Pending = false
 	if synced := c.bySyncs(offset); synced.Offset != None && synced.Offset >= t.Offset && synced.Offset <= t.Limit {
 		if synced.Exact {
 			return synced
@@ -68,6 +72,22 @@ func (c *partitionCopy) bestAnswer(offset int64) Translation {
 		return t
 	}
 	return c.fromTheStart(offset, t)
+}
+
+// needsSyncs reports whether syncs may improve on the map's answer. While the map is
+// being written they may not run ahead of it: it is fenced and they are not, so a
+// replaced task's late sync could point past records that its successor has copied.
+func (c *partitionCopy) needsSyncs(byMap Translation) bool {
+	return !byMap.Exact && (!byMap.Pending || c.mapAbandoned)
+}
+
+// isMapAbandoned looks for a sync beyond the map that the map has had time to reach.
+func (c *partitionCopy) isMapAbandoned(now time.Time) bool {
+	if c.chain == nil {
+		return false
+	}
+	beyond := c.syncs.pairs[c.syncs.countUpTo(c.chain.End()-1):]
+	return len(beyond) > 0 && now.Sub(time.UnixMilli(beyond[0].unixMilli)) > longestPending
 }
 
 // fromTheStart answers with the start of the target's log, which never skips,
@@ -121,7 +141,7 @@ func (c *partitionCopy) bySyncs(offset int64) Translation {
 
 // noteSyncFor records which sync the translation of an offset may need.
 func (c *partitionCopy) noteSyncFor(offset int64) {
-	if len(c.syncs.pairs) == 0 || !c.target.known || c.byMap(offset).Exact {
+	if len(c.syncs.pairs) == 0 || !c.target.known || !c.needsSyncs(c.byMap(offset)) {
 		return
 	}
 	pair := c.syncs.pairs[max(c.syncs.countUpTo(offset)-1, 0)]

@@ -11,6 +11,10 @@ import (
 
 func logOf(start, end int64) partitionLog { return partitionLog{known: true, start: start, end: end} }
 
+func pairOf(upstream, downstream int64) offsetPair {
+	return offsetPair{upstream: upstream, downstream: downstream}
+}
+
 func syncsOf(pairs ...offsetPair) (s partitionSyncs) {
 	for _, pair := range pairs {
 		s.add(pair)
@@ -19,7 +23,7 @@ func syncsOf(pairs ...offsetPair) (s partitionSyncs) {
 }
 
 func TestTranslationWithoutAMap(t *testing.T) {
-	synced := partitionCopy{source: logOf(50, 400), target: logOf(0, 250), syncs: syncsOf(offsetPair{100, 10}, offsetPair{200, 110})}
+	synced := partitionCopy{source: logOf(50, 400), target: logOf(0, 250), syncs: syncsOf(pairOf(100, 10), pairOf(200, 110))}
 	trimmed := synced
 	trimmed.target.start = 50
 	for name, c := range map[string]struct {
@@ -35,7 +39,7 @@ func TestTranslationWithoutAMap(t *testing.T) {
 		"before the oldest sync":      {synced, 99, 0, "older than"},
 		"beyond the source":           {synced, 401, None, "beyond the source's end"},
 		"deleted on the target":       {trimmed, 100, 50, "already deleted"},
-		"overtaken on the source":     {partitionCopy{source: logOf(100, 400), target: logOf(0, 300), syncs: syncsOf(offsetPair{100, 0})}, 7, 0, ""},
+		"overtaken on the source":     {partitionCopy{source: logOf(100, 400), target: logOf(0, 300), syncs: syncsOf(pairOf(100, 0))}, 7, 0, ""},
 		"both empty":                  {partitionCopy{source: logOf(9, 9), target: logOf(4, 4)}, 9, 4, ""},
 		"nothing read or copied":      {partitionCopy{source: logOf(0, 9), target: logOf(0, 0)}, 0, 0, ""},
 		"nothing copied":              {partitionCopy{source: logOf(0, 9), target: logOf(0, 0)}, 5, 0, "nothing has been copied"},
@@ -49,12 +53,12 @@ func TestTranslationWithoutAMap(t *testing.T) {
 }
 
 func TestSyncsStartAfreshWhenEitherSideGoesBack(t *testing.T) {
-	for _, next := range []offsetPair{{150, 300}, {200, 300}, {300, 0}, {300, 200}} {
-		if got := syncsOf(offsetPair{100, 100}, offsetPair{200, 200}, next).pairs; !slices.Equal(got, []offsetPair{next}) {
+	for _, next := range []offsetPair{pairOf(150, 300), pairOf(200, 300), pairOf(300, 0), pairOf(300, 200)} {
+		if got := syncsOf(pairOf(100, 100), pairOf(200, 200), next).pairs; !slices.Equal(got, []offsetPair{next}) {
 			t.Errorf("after %v: %v", next, got)
 		}
 	}
-	if got := syncsOf(offsetPair{1, 1}, offsetPair{2, 2}, offsetPair{2, 2}).pairs; len(got) != 2 {
+	if got := syncsOf(pairOf(1, 1), pairOf(2, 2), pairOf(2, 2)).pairs; len(got) != 2 {
 		t.Errorf("after a repeated sync: %v", got)
 	}
 }
@@ -63,7 +67,7 @@ func TestKeptSyncsAreBoundedAndCostAShareOfTheLag(t *testing.T) {
 	const end = 10_000_000
 	c := partitionCopy{source: logOf(0, end), target: logOf(0, end)}
 	for offset := int64(0); offset < end; offset += 100 {
-		if c.syncs.add(offsetPair{offset, offset}); len(c.syncs.pairs) > maxSyncs {
+		if c.syncs.add(pairOf(offset, offset)); len(c.syncs.pairs) > maxSyncs {
 			t.Fatalf("%d syncs are kept", len(c.syncs.pairs))
 		}
 	}
@@ -90,7 +94,7 @@ func TestSyncsNeverSkip(t *testing.T) {
 				continue
 			}
 			if newestCopy[offset] = written; restarted || random.IntN(5) == 0 {
-				c.syncs.add(offsetPair{offset, written})
+				c.syncs.add(pairOf(offset, written))
 			}
 			written, restarted = written+1+random.Int64N(20)/19, false
 		}

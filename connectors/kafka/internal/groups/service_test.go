@@ -51,14 +51,18 @@ func put(r *kafkatest.Rig, records ...*kgo.Record) {
 func putNumbered(r *kafkatest.Rig, from, to int64) {
 	var records []*kgo.Record
 	for n := from; n < to; n++ {
-		records = append(records, &kgo.Record{Value: fmt.Append(nil, n), Timestamp: time.Unix(1_900_000_000+n, 0)})
+		records = append(records, &kgo.Record{Value: fmt.Append(nil, n), Timestamp: time.Unix(1_700_000_000+n, 0)})
 	}
 	put(r, records...)
 }
 
 func (p *pair) sync(upstream, downstream int64) {
+	p.syncAt(time.Now().Add(-time.Hour), upstream, downstream)
+}
+
+func (p *pair) syncAt(at time.Time, upstream, downstream int64) {
 	s := mm2.OffsetSync{Topic: "log", Upstream: upstream, Downstream: downstream}
-	put(p.source, &kgo.Record{Topic: "syncs", Key: s.Key(), Value: s.Value()})
+	put(p.source, &kgo.Record{Topic: "syncs", Timestamp: at, Key: s.Key(), Value: s.Value()})
 }
 
 // mapRun writes a map of source offsets from to to, which lie at target onward.
@@ -119,9 +123,7 @@ func TestMapComesFirstAndSyncsCoverTheRest(t *testing.T) {
 	p.mapRun(40, 60, 30)
 	p.expect(50, 40, "")
 	p.expect(25, 0, "begins at")
-	if ahead := p.expect(90, 50, "only up to"); !ahead.Pending {
-		t.Error("a group ahead of the copy is not pending")
-	}
+	p.expect(90, 50, "only up to")
 	p.sync(20, 10)
 	p.sync(45, 35)
 	p.sync(80, 70)
@@ -129,10 +131,21 @@ func TestMapComesFirstAndSyncsCoverTheRest(t *testing.T) {
 	p.expect(50, 40, "")
 	p.expect(70, 50, "only up to") // the map's answer is the later one
 	p.expect(81, 71, "")
-	p.expect(90, 71, "only up to")
-
-	p.service.waits[logZero] = wait{50, time.Now().Add(-longestPending)}
 	if ahead := p.expect(90, 71, "only up to"); ahead.Pending {
+		t.Error("the group is pending, though the copy goes on without the map")
+	}
+}
+
+func TestSyncsDoNotRunAheadOfAMapThatIsBeingWritten(t *testing.T) {
+	p := newPair(t)
+	p.mapRun(10, 60, 0)
+	putNumbered(p.target, 70, 71) // a replaced task's late copy, at 90
+	p.syncAt(time.Now(), 70, 90)
+	if ahead := p.expect(71, 50, "only up to"); !ahead.Pending {
+		t.Error("a group ahead of the copy is not pending")
+	}
+	p.service.waits[logZero] = wait{50, time.Now().Add(-longestPending)}
+	if ahead := p.expect(71, 50, "only up to"); ahead.Pending {
 		t.Error("the group is still pending, though the map stands still")
 	}
 }

@@ -15,7 +15,10 @@ import (
 const maxSyncs = 256
 
 // offsetPair is one record's offset on the source and on the target.
-type offsetPair struct{ upstream, downstream int64 }
+type offsetPair struct {
+	upstream, downstream int64
+	unixMilli            int64 // when its sync was written
+}
 
 // partitionSyncs are the offset syncs of one unbroken stretch of copying.
 type partitionSyncs struct {
@@ -30,7 +33,7 @@ type partitionSyncs struct {
 func (s *partitionSyncs) add(pair offsetPair) {
 	if len(s.pairs) > 0 {
 		switch last := s.pairs[len(s.pairs)-1]; {
-		case pair == last:
+		case pair.upstream == last.upstream && pair.downstream == last.downstream:
 			return
 		case pair.upstream <= last.upstream || pair.downstream <= last.downstream:
 			s.pairs, s.stretch = nil, s.stretch+1
@@ -99,7 +102,7 @@ func (r *syncsReader) apply(record tail.Record) {
 	if r.syncs[tp] == nil {
 		r.syncs[tp] = new(partitionSyncs)
 	}
-	r.syncs[tp].add(offsetPair{parsed.Upstream, parsed.Downstream})
+	r.syncs[tp].add(offsetPair{parsed.Upstream, parsed.Downstream, record.Time.UnixMilli()})
 }
 
 // dropThrough forgets a copy's syncs up to and including a stale one.

@@ -13,7 +13,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
 )
 
-// longestPending is how long a copy may stand still before a group that is ahead
+// longestPending is how long the map may stand still before a group that is ahead
 // of it no longer counts as pending.
 const longestPending = time.Minute
 
@@ -99,19 +99,22 @@ func (s *Service) Translate(ctx context.Context, names []string) ([]Group, error
 	if err := s.describeTargets(ctx, copies); err != nil {
 		return nil, err
 	}
+	now := time.Now()
+	for _, c := range copies {
+		c.mapAbandoned = c.isMapAbandoned(now)
+	}
 	for _, p := range partitionsIn(groups) {
 		copies[p.Source].noteSyncFor(p.SourceOffset)
 	}
 	if err := s.syncs.dropStale(ctx, s.config.Source, s.config.Target, slices.Collect(maps.Values(copies))); err != nil {
 		return nil, err
 	}
-	waits, now := map[kafka.TopicPartition]wait{}, time.Now()
+	waits := map[kafka.TopicPartition]wait{}
 	for _, p := range partitionsIn(groups) {
-		c := copies[p.Source]
-		if p.Translation = c.translate(p.SourceOffset); !p.Pending {
+		if p.Translation = copies[p.Source].translate(p.SourceOffset); !p.Pending {
 			continue
 		}
-		w := wait{c.byMap(p.SourceOffset).Offset, now}
+		w := wait{p.Offset, now}
 		if last, ok := s.waits[p.Source]; ok && last.at == w.at {
 			w = last
 		}
