@@ -92,7 +92,7 @@ func (s *Service) FromCheckpoints(ctx context.Context, topic string, match func(
 // may have gone further after it was written.
 func (c *partitionCopy) fromCheckpoint(checkpoint mm2.Checkpoint) Translation {
 	t := c.translate(checkpoint.Upstream)
-	if c.target.err != nil {
+	if c.target.err != nil || c.chain.IsVoid() {
 		return t
 	}
 	own := Translation{

@@ -32,6 +32,8 @@ func (c *partitionCopy) translate(offset int64) Translation {
 		return untranslated(c.source.problem("source"))
 	case c.source.known && offset > c.source.end:
 		return untranslated(fmt.Sprintf("the offset is beyond the source's end, %d", c.source.end))
+	case c.chain.IsVoid(): // transforms send records elsewhere, so syncs would mislead too
+		return untranslated(c.byMap(offset).Why)
 	}
 	t := c.bestAnswer(offset)
 	if t.Offset == None || t.Exact && t.Offset >= c.target.start {

@@ -66,7 +66,7 @@ func (p *pair) syncAt(at time.Time, upstream, downstream int64) {
 }
 
 // mapRun writes a map of source offsets from to to, which lie at target onward.
-func (p *pair) mapRun(from, to, target int64) {
+func (p *pair) mapRun(from, to, target int64, then ...func(*offsetmap.Partition)) {
 	id := offsetmap.ID{Connector: "c", Topic: "log", TargetTopic: "log"}
 	source, err := p.source.Client.Topic(p.source.Ctx, "log")
 	p.source.Must(err)
@@ -76,6 +76,9 @@ func (p *pair) mapRun(from, to, target int64) {
 	partition, err := writer.Begin(nil, id, offsetmap.Start{Next: from, TargetEnd: target, SourceID: source.ID, TargetID: copied.ID})
 	p.target.Must(err)
 	partition.Copied(from, target, to-from)
+	for _, change := range then {
+		change(partition)
+	}
 	for _, record := range writer.Flush() {
 		put(p.target, &kgo.Record{Topic: "map", Key: record.Key, Value: record.Value})
 	}
@@ -148,6 +151,13 @@ func TestSyncsDoNotRunAheadOfAMapThatIsBeingWritten(t *testing.T) {
 	if ahead := p.expect(71, 50, "only up to"); ahead.Pending {
 		t.Error("the group is still pending, though the map stands still")
 	}
+}
+
+func TestSyncsAreNotUsedForReroutedRecords(t *testing.T) {
+	p := newPair(t)
+	p.mapRun(10, 60, 0, (*offsetmap.Partition).Void)
+	p.sync(20, 10)
+	p.expect(20, None, "transform")
 }
 
 func TestSyncsOfADeletedTargetTopicDoNotSkip(t *testing.T) {
