@@ -32,19 +32,32 @@ func (t *task) keepFresh(ctx context.Context) {
 	if t.keeper != nil && !signal.Wait(ctx, t.keeper.opening.Done()) {
 		return
 	}
-	flushed := t.flushMap(ctx) // so that it covers partitions with nothing to copy
-	for signal.Wait(ctx, t.progress) {
+	retry := signal.Backoff{First: 2 * time.Second, Longest: time.Minute}
+	for ctx.Err() == nil {
+		flushed := t.flushMap(ctx) // the first covers partitions with nothing to copy
+		t.awaitProgress(ctx, &retry)
 		busy, _ := t.takeIdle()
 		for busy > 0 && signal.Sleep(ctx, max(idleAfter, time.Duration(busy)*idlePerPartition)) {
 			var idle bool
 			if busy, idle = t.takeIdle(); idle {
 				t.clusters.env.Bookkeeper.StoreNow()
-			}
-			if busy == 0 || time.Since(flushed) >= busyFlushEvery {
+			} else if time.Since(flushed) >= busyFlushEvery {
 				flushed = t.flushMap(ctx)
 			}
 		}
 	}
+}
+
+// awaitProgress also returns when it is time to try the map again.
+func (t *task) awaitProgress(ctx context.Context, retry *signal.Backoff) {
+	if t.keeper != nil && t.keeper.isBehind() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, retry.Next())
+		defer cancel()
+	} else {
+		retry.Reset()
+	}
+	signal.Wait(ctx, t.progress)
 }
 
 // takeIdle forgets the partitions that have not progressed since its last call.

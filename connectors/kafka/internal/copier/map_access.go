@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -22,10 +23,11 @@ const (
 
 // mapAccess is a task's way to the offset map's topic.
 type mapAccess struct {
-	settings *OffsetMap
-	env      connect.Env
-	target   *cluster.Client // set before the map is opened
-	reopens  *reopenHistory
+	settings  *OffsetMap
+	env       connect.Env
+	target    *cluster.Client // set before the map is opened
+	reopens   *reopenHistory
+	reopening atomic.Bool
 }
 
 // reopenHistory outlives a task's sessions. Two connectors of one name that share
@@ -48,6 +50,9 @@ func (h *reopenHistory) tooOften() error {
 }
 
 func (a *mapAccess) reopen(cause error) {
+	if a.reopening.Swap(true) {
+		return
+	}
 	h := a.reopens
 	h.mu.Lock()
 	copy(h.times[1:], h.times[:])
@@ -99,8 +104,7 @@ func (a *mapAccess) createAndWrite(ctx context.Context, records []offsetmap.Reco
 		return err
 	}
 	if len(records) == 0 {
-		nobodys := offsetmap.NewWriter(offsetmap.Config{}, []offsetmap.ID{{Connector: a.env.Connector, Topic: "-", TargetTopic: "-"}}).Claim()
-		records = []offsetmap.Record{{Key: nobodys[0].Key}}
+		records = []offsetmap.Record{{Key: []byte("probe")}}
 	}
 	return a.write(ctx, records)
 }

@@ -254,8 +254,8 @@ func (k *mapKeeper) topicsToCheck() (names []string) {
 // flush makes all that has settled durable, under at-least-once. It returns an
 // error only if offsets must not be stored yet.
 func (k *mapKeeper) flush(ctx context.Context) error {
-	if err := k.awaitOpening(ctx); err != nil || !k.isOpen() {
-		return err
+	if !k.isOpen() { // if it is still opening, nothing has been copied
+		return nil
 	}
 	select {
 	case k.flushing <- struct{}{}:
@@ -285,6 +285,13 @@ func (k *mapKeeper) flush(ctx context.Context) error {
 		k.noteLack(err)
 	}
 	return nil
+}
+
+// isBehind reports whether a flush has something to write.
+func (k *mapKeeper) isBehind() bool {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	return k.writer != nil && k.writer.Dirty()
 }
 
 // writeAndConfirm reads its records back, which shows whether another task has
