@@ -133,9 +133,11 @@ type Position struct {
 	TargetOffset  int64 `json:"target_offset"`
 	CurrentOffset int64 `json:"current_offset"`
 	// An offset that is not Exact is early, for the reason in Why.
-	Exact  bool   `json:"exact"`
-	Why    string `json:"why,omitempty"`
-	Action string `json:"action"`
+	Exact bool   `json:"exact"`
+	Why   string `json:"why,omitempty"`
+	// Doubled counts the doubled or foreign records that are known to lie ahead of the group.
+	Doubled int64  `json:"doubled,omitempty"`
+	Action  string `json:"action"`
 }
 
 // What was done with a [Position], or would be.

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/penstock-connect/penstock/internal/standin"
@@ -35,7 +36,7 @@ const (
 
 func startStandIn(t *testing.T) (client *rig.Kafka, stop func()) {
 	t.Helper()
-	kafka, err := standin.StartKafka(standin.KafkaOptions{NoAutoCreate: true})
+	kafka, err := standin.StartKafka(standin.KafkaOptions{NoAutoCreate: true, Extra: []kfake.Opt{kfake.ClusterID(rand.Text())}})
 	rig.Check(t, err)
 	stop = sync.OnceFunc(kafka.Close)
 	t.Cleanup(stop)

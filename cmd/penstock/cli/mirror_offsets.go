@@ -88,6 +88,9 @@ func printGroups(out io.Writer, groups []mirrorapi.Group) {
 			if !p.Exact {
 				exact = "no: " + p.Why
 			}
+			if p.Doubled > 0 {
+				exact += fmt.Sprintf("; %d doubled or foreign ahead", p.Doubled)
+			}
 			table.Add(g.Group, fmt.Sprintf("%s-%d", p.Topic, p.Partition), p.SourceOffset, orDash(p.TargetOffset), orDash(p.CurrentOffset), p.Action, exact)
 		}
 	}

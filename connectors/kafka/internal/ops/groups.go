@@ -135,7 +135,7 @@ func describeGroups(all []groups.Group, rewind bool) []mirrorapi.Group {
 			d.Partitions = append(d.Partitions, mirrorapi.Position{
 				Topic: p.Source.Topic, Partition: p.Source.Partition, TargetTopic: p.Target.Topic,
 				SourceOffset: p.SourceOffset, TargetOffset: p.Offset, CurrentOffset: p.Current,
-				Exact: p.Exact, Why: p.Why, Action: actionOn(p, d.LiveOnTarget, rewind),
+				Exact: p.Exact, Why: p.Why, Doubled: p.Doubled, Action: actionOn(p, d.LiveOnTarget, rewind),
 			})
 		}
 		described[i] = d
