@@ -29,7 +29,9 @@ func (p *PartitionReply) read(answer *kmsg.FetchResponseTopicPartition, readComm
 		var batch recordbatch.Batch
 		if batch, err = recordbatch.Parse(log); errors.Is(err, recordbatch.ErrPartial) {
 			// The log holds nothing between the last whole batch and this one.
-			p.Next, err = max(p.Next, batch.FirstOffset), nil
+			if err = nil; batch.FirstOffset > p.Next {
+				p.Next, p.Cleaned = batch.FirstOffset, batch.FirstOffset
+			}
 			break
 		}
 		if err == nil {
@@ -83,6 +85,13 @@ func (p *PartitionReply) add(batch *recordbatch.Batch, aborted *abortFilter, dec
 	}
 	if n := len(p.Epochs); n == 0 || p.Epochs[n-1].Epoch != batch.LeaderEpoch {
 		p.Epochs = append(p.Epochs, EpochStart{batch.LeaderEpoch, max(batch.FirstOffset, p.Next)})
+	}
+	switch {
+	case batch.Magic != recordbatch.Magic && batch.Codec() != recordbatch.None: // it does not tell where it starts
+	case int64(batch.Count) <= batch.LastOffset-batch.FirstOffset:
+		p.Cleaned = batch.LastOffset + 1
+	case batch.FirstOffset > p.Next:
+		p.Cleaned = batch.FirstOffset
 	}
 	p.Next = batch.LastOffset + 1
 	return nil

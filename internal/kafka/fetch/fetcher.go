@@ -101,6 +101,9 @@ type PartitionReply struct {
 	Batches []recordbatch.Batch
 	// Next is where to go on. It can advance with no record.
 	Next int64
+	// Cleaned is an offset before which compaction has removed some of those that the
+	// reply covers, and from which it has removed none. It is 0 if there is none.
+	Cleaned int64
 	// End is where the replica's log ends at the request's isolation level.
 	End int64
 	// Preferred is the replica to read from instead, or -1.

@@ -26,8 +26,8 @@ type Request struct {
 	// the copy's last record, is pending.
 	Positions map[kafka.TopicPartition]int64
 	// Locate, if set, returns the target offset at which the offset map puts the
-	// very record at a source offset, or false. Calls may overlap, and there is
-	// about one for each batch. The bytes overrule it.
+	// very record at a source offset, or false. Calls may overlap, and there may
+	// be one for each record. The bytes overrule it.
 	Locate func(source kafka.TopicPartition, offset int64) (target int64, ok bool)
 
 	// Transformed names the setting, if any, through which records may be changed,

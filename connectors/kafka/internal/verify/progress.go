@@ -1,0 +1,37 @@
+package verify
+
+import (
+	"sync"
+	"time"
+)
+
+const progressEvery = 200 * time.Millisecond
+
+// progress adds up what the workers read, and passes it on now and then.
+type progress struct {
+	report func(Progress) // may be nil
+
+	mu       sync.Mutex
+	now      Progress
+	reported time.Time
+}
+
+func (p *progress) add(offsets, bytes int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.now.Done, p.now.Bytes = p.now.Done+offsets, p.now.Bytes+bytes
+	if p.report != nil && time.Since(p.reported) >= progressEvery {
+		p.reported = time.Now()
+		p.report(p.now)
+	}
+}
+
+// finish reports that all is done, and returns the bytes that were fetched.
+func (p *progress) finish() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.now.Done = p.now.Total; p.report != nil {
+		p.report(p.now)
+	}
+	return p.now.Bytes
+}
