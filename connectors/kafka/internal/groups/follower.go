@@ -4,11 +4,15 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/kafka/tail"
 )
+
+// longestRead bounds the wait for a topic's end.
+const longestRead = 5 * time.Minute
 
 // follower keeps a reader running while its topic exists.
 type follower struct {
@@ -41,6 +45,8 @@ func (f *follower) catchUp(ctx context.Context, start func() *tail.Reader) (exis
 		f.reader, f.topicID, f.cancel = reader, topic.ID, cancel
 		f.running.Go(func() { reader.Run(life) })
 	}
+	ctx, cancel := context.WithTimeout(ctx, longestRead)
+	defer cancel()
 	if err = f.reader.ReadToEnd(ctx); errors.Is(err, kafka.ErrDenied) {
 		f.stop() // so that the broker's log is not filled with denials
 	}
