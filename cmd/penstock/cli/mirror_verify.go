@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -56,12 +57,16 @@ func (v *verification) print(out io.Writer) {
 	}
 	topics.Print(out)
 	v.printDifferences(out)
-	console.PrintLine(out, "%s", v.Summary)
+	console.PrintLine(out, "Result: %s.", v.Summary)
 }
 
 func (v *verification) printDifferences(out io.Writer) {
+	// A running copy has these in most partitions, and they would hide the faults.
+	faults := slices.DeleteFunc(slices.Clone(v.Findings), func(f mirrorapi.Finding) bool {
+		return f.Kind == "pending" || f.Kind == "expired" || f.Kind == "skipped"
+	})
 	findings := console.NewTable("FOUND", "PARTITION", "RECORDS", "OFFSETS")
-	for _, f := range v.Findings[:min(len(v.Findings), maxFindingsShown)] {
+	for _, f := range faults[:min(len(faults), maxFindingsShown)] {
 		offsets := fmt.Sprint(f.From)
 		if f.To != f.From {
 			offsets += fmt.Sprintf("-%d", f.To)
@@ -72,7 +77,7 @@ func (v *verification) printDifferences(out io.Writer) {
 		findings.Add(f.Kind, fmt.Sprintf("%s-%d", f.Topic, f.Partition), f.Count, offsets)
 	}
 	findings.Print(out)
-	if more := len(v.Findings) - maxFindingsShown; more > 0 {
+	if more := len(faults) - maxFindingsShown; more > 0 {
 		console.PrintLine(out, "note: --json shows %s", mirrorapi.Count(more, "more range"))
 	}
 	settings := console.NewTable("TOPIC", "SETTING", "SOURCE", "TARGET")

@@ -122,7 +122,10 @@ func (c *cutover) verify(ctx context.Context) error {
 
 func (c *cutover) judge(report verify.Report) {
 	const step = "verify"
-	const copyAgain = "Stop the connector, delete those topics' copies and its offsets for them, and resume it. To accept the copy as it is, add --skip-verify."
+	copyAgain := "Copy those topics again: stop the connector, delete their copies and its offsets in them, and resume it. To accept them as they are, add --skip-verify."
+	if c.request.Stopped { // the target may be the only home of newer records by now
+		copyAgain = "If clients have moved already, their records and compaction can explain this: add --skip-verify. Otherwise copy those topics again."
+	}
 	counts := report.Counts
 	switch wrong := wronglyMapped(report); {
 	case report.Verdict == verify.Incomparable:

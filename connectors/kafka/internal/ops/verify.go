@@ -11,9 +11,6 @@ import (
 	"github.com/penstock-connect/penstock/internal/mirrorapi"
 )
 
-// maxFindings bounds the ranges in a result. The counts are always complete.
-const maxFindings = 10_000
-
 func (r *run) verify(ctx context.Context, request mirrorapi.VerifyRequest) (*mirrorapi.Verification, error) {
 	r.progress("Looking at the source", 0, 0)
 	source, err := r.lookAtSource(ctx, request.Topics)
@@ -108,18 +105,14 @@ func describeReport(report verify.Report, notes []string) *mirrorapi.Verificatio
 			v.Notes = append(v.Notes, topic.Source+": "+note)
 		}
 		for _, p := range topic.Partitions {
-			room := min(len(p.Findings), maxFindings-len(v.Findings))
-			shortened = shortened || p.MoreFindings || room < len(p.Findings)
-			for _, f := range p.Findings[:room] {
+			shortened = shortened || p.MoreFindings
+			for _, f := range p.Findings {
 				v.Findings = append(v.Findings, describeFinding(topic.Source, p.Partition, f))
 			}
 		}
 	}
 	if shortened {
 		v.Notes = append(v.Notes, "only the first ranges are listed, but the counts are complete")
-	}
-	if wrong := wronglyMapped(report); wrong != nil {
-		v.Notes = append(v.Notes, "the offset map does not match the copy, so do not move groups by it, in "+some(wrong))
 	}
 	return v
 }
