@@ -11,7 +11,7 @@ import (
 )
 
 // Each pair of clusters may be a flow, and each flow is a worker.
-const maxClusters = 100
+const maxClusters, maxFlows = 100, 500
 
 // validAlias is what may be part of a topic's name and a segment of a path.
 var validAlias = regexp.MustCompile(`^\.*[\w-][\w.-]*$`)
@@ -70,6 +70,11 @@ func planOf(file settings, switches map[string]string, targets []string, found *
 		p.checkKey(key, file[key].value, switches[key], found)
 	}
 	flows := flowsOf(file, p.aliases, switches)
+	if len(flows) > maxFlows {
+		found.problem(clustersKey, "these make more than %d flows, since every pair that sends heartbeats is one: "+
+			"set %s=false, or split the file", maxFlows, heartbeatsKey)
+		return p
+	}
 	if len(found.Problems) == 0 && !slices.ContainsFunc(flows, func(f flow) bool { return f.enabled }) {
 		found.problem("", "no flow is enabled, so nothing would be copied: add a line such as %s->%s.enabled=true", p.aliases[0], p.aliases[1])
 	}

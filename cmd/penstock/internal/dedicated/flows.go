@@ -81,7 +81,7 @@ func (f flow) name() string { return f.source + arrow + f.target }
 
 // flowsOf returns the flows that a file runs, in the order of aliases. switches
 // has the file's values that turn flows on, with their placeholders resolved; all
-// others keep theirs.
+// others keep theirs. It stops once there are more than maxFlows.
 func flowsOf(file settings, aliases []string, switches map[string]string) []flow {
 	var flows []flow
 	for _, source := range aliases {
@@ -97,6 +97,9 @@ func flowsOf(file settings, aliases []string, switches map[string]string) []flow
 				enabled: firstSwitch(switches, false, prefix+enabledKey, enabledKey),
 				worker:  workerOf(file, source, target), shared: sharedOf(file, source, target),
 			})
+			if len(flows) > maxFlows {
+				return flows
+			}
 		}
 	}
 	return flows

@@ -116,6 +116,7 @@ func TestMistakesNameTheFilesKey(t *testing.T) {
 		{pair + "clusters=A", "", "clusters", "at least two"},
 		{pair + "clusters=A;B", "", "clusters", `"A;B"`},
 		{pair + "clusters=A,..", "", "clusters", `".."`},
+		{pair + "clusters=A,B," + strings.Join(strings.Split("abcdefghijklmnopqrstu", ""), ","), "", "clusters", "more than 500 flows"},
 		{pair + "A->C.enabled=true", "", "A->C.enabled", `"C" is not in clusters`},
 		{pair + "a->B.enabled=true", "", "a->B.enabled", `"a" is not in clusters`},
 		{pair + "A->A.enabled=true", "", "A->A.enabled", "two different"},

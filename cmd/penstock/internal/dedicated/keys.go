@@ -8,6 +8,8 @@ import (
 const (
 	internalRESTKey = "dedicated.mode.enable.internal.rest"
 	clientAuthKey   = "ssl.client.auth"
+	// offsetMapPrefix starts keys that Java does not have, and so passes on to nothing.
+	offsetMapPrefix = "offset.map."
 )
 
 var clients = []string{"producer", "consumer", "admin"}
@@ -45,7 +47,7 @@ func isConnectionKey(key string) bool { return key == serversKey || isSecurityKe
 
 func isConnectorsKey(key string) bool {
 	return slices.Contains(connectorKeys, key) || slices.Contains(removedKeys, key) || isSecurityKey(key) ||
-		hasAnyPrefix(key, []string{providersKey, "replication.policy"})
+		hasAnyPrefix(key, []string{providersKey, "replication.policy", offsetMapPrefix})
 }
 
 // isWorkersKey reports whether a top-level key reaches the workers.

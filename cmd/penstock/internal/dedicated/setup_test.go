@@ -23,7 +23,7 @@ func TestSoundFilesHaveNoFindings(t *testing.T) {
 		"",
 		`B->A.enabled=true A->B.topics=.* replication.factor=1 checkpoints.topic.replication.factor=1 heartbeats.topic.replication.factor=1
 		offset-syncs.topic.replication.factor=1 offset.storage.replication.factor=1 status.storage.replication.factor=1 config.storage.replication.factor=1`,
-		"tasks.max=4 groups=g.* sync.group.offsets.enabled=true refresh.topics.interval.seconds=5 replication.policy.separator=_",
+		"tasks.max=4 groups=g.* sync.group.offsets.enabled=true refresh.topics.interval.seconds=5 replication.policy.separator=_ offset.map.enabled=false",
 		"B.exactly.once.source.support=enabled A.consumer.isolation.level=read_committed B.producer.compression.type=zstd B.offset.flush.interval.ms=100",
 		"emit.checkpoints.enabled=false emit.heartbeats.enabled=false B->A.topics=x B->A.enabled=false",
 		"emit.offset-syncs.enabled=false dedicated.mode.enable.internal.rest=true listeners=http://:9000",
@@ -56,7 +56,7 @@ func TestAKeyThatNothingUsesIsWarnedOfOnce(t *testing.T) {
 		"A->B.exactly.once.source.support=enabled": "write B.exactly.once.source.support",
 		"consumer.isolation.level=read_committed":  "write A.consumer.isolation.level",
 		"producer.linger.ms=5":                     "write B.producer.linger.ms",
-		"offset.map.enabled=false":                 "write A->B.offset.map.enabled",
+		"use.defaults.from=source":                 "write A->B.use.defaults.from",
 		"B.plugin.path=/x":                         "built into the binary",
 		"rest.basic.auth.file=/x":                  "without --listen",
 	} {
