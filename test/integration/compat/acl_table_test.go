@@ -51,6 +51,13 @@ type right struct {
 	use, client, resource, operation string
 	// logged says that the denial is in the worker's log, and not in a status.
 	logged bool
+	// printed says that it is in a command's output.
+	printed bool
+}
+
+// sameAs reports whether two rows grant the same.
+func (r right) sameAs(other right) bool {
+	return r.client == other.client && r.resource == other.resource && r.operation == other.operation
 }
 
 func (r right) String() string {
@@ -68,7 +75,9 @@ func documentedRights(t *testing.T) (rights []right) {
 			t.Fatalf("the row %q has not 5 cells", row)
 		}
 		for operation := range strings.SplitSeq(cells[3], ", ") {
-			rights = append(rights, right{cells[0], cells[1], cells[2], operation, strings.Contains(cells[4], " logs ")})
+			rights = append(rights, right{
+				cells[0], cells[1], cells[2], operation, strings.Contains(cells[4], " logs "), strings.Contains(cells[4], " command fails"),
+			})
 		}
 	}
 	return rights
@@ -76,18 +85,24 @@ func documentedRights(t *testing.T) (rights []right) {
 
 // grant returns once the broker enforces the rights.
 func (d *deployment) grant(rights []right) {
-	request := kmsg.NewPtrCreateACLsRequest()
+	var acls []kmsg.CreateACLsRequestCreation
 	for _, r := range rights {
 		operation, err := kmsg.ParseACLOperation(r.operation)
 		rig.Check(d.t, err)
 		kind, names := d.resources(r)
 		for _, name := range names {
-			request.Creations = append(request.Creations, kmsg.CreateACLsRequestCreation{
+			acls = append(acls, kmsg.CreateACLsRequestCreation{
 				ResourceType: kind, ResourceName: name, ResourcePatternType: kmsg.ACLResourcePatternTypeLiteral,
 				Principal: "User:" + d.users[r.client], Host: "*", Operation: operation, PermissionType: kmsg.ACLPermissionTypeAllow,
 			})
 		}
 	}
+	d.createACLs(acls)
+}
+
+func (d *deployment) createACLs(acls []kmsg.CreateACLsRequestCreation) {
+	request := kmsg.NewPtrCreateACLsRequest()
+	request.Creations = acls
 	client, err := kafka.Client()
 	rig.Check(d.t, err)
 	defer client.Close()
@@ -111,7 +126,7 @@ func (d *deployment) grant(rights []right) {
 func (d *deployment) resources(r right) (kmsg.ACLResourceType, []string) {
 	names, known := map[string][]string{
 		"Group `group.id`":                                  {d.group},
-		"Group `offsets.group.id`":                          {d.name + "-readers"},
+		"Group `offsets.group.id`":                          {d.readers()},
 		"Transactional ID `connect-cluster-<group.id>`":     {"connect-cluster-" + d.group},
 		"Transactional IDs `<group.id>-<connector>-<task>`": {d.group + "-" + d.name + "-0"},
 		"The three internal topics":                         {d.group + "-configs", d.group + "-offsets", d.group + "-status"},
@@ -119,13 +134,21 @@ func (d *deployment) resources(r right) (kmsg.ACLResourceType, []string) {
 		"The connector's offset topic":                      {d.name + "-offsets"},
 		"The dead-letter topic":                             {d.name + "-dead"},
 		"The ledger topic":                                  {"penstock-ledger-" + d.name},
+		"The offset map's topic":                            {d.name + "-map"},
+		"The offset-syncs topic":                            {"mm2-offset-syncs." + d.name + ".internal"},
+		"The checkpoints topic":                             {d.group + ".checkpoints.internal"},
+		"Topic `heartbeats`":                                {"heartbeats"},
+		"The groups":                                        {d.readers()},
+		"The cluster":                                       {"kafka-cluster"},
 		"Source topics":                                     {d.source},
 		"Destination topics":                                {d.destination},
 	}[r.resource]
 	switch {
 	case !known:
 		d.t.Fatalf("the test does not know the resource %q", r.resource)
-	case strings.HasPrefix(r.resource, "Group"):
+	case r.resource == "The cluster":
+		return kmsg.ACLResourceTypeCluster, names
+	case strings.HasPrefix(r.resource, "Group"), r.resource == "The groups":
 		return kmsg.ACLResourceTypeGroup, names
 	case strings.HasPrefix(r.resource, "Transactional"):
 		return kmsg.ACLResourceTypeTransactionalId, names

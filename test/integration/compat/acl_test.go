@@ -3,6 +3,7 @@
 package compat
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"os/exec"
@@ -26,6 +27,7 @@ func TestTheDocumentedRightsAreEnough(t *testing.T) {
 			t.Parallel()
 			d := deploy(t, s)
 			rig.Check(t, d.worker.WaitHealthy())
+			d.createCompanion()
 			rig.Check(t, d.worker.CreateConnector(d.name, d.config))
 			rig.Eventually(t, denialTimeout, d.done)
 			// A second start finds its topics there, and checks them.
@@ -73,6 +75,7 @@ func (d *deployment) awaitDenial(r right) {
 	if deniedAtStart {
 		return
 	}
+	d.createCompanion()
 	_, _ = d.worker.Do(http.MethodPut, "/connectors/"+d.name+"/config", d.config) // a denial may refuse it
 	// Only a topic that is already there is checked, and an empty one is not read.
 	startsEmpty := r.resource == "The connector's offset topic" || r.resource == "The ledger topic"
@@ -84,6 +87,12 @@ func (d *deployment) awaitDenial(r right) {
 		if r.logged {
 			if !d.names(r, d.worker.Log()) {
 				return fmt.Errorf("the log does not name %v", r)
+			}
+			return nil
+		}
+		if r.printed {
+			if err := d.done(); err == nil || !d.names(r, err.Error()) {
+				return errors.Join(fmt.Errorf("no command names %v", r), err)
 			}
 			return nil
 		}
@@ -109,8 +118,9 @@ func TestDoctorReportsTasksThatLackRights(t *testing.T) {
 	t.Parallel()
 	binary, err := rig.PenstockBinary()
 	rig.Check(t, err)
+	keepRunning := []string{"`offsets.storage.topic`", mapUse, syncsUse, checkpointsUse}
 	for _, r := range documentedRights(t) {
-		if r.logged || r.operation != "Write" && r.operation != "Read" || r.use == "`offsets.storage.topic`" {
+		if r.logged || r.printed || r.operation != "Write" && r.operation != "Read" || slices.Contains(keepRunning, r.use) {
 			continue
 		}
 		t.Run(r.String(), func(t *testing.T) {

@@ -23,6 +23,7 @@ const (
 	everyWorker, everyConnector = "Every worker", "Every connector"
 	kafkaClasses, onceUse       = "Both Kafka classes", "Exactly-once"
 	creation                    = "Creating a destination"
+	mirrorClass                 = "MirrorMaker's class"
 )
 
 // The first scenario that has a use is the one from which that use's rights are withheld.
@@ -34,17 +35,18 @@ var scenarios = []scenario{
 		d.pubsub()
 		return pubsubSource(d.destination), d.copied
 	}},
-	{"Kafka source", []string{everyWorker, everyConnector, creation, kafkaClasses, "Growing a topic"}, func(d *deployment) (settings, func() error) {
+	{"Kafka source", []string{everyWorker, everyConnector, creation, kafkaClasses, "Growing a topic", mapUse}, func(d *deployment) (settings, func() error) {
 		rig.Check(d.t, kafka.CreateTopic(d.destination, 1, nil))
 		return d.copying(nativeCopy), d.copied
 	}},
-	{"mirror", []string{everyWorker, everyConnector, creation, kafkaClasses, "MirrorMaker's class"}, func(d *deployment) (settings, func() error) {
+	{"mirror", []string{everyWorker, everyConnector, creation, kafkaClasses, mirrorClass, mapUse, syncsUse, aclSyncUse}, func(d *deployment) (settings, func() error) {
 		rig.Check(d.t, kafka.CreateTopic(d.destination, 2, nil))
-		return d.copying(mirrorCopy), func() error { return cmp.Or(d.copied(), d.retentionCopied()) }
+		d.restrictSource()
+		return d.copying(mirrorCopy), func() error { return cmp.Or(d.copied(), d.retentionCopied(), d.syncsWritten(), d.aclsCopied()) }
 	}},
-	{"consumer group", []string{everyWorker, everyConnector, creation, kafkaClasses, "`offsets.group.id`"}, func(d *deployment) (settings, func() error) {
-		return merged(d.copying(nativeCopy), settings{"offsets.group.id": d.name + "-readers"}), func() error {
-			offsets, err := kafka.Admin.FetchOffsets(d.t.Context(), d.name+"-readers")
+	{"consumer group", []string{everyWorker, everyConnector, creation, kafkaClasses, "`offsets.group.id`", mapUse}, func(d *deployment) (settings, func() error) {
+		return merged(d.copying(nativeCopy), settings{"offsets.group.id": d.readers()}), func() error {
+			offsets, err := kafka.Admin.FetchOffsets(d.t.Context(), d.readers())
 			if committed, _ := offsets.Lookup(d.source, 0); err == nil && committed.At != 5 {
 				err = fmt.Errorf("the group has %v", offsets)
 			}
@@ -60,7 +62,7 @@ var scenarios = []scenario{
 		rig.Check(d.t, err)
 		return config, func() error { return cmp.Or(d.copied(), holds(kafka, d.name+"-dead", []string{"junk"})) }
 	}},
-	{"own offset topic", []string{everyWorker, everyConnector, creation, kafkaClasses, "`offsets.storage.topic`"}, func(d *deployment) (settings, func() error) {
+	{"own offset topic", []string{everyWorker, everyConnector, creation, kafkaClasses, "`offsets.storage.topic`", mapUse, syncsUse, aclSyncUse}, func(d *deployment) (settings, func() error) {
 		return merged(d.copying(mirrorCopy), settings{"offsets.storage.topic": d.name + "-offsets"}), func() error {
 			stored, err := kafka.Count(d.name + "-offsets")
 			if err == nil && stored == 0 {
@@ -69,12 +71,17 @@ var scenarios = []scenario{
 			return cmp.Or(err, d.copied(), d.retentionCopied())
 		}
 	}},
-	{"exactly-once copy", []string{everyWorker, everyConnector, creation, kafkaClasses, onceUse}, func(d *deployment) (settings, func() error) {
+	{"exactly-once copy", []string{everyWorker, everyConnector, creation, kafkaClasses, onceUse, mapUse}, func(d *deployment) (settings, func() error) {
 		return merged(d.copying(nativeCopy), settings{"exactly.once.support": "required"}), d.copied
 	}},
 	{"ledger", []string{everyWorker, everyConnector, creation, onceUse, "The Pub/Sub ledger"}, func(d *deployment) (settings, func() error) {
 		return merged(d.pubsub(), settings{"exactly.once.support": "required"}), d.copied
 	}},
+	{"commands", []string{everyWorker, everyConnector, creation, kafkaClasses, mapUse, verifyUse, translatingUse, movingUse}, (*deployment).cutover},
+	{"checkpoints", []string{
+		everyWorker, everyConnector, creation, kafkaClasses, mapUse, syncsUse, checkpointsUse, translatingUse, movingUse,
+	}, (*deployment).checkpoints},
+	{"heartbeats", []string{everyWorker, "Heartbeats"}, (*deployment).heartbeats},
 }
 
 // deployment is a worker with one connector, and a user for each of their clients.
@@ -85,6 +92,8 @@ type deployment struct {
 	worker                           *rig.Worker
 	config                           settings
 	done                             func() error
+	// companion, if set, is the config of a second connector, which the first one needs.
+	companion settings
 }
 
 // deploy starts a scenario's worker with the documented rights, except those withheld.
@@ -94,7 +103,7 @@ func deploy(t *testing.T, s scenario, withheld ...right) *deployment {
 	}}
 	d.destination = "copy." + d.source
 	d.config, d.done = s.prepare(d)
-	rights := slices.DeleteFunc(documentedRights(t), func(r right) bool { return !slices.Contains(s.uses, r.use) || slices.Contains(withheld, r) })
+	rights := slices.DeleteFunc(documentedRights(t), func(r right) bool { return !slices.Contains(s.uses, r.use) || slices.ContainsFunc(withheld, r.sameAs) })
 	for _, r := range withheld {
 		if r.operation == "Read" || r.operation == "Write" { // they include Describe, which would be denied first
 			r.operation = "Describe"
@@ -122,7 +131,20 @@ const retention = "86400000"
 func (d *deployment) copying(class func(bootstrap, topic string) settings) settings {
 	rig.Check(d.t, kafka.CreateTopic(d.source, 2, settings{"retention.ms": retention}))
 	produce(d.t, kafka, d.source, 2, numbers(0, 10))
-	return merged(class(kafka.ListenerBootstrap(loginListener), d.source), login("source.cluster.", d.users["source"]))
+	config := merged(class(kafka.ListenerBootstrap(loginListener), d.source), login("source.cluster.", d.users["source"]))
+	// Topics of its own, so that each deployment has to create them.
+	if config["offset.map.topic"] = d.name + "-map"; config["source.cluster.alias"] != "" {
+		config["target.cluster.alias"] = d.name
+	}
+	return config
+}
+
+func (d *deployment) readers() string { return d.name + "-readers" }
+
+func (d *deployment) createCompanion() {
+	if d.companion != nil {
+		rig.Check(d.t, d.worker.CreateConnector(d.name+"-companion", d.companion))
+	}
 }
 
 func (d *deployment) copied() error { return holds(kafka, d.destination, numbers(0, 10)) }

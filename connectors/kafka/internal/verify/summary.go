@@ -113,7 +113,6 @@ func (v *verifier) noteOnPartitions(t *topicPair) {
 	note("where compaction has removed records, only each key's last record was compared", func(p *partition) bool { return p.result.ByKeyUntil > 0 })
 	note("a transaction is open on the source, and the records from its start on were not compared", func(p *partition) bool { return p.sourceOpen })
 	note("a transaction is open on the target, so the records from its start on count as pending", func(p *partition) bool { return p.targetOpen })
-	note("the records match, but not where the offset map puts them: do not move groups by it", func(p *partition) bool { return p.result.MapWrong })
 	note("the copy has too many extra records to look each up, so some of the changed and foreign ones may be doubled",
 		func(p *partition) bool { return p.result.Unsearched })
 	note("the source's log starts after the connector's stored offset, so records may have been deleted before they were copied", func(p *partition) bool {
