@@ -29,7 +29,7 @@ func verifyRecords(topic string, first, until, keys int, from time.Time) (record
 }
 
 func verifyConfig(topics string) settings {
-	return settings{"connector.class": "KafkaSourceConnector", "source.cluster.bootstrap.servers": source.Bootstrap, "topics": topics, "batch.interval.ms": "0"}
+	return settings{"connector.class": "KafkaSourceConnector", "source.cluster.bootstrap.servers": source.Bootstrap(), "topics": topics, "batch.interval.ms": "0"}
 }
 
 // verifyExpect runs the command, and checks its exit code, verdict and findings.
@@ -62,7 +62,7 @@ func verifyStopped(t *testing.T, worker *rig.Worker, topic string, stored int64)
 
 func TestVerify(t *testing.T) {
 	t.Parallel()
-	worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: target.Bootstrap, Group: rig.Name("verify")})
+	worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: target.Bootstrap(), Group: rig.Name("verify")})
 	earlier := time.Now().Add(-10 * time.Minute)
 	onBoth := func(t *testing.T, sourceConfig, targetConfig settings) string {
 		topic := rig.Name("verify")

@@ -134,7 +134,12 @@ func (l *log) fetchAhead(offset int64) {
 	l.dropAhead()
 	result := make(chan fetched, 1)
 	l.ahead, l.aheadFrom = result, offset
-	go func() { result <- l.fetch(offset) }()
+	go func() {
+		var got fetched
+		defer func() { result <- got }()
+		defer onPanic(func(err error) { got.err = err })
+		got = l.fetch(offset)
+	}()
 }
 
 func (l *log) dropAhead() {

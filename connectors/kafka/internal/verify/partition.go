@@ -110,7 +110,7 @@ func (p *partition) onTarget() bool { return int(p.id) < len(p.topic.target.Part
 // report words the result. startsLate is as in [Request].
 func (p *partition) report(startsLate string) PartitionReport {
 	r := PartitionReport{
-		Partition: p.id, Source: p.source, Target: p.target, MoreFindings: p.result.More, ByKeyUntil: p.result.ByKeyUntil, MapWrong: p.result.MapWrong,
+		Partition: p.id, MoreFindings: p.result.More, MapWrong: p.result.MapWrong,
 		Counts: Counts{Matched: p.result.Matched, Trailing: p.result.Trailing},
 	}
 	for kind, count := range p.result.Counts {

@@ -13,13 +13,14 @@ type progress struct {
 
 	mu       sync.Mutex
 	now      Progress
+	bytes    int64
 	reported time.Time
 }
 
 func (p *progress) add(offsets, bytes int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.now.Done, p.now.Bytes = p.now.Done+offsets, p.now.Bytes+bytes
+	p.now.Done, p.bytes = p.now.Done+offsets, p.bytes+bytes
 	if p.report != nil && time.Since(p.reported) >= progressEvery {
 		p.reported = time.Now()
 		p.report(p.now)
@@ -33,5 +34,5 @@ func (p *progress) finish() int64 {
 	if p.now.Done = p.now.Total; p.report != nil {
 		p.report(p.now)
 	}
-	return p.now.Bytes
+	return p.bytes
 }

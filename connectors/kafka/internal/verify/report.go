@@ -25,116 +25,84 @@ const (
 
 // Report is the result of [Run].
 type Report struct {
-	Verdict Verdict `json:"verdict"`
+	Verdict Verdict
 	// Summary gives the verdict and its reasons in a sentence.
-	Summary string        `json:"summary"`
-	Counts  Counts        `json:"counts"`
-	Topics  []TopicReport `json:"topics"`
+	Summary string
+	Counts  Counts
+	Topics  []TopicReport
 	// Bytes were fetched from both clusters, in Seconds.
-	Bytes   int64   `json:"bytes"`
-	Seconds float64 `json:"seconds"`
+	Bytes   int64
+	Seconds float64
 }
 
 // Counts counts records. They are complete even where ranges are left out.
 type Counts struct {
 	// Matched are the same on both sides.
-	Matched int64 `json:"matched"`
+	Matched int64
 	// Missing are in the source, and the connector has passed them, but the copy lacks them.
-	Missing int64 `json:"missing"`
+	Missing int64
 	// Changed differ in key, value, headers or timestamp, or are out of order.
-	Changed int64 `json:"changed"`
+	Changed int64
 	// Doubled are further copies of a record.
-	Doubled int64 `json:"doubled"`
+	Doubled int64
 	// Foreign are in the copy, but not from the source.
-	Foreign int64 `json:"foreign"`
+	Foreign int64
 	// Trailing are those of Foreign that follow the last record from the source, as
 	// when producers have moved to the copy.
-	Trailing int64 `json:"trailing"`
+	Trailing int64
 	// Pending are not copied yet.
-	Pending int64 `json:"pending"`
+	Pending int64
 	// Expired were deleted on one side, as the source's retention allows. They are no fault.
-	Expired int64 `json:"expired"`
+	Expired int64
 	// Skipped precede the offset at which the connector was told to begin. They are no fault.
-	Skipped int64 `json:"skipped"`
+	Skipped int64
 }
 
 // TopicReport compares one topic with its copy.
 type TopicReport struct {
-	Source  string  `json:"source"`
-	Target  string  `json:"target"`
-	Verdict Verdict `json:"verdict"`
-	Counts  Counts  `json:"counts"`
+	Source  string
+	Target  string
+	Verdict Verdict
+	Counts  Counts
 	// Settings are those through which the copy keeps less than its source.
-	Settings []Setting `json:"settings,omitempty"`
+	Settings []Setting
 	// Notes say what was not compared, or less strictly, and why.
-	Notes      []string          `json:"notes,omitempty"`
-	Partitions []PartitionReport `json:"partitions"`
+	Notes      []string
+	Partitions []PartitionReport
 }
 
 // Setting is a topic setting, or "partitions", with its value on each side.
 type Setting struct {
-	Name   string `json:"name"`
-	Source string `json:"source"`
-	Target string `json:"target"`
+	Name   string
+	Source string
+	Target string
 }
 
 // PartitionReport compares one partition with its copy.
 type PartitionReport struct {
-	Partition int32 `json:"partition"`
-	// Source and Target are the offsets that were compared.
-	Source Range  `json:"source"`
-	Target Range  `json:"target"`
-	Counts Counts `json:"counts"`
+	Partition int32
+	Counts    Counts
 	// Findings are the first ranges of each kind. MoreFindings says that some are left out.
-	Findings     []Finding `json:"findings,omitempty"`
-	MoreFindings bool      `json:"more_findings,omitempty"`
-	// ByKeyUntil, unless 0, is the source offset before which compaction has removed
-	// records, so that only each key's last record was compared.
-	ByKeyUntil int64 `json:"by_key_until,omitempty"`
+	Findings     []Finding
+	MoreFindings bool
 	// MapWrong says that the records match, but not at the offsets that the offset
 	// map gives. Groups must not be moved by that map.
-	MapWrong bool `json:"map_wrong,omitempty"`
+	MapWrong bool
 }
 
 // Range is the offsets from From up to, but without, Until.
-type Range struct {
-	From  int64 `json:"from"`
-	Until int64 `json:"until"`
-}
-
-// String gives the first and the last offset, as in "5-9".
-func (r Range) String() string {
-	if r.Until <= r.From+1 {
-		return fmt.Sprint(r.From)
-	}
-	return fmt.Sprintf("%d-%d", r.From, r.Until-1)
-}
+type Range struct{ From, Until int64 }
 
 // Finding is a run of records that do not match.
 type Finding struct {
-	// Kind is the JSON name of the field of [Counts] that counts them.
-	Kind    string `json:"kind"`
-	Records int64  `json:"records"`
+	// Kind is the name, in lower case, of the field of [Counts] that counts them.
+	Kind    string
+	Records int64
 	// Source or Target is nil if that side lacks the records.
-	Source *Range `json:"source,omitempty"`
-	Target *Range `json:"target,omitempty"`
+	Source *Range
+	Target *Range
 	// Detail says more, such as which parts of changed records differ.
-	Detail string `json:"detail,omitempty"`
-}
-
-// String gives the finding as a line, such as "changed: 1 record, source 7, target 9 (value)".
-func (f Finding) String() string {
-	text := f.Kind + ": " + plural(f.Records, "record")
-	if f.Source != nil {
-		text += ", source " + f.Source.String()
-	}
-	if f.Target != nil {
-		text += ", target " + f.Target.String()
-	}
-	if f.Detail != "" {
-		text += " (" + f.Detail + ")"
-	}
-	return text
+	Detail string
 }
 
 func plural(n int64, noun string) string {

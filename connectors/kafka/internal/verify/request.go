@@ -54,8 +54,5 @@ type Topic struct {
 // Progress says how far a comparison has come.
 type Progress struct {
 	// Done never falls, and reaches Total at the end. Both count offsets of both clusters.
-	Done  int64 `json:"done"`
-	Total int64 `json:"total"`
-	// Bytes were fetched so far.
-	Bytes int64 `json:"bytes"`
+	Done, Total int64
 }

@@ -58,11 +58,7 @@ func (v *verifier) compareAll(ctx context.Context, partitions []*partition) erro
 	var working sync.WaitGroup
 	for range min(workers, len(partitions)) {
 		working.Go(func() {
-			defer func() { // the host recovers only on its own goroutine
-				if cause := recover(); cause != nil {
-					stop(fmt.Errorf("panic: %v", cause))
-				}
-			}()
+			defer onPanic(stop)
 			w := worker{v, connections{}, connections{}}
 			defer w.sourceConnections.close()
 			defer w.targetConnections.close()
@@ -75,4 +71,11 @@ func (v *verifier) compareAll(ctx context.Context, partitions []*partition) erro
 	}
 	working.Wait()
 	return context.Cause(ctx)
+}
+
+// onPanic is deferred by each goroutine, since the worker recovers only on its own.
+func onPanic(fail func(error)) {
+	if cause := recover(); cause != nil {
+		fail(fmt.Errorf("panic: %v", cause))
+	}
 }

@@ -110,7 +110,7 @@ func (v *verifier) noteOnPartitions(t *topicPair) {
 			t.note("partitions %s: %s", strings.Join(ids, ", "), text)
 		}
 	}
-	note("where compaction has removed records, only each key's last record was compared", func(p *partition) bool { return p.result.ByKeyUntil > 0 })
+	note("where compaction has removed records, only each key's last record was compared", func(p *partition) bool { return p.result.ByKey })
 	note("a transaction is open on the source, and the records from its start on were not compared", func(p *partition) bool { return p.sourceOpen })
 	note("a transaction is open on the target, so the records from its start on count as pending", func(p *partition) bool { return p.targetOpen })
 	note("the copy has too many extra records to look each up, so some of the changed and foreign ones may be doubled",

@@ -72,6 +72,21 @@ func (c *clusters) stored(offset int64) {
 	c.request.Positions = map[kafka.TopicPartition]int64{{Topic: "log"}: offset}
 }
 
+func spell(f Finding) string {
+	text := f.Kind + ": " + plural(f.Records, "record")
+	for i, r := range []*Range{f.Source, f.Target} {
+		if r != nil {
+			if text += fmt.Sprintf(", %s %d", []string{"source", "target"}[i], r.From); r.Until > r.From+1 {
+				text += fmt.Sprint("-", r.Until-1)
+			}
+		}
+	}
+	if f.Detail != "" {
+		text += " (" + f.Detail + ")"
+	}
+	return text
+}
+
 // expect checks the verdict and partition 0's findings.
 func (c *clusters) expect(verdict Verdict, findings ...string) Report {
 	c.t.Helper()
@@ -80,7 +95,7 @@ func (c *clusters) expect(verdict Verdict, findings ...string) Report {
 	var got []string
 	if partitions := report.Topics[0].Partitions; len(partitions) > 0 {
 		for _, f := range partitions[0].Findings {
-			got = append(got, f.String())
+			got = append(got, spell(f))
 		}
 	}
 	if report.Verdict != verdict || !slices.Equal(got, findings) {
@@ -115,7 +130,7 @@ func TestEveryCodecAndLargeRecordsAreCompared(t *testing.T) {
 		last = p
 	}
 	report := c.expect(Whole)
-	if report.Summary != "the copy is whole: 20 matched" || last != (Progress{40, 40, report.Bytes}) || report.Bytes < 2*fetchBytes {
+	if report.Summary != "the copy is whole: 20 matched" || last != (Progress{40, 40}) || report.Bytes < 2*fetchBytes {
 		t.Errorf("got %+v after %+v", report, last)
 	}
 }

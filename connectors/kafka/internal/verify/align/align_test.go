@@ -100,7 +100,7 @@ func TestFindings(t *testing.T) {
 
 func TestAMapThatIsOffByOneIsCalledWrong(t *testing.T) {
 	for shift, wrong := range map[int64]bool{-1: true, 0: false, 1: true} {
-		in := inputOf(spelled("abcdef"), spelled("abcdef"))
+		in := inputOf(spelled("abcdef"), spelled("abcdefx")) // a producer has moved to the copy
 		in.Locate = func(source int64) (int64, bool) { return source + shift, source >= 2 }
 		if result := compare(t, in); result.MapWrong != wrong || result.Matched != 6 {
 			t.Errorf("with a map that is off by %d: %+v", shift, result)

@@ -33,7 +33,7 @@ type keyShare struct {
 // of the keys.
 func (c *comparison) compareKeys(p *pass) error {
 	c.source.intactFrom, c.target.intactFrom = math.MaxInt64, math.MaxInt64
-	p.ByKeyUntil = p.overlap.source
+	p.ByKey = true
 	share := keyShare{last: math.MaxUint64, limit: c.Keys, keys: map[uint64]lastRecords{}}
 	firstMatch := p.overlap
 	for {

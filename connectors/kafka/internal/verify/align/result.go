@@ -88,8 +88,8 @@ type Result struct {
 	Unsearched bool
 	// MapWrong says that the records match, but not where Locate puts them.
 	MapWrong bool
-	// ByKeyUntil, unless 0, is the source offset before which only each key's last record was compared.
-	ByKeyUntil int64
+	// ByKey says that where compaction has removed records, only each key's last one was compared.
+	ByKey bool
 }
 
 // Faults counts the missing, changed, doubled and foreign records.
@@ -133,7 +133,7 @@ func (t *tally) endFindings() {
 
 func (t *tally) result() Result {
 	r := t.Result
-	r.MapWrong = r.MapWrong && r.Faults() == 0 // else the pairs that it was held against are in doubt
+	r.MapWrong = r.MapWrong && r.Faults() == r.Trailing // else the pairs that it was held against are in doubt
 	for _, list := range t.byKind {
 		slices.SortFunc(list, func(a, b Finding) int {
 			return cmp.Or(cmp.Compare(a.Target.From, b.Target.From), cmp.Compare(a.Source.From, b.Source.From))
