@@ -91,7 +91,7 @@ func TestTransformsThatMoveRecordsVoidTheMap(t *testing.T) {
 			h.set(settings{"transforms": "t"})
 			h.put("in", 1, 0, 5)
 			h.create().awaitTask("void", where)
-			if got := h.translator(1)(3); got.Quality == offsetmap.Exact || got.Offset > 0 {
+			if got := h.translator(1)(3); got.Quality == offsetmap.Exact || got.Offset != -1 {
 				t.Errorf("a record that went elsewhere is translated as %+v", got)
 			}
 		})

@@ -53,6 +53,7 @@ func declare(c *connect.Config, s *copier.Settings) {
 	s.DeclareMap(c, "mm2-offset-map.<source alias>.internal", func() string { return policy.names().OffsetMap() })
 	declareOffsetSyncs(c, &s.Syncs, policy)
 	declareACLSync(c, s)
+	declareSourceAdmin(c, s)
 	declareDestination(c, s)
 	declareFilterClasses(c)
 	declareConsumer(c, s)
@@ -61,7 +62,7 @@ func declare(c *connect.Config, s *copier.Settings) {
 	warnOfRemovedNames(c)
 	c.Check(func() error { warnOfConverters(c, &s.Destination); return nil })
 	s.Groups = declareGroupFilter(c)
-	acceptClientKeys(c, "source.admin.", "target.consumer.", "target.producer.")
+	acceptClientKeys(c, "target.consumer.", "target.producer.")
 	acceptOtherClassesKeys(c)
 }
 

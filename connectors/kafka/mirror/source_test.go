@@ -121,6 +121,13 @@ func TestKeysThatJavaIgnoresAndThatSkipNothingKeepTheirEffect(t *testing.T) {
 	wantEqual(t, "warnings", warned, []string{"topics.blacklist", "source.cluster.auto.offset.reset", "source.cluster.isolation.level"})
 }
 
+func TestTheSourcesProducerAndAdminTakeTheirOwnKeys(t *testing.T) {
+	m, report := parseMirror(settings{"source.cluster.client.id": "all", "producer.client.id": "p", "source.admin.client.id": "a", "source.admin.typo": "1"}, nil)
+	must(t, report.Err())
+	wantEqual(t, "client ids", []string{m.Client.Connection.ClientID, m.Syncs.Producer.Connection.ClientID, m.SourceAdmin.ClientID}, []string{"all", "p", "a"})
+	wantError(t, errors.New(strings.Join(report.Warnings, "\n")), `"source.admin.typo" has no effect`)
+}
+
 func TestOffsetResetByDuration(t *testing.T) {
 	for text, want := range map[string]int64{"PT1H": 3_600_000, "p2dt3m": 172_980_000, "PT0.5S": 500, "P0D": 0} {
 		got, err := parseISODuration(text)

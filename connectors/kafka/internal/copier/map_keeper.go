@@ -50,8 +50,10 @@ type keptChain struct {
 	// start is where the task began to read, in the topic with startID if that is known.
 	start   int64
 	startID string
-	// early sums up the offsets that were passed before the map was open. None was copied.
-	early *placement
+	// early sums up the offsets that were passed before the map was open. None was
+	// written, unless the worker failed to call PrepareTopic first.
+	early      *placement
+	earlyWrite bool
 
 	writer    *offsetmap.Partition
 	targetEnd int64 // of its latest copy
@@ -65,7 +67,7 @@ func (c *keptChain) passEarly(p placement) {
 	if c.early != nil && c.early.topicID == p.topicID {
 		p.start = min(p.start, c.early.start)
 	}
-	c.early = &p
+	c.early, c.earlyWrite = &p, c.earlyWrite || p.written() > 0
 }
 
 // isOpen reports whether the task keeps the map by now.
@@ -187,13 +189,16 @@ func (k *mapKeeper) prepared(ctx context.Context, polled, final string) error {
 	return nil
 }
 
-// void gives up a destination for the rest of the task's life. The caller holds the lock.
+// void has the map give no answer for a destination's source topics. The caller holds the lock.
 func (k *mapKeeper) void(destination, where string) {
 	d := k.destinations[destination]
 	if d == nil || d.void {
 		return
 	}
 	d.void = true
+	for _, chain := range d.chains {
+		chain.writer.Void()
+	}
 	k.env.Notice("offset map and transforms", fmt.Sprintf("a transform sends records for topic %q %s, so the offset map is void for that topic, "+
 		"and consumer groups cannot be moved exactly. Rename topics by the connector's own settings, or set offset.map.enabled=false", destination, where))
 }
@@ -276,7 +281,7 @@ func (k *mapKeeper) flush(ctx context.Context) error {
 		k.fenced = connect.Retriable(k.describe(err))
 		k.reopen(err)
 		return k.fenced
-	case errors.Is(err, mapstore.ErrRemade):
+	case errors.Is(err, mapstore.ErrRemade): // withholding the offsets would only double records
 		k.reopen(err)
 	case isOutage(ctx, err):
 		return connect.Retriable(k.describe(err))

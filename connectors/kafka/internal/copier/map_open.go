@@ -155,23 +155,33 @@ func (k *mapKeeper) claim(ctx context.Context, writer *offsetmap.Writer, followe
 	return k.lookUpTargets(ctx)
 }
 
-func (k *mapKeeper) lookUpTargets(ctx context.Context) (startingState, error) {
-	found := startingState{targets: map[string]cluster.Topic{}}
-	topics, err := k.target.TopicsNamed(ctx, slices.AppendSeq([]string{k.settings.Topic}, maps.Keys(k.destinations)))
-	if err != nil {
-		return found, err
-	}
-	for _, topic := range topics {
-		found.targets[topic.Name] = topic
+func (k *mapKeeper) lookUpTargets(ctx context.Context) (found startingState, err error) {
+	names := slices.AppendSeq([]string{k.settings.Topic}, maps.Keys(k.destinations))
+	var latest map[kafka.TopicPartition]int64
+	// A chain is dropped if its destination is gone, so one broker's word is not enough for that.
+	for _, lookUp := range []func(context.Context, []string) ([]cluster.Topic, error){k.target.TopicsNamed, k.target.ConfirmTopics} {
+		topics, err := lookUp(ctx, names)
+		if err != nil {
+			return found, err
+		}
+		found.targets, latest = map[string]cluster.Topic{}, map[kafka.TopicPartition]int64{}
+		for _, topic := range topics {
+			found.targets[topic.Name] = topic
+		}
+		gone := false
+		for _, chain := range k.chains {
+			if tp := chain.target(); int(tp.Partition) < len(found.targets[tp.Topic].Partitions) {
+				latest[tp] = cluster.Latest
+			} else if chain.start > 0 {
+				gone = true
+			}
+		}
+		if !gone {
+			break
+		}
 	}
 	if _, exists := found.targets[k.settings.Topic]; !exists {
 		return found, mapstore.ErrMissing
-	}
-	latest := map[kafka.TopicPartition]int64{}
-	for _, chain := range k.chains {
-		if tp := chain.target(); int(tp.Partition) < len(found.targets[tp.Topic].Partitions) {
-			latest[tp] = cluster.Latest
-		}
 	}
 	found.ends, err = k.target.ListOffsets(ctx, latest, false)
 	return found, err
@@ -194,7 +204,9 @@ func (k *mapKeeper) begin(writer *offsetmap.Writer, m *offsetmap.Map, found star
 		}
 		if early := chain.early; early != nil {
 			chain.writer.Identify(early.topicID, "")
-			chain.writer.Advance(early.start)
+			if chain.writer.Advance(early.start); chain.earlyWrite {
+				chain.writer.Copied(early.start, -1, early.until-early.start)
+			}
 			chain.writer.Advance(early.until)
 		}
 	}

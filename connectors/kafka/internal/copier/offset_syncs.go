@@ -1,6 +1,7 @@
 package copier
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,6 +32,7 @@ const (
 // Nothing waits for it.
 type syncWriter struct {
 	settings *OffsetSyncs
+	admin    *kafka.Settings // may be nil
 	env      connect.Env
 	wakeup   signal.Wakeup
 	cancel   context.CancelFunc
@@ -48,10 +50,10 @@ type syncWriter struct {
 	rules map[*taskPartition]*syncRule
 }
 
-func startSyncWriter(settings *OffsetSyncs, env connect.Env) *syncWriter {
+func startSyncWriter(settings *Settings, env connect.Env) *syncWriter {
 	ctx, cancel := context.WithCancel(context.Background())
 	w := &syncWriter{
-		settings: settings, env: env, wakeup: signal.NewWakeup(), cancel: cancel, done: make(chan struct{}),
+		settings: &settings.Syncs, admin: settings.SourceAdmin, env: env, wakeup: signal.NewWakeup(), cancel: cancel, done: make(chan struct{}),
 		rules: map[*taskPartition]*syncRule{},
 	}
 	go w.run(ctx)
@@ -199,14 +201,19 @@ func (w *syncWriter) createOnSource(ctx context.Context, topic connect.Topic) (e
 			return err
 		}
 	}
+	client, release, err := origin.Connect(cmp.Or(w.admin, &w.settings.Producer.Connection))
+	if err != nil {
+		return err
+	}
+	defer release()
 	if topic.Replication == 0 {
-		info, err := w.source.Cluster(ctx)
+		info, err := client.Cluster(ctx)
 		if err != nil {
 			return err
 		}
 		topic.Replication = int16(min(preferredReplication, info.Brokers))
 	}
-	_, err = admin.CreateTopic(ctx, w.source, admin.TopicSpec{Name: topic.Name, Partitions: 1, Replication: topic.Replication, Config: topic.Config})
+	_, err = admin.CreateTopic(ctx, client, admin.TopicSpec{Name: topic.Name, Partitions: 1, Replication: topic.Replication, Config: topic.Config})
 	return err
 }
 

@@ -23,6 +23,8 @@ type Settings struct {
 	Disabled bool
 	// Client reaches the source cluster.
 	Client fetch.Settings
+	// SourceAdmin, if set, reads the source's ACLs and creates the offset syncs topic there.
+	SourceAdmin *kafka.Settings
 	// Reader lacks what depends on the task; see [Settings.ReaderConfig].
 	Reader      microbatch.Config
 	PollRecords int

@@ -110,7 +110,7 @@ func (s *source) Open(ctx context.Context, env connect.Env) (connect.SourceTask,
 	t.markerDue, t.mapDue = settings.task[storesMarkerKey] != "", t.keeper != nil && env.ExactlyOnce
 	if env.Bookkeeper != nil && t.reader != nil {
 		if settings.Syncs.Enabled {
-			t.syncs = startSyncWriter(&settings.Syncs, env)
+			t.syncs = startSyncWriter(settings, env)
 		}
 		if !env.ExactlyOnce {
 			t.background.Go(func() { t.keepFresh(t.life) })
