@@ -203,8 +203,8 @@ func checkStall(t *testing.T, s scrape, cause string, began time.Time) {
 	}
 }
 
-// mirrorATopic shows that promtool's only objection is to the "_ms" in two of
-// the names that Strimzi's MirrorMaker dashboard needs.
+// mirrorATopic shows that promtool's only objection is to the "_ms" in the
+// names that MirrorMaker's dashboards need.
 func mirrorATopic(t *testing.T) scrape {
 	const prefix = "kafka_connect_mirror_mirrorsourceconnector_"
 	worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: kafka.DirectBootstrap()})
@@ -218,7 +218,12 @@ func mirrorATopic(t *testing.T) scrape {
 	s := scrapeOf(t, worker)
 	objections, err := promtool(s.text, "check", "metrics")
 	const abbreviated = " metric names should not contain abbreviated units\n"
-	if strings.NewReplacer(prefix+"record_age_ms"+abbreviated, "", prefix+"replication_latency_ms"+abbreviated, "").Replace(objections) != "" {
+	for _, name := range []string{"record_age_ms", "replication_latency_ms"} {
+		for _, suffix := range []string{"", "_min", "_max", "_avg"} {
+			objections = strings.Replace(objections, prefix+name+suffix+abbreviated, "", 1)
+		}
+	}
+	if objections != "" {
 		t.Error(err)
 	}
 	return s
