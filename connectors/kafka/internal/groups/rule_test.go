@@ -121,6 +121,21 @@ func TestCheckpointAloneIsNeverBeyondTheTarget(t *testing.T) {
 	}
 }
 
+func TestTopicsCopiedIntoOneGetTheEarliestOffset(t *testing.T) {
+	var g Group
+	for i, target := range []string{"merged", "own", "merged", "merged"} {
+		p := newPartition(logZero, target, 0, "")
+		p.Translation = exactly([]int64{7, 8, 3, 9}[i])
+		g.Partitions = append(g.Partitions, p)
+	}
+	g.mergeSharedTargets()
+	for _, p := range g.Partitions {
+		if own := p.Target.Topic == "own"; p.Exact != own || p.Offset != map[bool]int64{true: 8, false: 3}[own] {
+			t.Errorf("%+v", p)
+		}
+	}
+}
+
 func TestReportIsBounded(t *testing.T) {
 	found := []Group{{Name: "live", Err: ErrLive, Partitions: []Partition{{Translation: Translation{Pending: true}}}}}
 	notices := map[string]string{}

@@ -121,7 +121,27 @@ func (s *Service) Translate(ctx context.Context, names []string) ([]Group, error
 		waits[p.Source], p.Pending = w, now.Sub(w.since) < longestPending
 	}
 	s.waits = waits
+	for i := range groups {
+		groups[i].mergeSharedTargets()
+	}
 	return groups, nil
+}
+
+// mergeSharedTargets gives source partitions that are copied into one the earliest of
+// their offsets there, since a group has only one.
+func (g *Group) mergeSharedTargets() {
+	earliest := map[kafka.TopicPartition]Translation{}
+	for _, p := range g.Partitions {
+		if other, shared := earliest[p.Target]; shared {
+			p.Translation = Translation{
+				Offset: min(other.Offset, p.Offset), Limit: min(other.Limit, p.Limit), Why: "several source topics are copied into this partition",
+			}
+		}
+		earliest[p.Target] = p.Translation
+	}
+	for i, p := range g.Partitions {
+		g.Partitions[i].Translation = earliest[p.Target]
+	}
 }
 
 func (s *Service) describeTargets(ctx context.Context, copies map[kafka.TopicPartition]*partitionCopy) error {
