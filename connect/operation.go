@@ -25,6 +25,10 @@ type Request struct {
 	// Progress tells the client how far the work is. It never blocks, and is safe
 	// for concurrent use. The client may see only the latest report.
 	Progress func(Progress)
+	// Redact hides the connector's secrets in a text. The worker applies it to the
+	// progress and the error. The operation must apply it to any message in its
+	// result: done to all of that, it could hide a name that a placeholder gave.
+	Redact func(string) string
 }
 
 // Progress is how far an [Operation] is.

@@ -21,7 +21,7 @@ func (s *oneRecord) Operations() map[string]connect.Operation {
 			if err != nil {
 				return nil, err
 			}
-			return map[string]any{"got": request.Arguments, "at": stored[0].Get("at"), "said": []string{"it is " + s.phrase}, "big": int64(1<<62 + 1)}, nil
+			return map[string]any{"got": request.Arguments, "at": stored[0].Get("at"), "said": []string{request.Redact("it is " + s.phrase)}, "big": int64(1<<62 + 1)}, nil
 		},
 		"refuse": func(context.Context, connect.Env, connect.Request) (any, error) {
 			return nil, fmt.Errorf("%w: not %s", connect.ErrInvalidRequest, s.phrase)

@@ -1,11 +1,9 @@
 package runtime
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"net/http"
 	"slices"
@@ -22,7 +20,7 @@ const maxOperations = 4
 
 // Operate runs one of the operations that a connector offers as a
 // [connect.Operator], on its stored config, until it ends or ctx does. The result
-// is JSON. Secrets are hidden in it, in the progress and in the error.
+// is JSON. The worker sets request.Redact.
 func (w *Worker) Operate(ctx context.Context, name, operation string, request connect.Request) (json.RawMessage, error) {
 	c, connector, err := w.find(ctx, name)
 	if err != nil {
@@ -42,11 +40,11 @@ func (w *Worker) Operate(ctx context.Context, name, operation string, request co
 	}
 	result, err := plugin.Value(ctx, "Operation "+operation, func() (json.RawMessage, error) {
 		defer w.operations.Add(-1) // here, so that an abandoned call still counts
-		result, err := run(ctx, c.herder.OperationEnv(loaded), redactRequest(request, loaded.Redact))
+		result, err := run(ctx, c.herder.OperationEnv(loaded), completeRequest(request, loaded.Redact))
 		if err != nil {
 			return nil, err
 		}
-		return redactJSON(result, loaded.Redact)
+		return json.Marshal(result)
 	})
 	switch {
 	case err == nil:
@@ -74,11 +72,12 @@ func findOperation(loaded *spec.Connector, name string) (connect.Operation, erro
 	return nil, failure(http.StatusNotFound, "Connector %s has no operation %.100q: its class, %s, has %s", loaded.Name, name, loaded.Plugin.Class, has)
 }
 
-// redactRequest also fills in what the caller left out.
-func redactRequest(request connect.Request, redact func(string) string) connect.Request {
+// completeRequest fills in what the caller left out, and hides secrets in the progress.
+func completeRequest(request connect.Request, redact func(string) string) connect.Request {
 	if len(request.Arguments) == 0 {
 		request.Arguments = json.RawMessage("{}")
 	}
+	request.Redact = redact
 	report := request.Progress
 	request.Progress = func(p connect.Progress) {
 		if report != nil {
@@ -87,36 +86,4 @@ func redactRequest(request connect.Request, redact func(string) string) connect.
 		}
 	}
 	return request
-}
-
-// redactJSON encodes a value, and redacts each string in it but for members'
-// names. Redacting the encoded text could miss an escaped secret, or break the JSON.
-func redactJSON(value any, redact func(string) string) (json.RawMessage, error) {
-	encoded, err := json.Marshal(value)
-	if err != nil {
-		return nil, fmt.Errorf("encoding the result: %w", err)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.UseNumber()
-	var tree any
-	if err := decoder.Decode(&tree); err != nil {
-		return nil, fmt.Errorf("encoding the result: %w", err)
-	}
-	return json.Marshal(redactTree(tree, redact))
-}
-
-func redactTree(node any, redact func(string) string) any {
-	switch node := node.(type) {
-	case string:
-		return redact(node)
-	case []any:
-		for i, item := range node {
-			node[i] = redactTree(item, redact)
-		}
-	case map[string]any:
-		for name, member := range node {
-			node[name] = redactTree(member, redact)
-		}
-	}
-	return node
 }

@@ -1,8 +1,5 @@
 // Package mirrorapi holds the requests and results of the Kafka connectors'
 // operations. The results are also what the mirror commands print with --json.
-//
-// The worker hides secrets in every string of a result, so code that reads one
-// decides by its numbers and booleans.
 package mirrorapi
 
 // The operations' names.

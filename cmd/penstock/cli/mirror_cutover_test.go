@@ -1,7 +1,7 @@
 package cli
 
 import (
-	"context"
+	"cmp"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -11,6 +11,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/penstock-connect/penstock/internal/mirrorapi"
 	"github.com/penstock-connect/penstock/internal/signal"
@@ -41,21 +43,28 @@ func TestCutoverMovesGroupsOnceAndStops(t *testing.T) {
 	})
 }
 
-func TestCutoverRefusesALiveProducer(t *testing.T) {
-	t.Parallel()
-	m := startMove(t, kafkaClass, nil)
-	ctx, stop := context.WithCancel(t.Context())
-	var producer sync.WaitGroup
-	defer producer.Wait()
-	defer stop()
-	producer.Go(func() {
-		for signal.Sleep(ctx, 5*time.Millisecond) {
-			if err := m.source.Produce(newOrders(1)...); err != nil {
+// keepDoing repeats an action until the test ends.
+func keepDoing(t *testing.T, action func() error) {
+	var doing sync.WaitGroup
+	t.Cleanup(doing.Wait)
+	doing.Go(func() {
+		for signal.Sleep(t.Context(), 10*time.Millisecond) {
+			if err := action(); err != nil {
 				t.Error(err)
 			}
 		}
 	})
-	m.refuses("--quiet-for 2s", "still gets records, in orders-0")
+}
+
+func TestCutoverRefusesAProducerAndAConsumerWithNoMember(t *testing.T) {
+	t.Parallel()
+	m := startMove(t, kafkaClass, nil)
+	var read int64
+	keepDoing(t, func() error {
+		read++
+		return cmp.Or(m.source.Produce(newOrders(1)...), m.source.CommitOffsets("flink", "orders", map[int32]int64{0: read}))
+	})
+	m.refuses("--quiet-for 2s", "still gets records, in orders-0", "still committed on the source: flink")
 }
 
 func TestCutoverRefusesAnOpenTransaction(t *testing.T) {
@@ -84,7 +93,7 @@ func TestCutoverRefusesGroupsThatItCannotMoveSafely(t *testing.T) {
 	m.refuses("", "no translation: audit")
 	m.commit(m.source, "audit", 30)
 	m.commit(m.target, "audit", 21)
-	m.refuses("", "would skip records: audit")
+	m.refuses("", "could skip records: audit")
 	m.mirror("cutover copy --skip-group audit", 0)
 	m.expect("STOPPED", "billing", 50)
 	m.expect("STOPPED", "audit", 21)
@@ -139,19 +148,7 @@ func TestCutoverIgnoresHeartbeatsAndStopsCheckpoints(t *testing.T) {
 	t.Parallel()
 	m := startMove(t, mirrorClass, map[string]string{"refresh.topics.interval.seconds": "1"})
 	rig.Check(t, m.source.CreateTopic("heartbeats", 1, nil))
-	ctx, stop := context.WithCancel(t.Context())
-	var beating sync.WaitGroup
-	defer beating.Wait()
-	defer stop()
-	beating.Go(func() {
-		for signal.Sleep(ctx, 10*time.Millisecond) {
-			beat := newOrders(1)[0]
-			beat.Topic = "heartbeats"
-			if err := m.source.Produce(beat); err != nil {
-				t.Error(err)
-			}
-		}
-	})
+	keepDoing(t, func() error { return m.source.Produce(&kgo.Record{Topic: "heartbeats"}) })
 	_, err := m.target.WaitRecords("source.heartbeats", 1, rig.ReadUncommitted)
 	rig.Check(t, err)
 	m.create("checkpoints", "MirrorCheckpointConnector", nil)

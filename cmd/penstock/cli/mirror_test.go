@@ -81,6 +81,15 @@ func TestOffsetsUsesCheckpointsWhenTheSourceIsDown(t *testing.T) {
 	m.expect("RUNNING", "billing", 50)
 }
 
+func TestSecretsAreHiddenInMessagesButNamesStay(t *testing.T) {
+	t.Parallel()
+	m := startMove(t, kafkaClass, map[string]string{"source.cluster.ssl.key.password": "billing"})
+	m.commit(m.target, "billing", 70)
+	m.mirror("verify copy", 0)
+	m.mirror("offsets copy", 0, "billing  orders-0", "--rewind: [hidden]")
+	m.mirror("cutover copy --quiet-for 1ms", 1, "billing  orders-0", "could skip records: [hidden]")
+}
+
 func TestMirrorCommandsSayWhatIsWrong(t *testing.T) {
 	t.Parallel()
 	m := startMove(t, kafkaClass, nil)

@@ -21,6 +21,8 @@ type cutover struct {
 
 	source sourceState    // as checkProducers last saw it
 	groups []groups.Group // as last read
+	// firstRead has the groups' offsets on the source when the cutover began.
+	firstRead map[groupPartition]int64
 }
 
 func (r *run) cutOver(ctx context.Context, request mirrorapi.CutoverRequest) (*mirrorapi.CutoverReport, error) {
@@ -33,7 +35,7 @@ func (r *run) cutOver(ctx context.Context, request mirrorapi.CutoverRequest) (*m
 	defer c.service.Close()
 	// The steps of a stage all run, so that one try shows all that must be stopped.
 	for _, stage := range [][]func(context.Context) error{
-		{c.checkProducers, c.checkConsumers}, {c.drain}, {c.verify}, {c.translate}, {c.move},
+		{c.readGroups, c.checkProducers, c.checkConsumers}, {c.drain}, {c.verify}, {c.translate}, {c.move},
 	} {
 		for _, step := range stage {
 			if err := step(ctx); err != nil {

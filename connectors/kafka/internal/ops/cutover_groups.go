@@ -6,8 +6,38 @@ import (
 	"slices"
 
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/groups"
+	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/mirrorapi"
 )
+
+type groupPartition struct {
+	group     string
+	partition kafka.TopicPartition
+}
+
+// readGroups comes before the quiet period. A consumer that assigns itself partitions,
+// as Flink's does, is no member of its group, and shows only by its commits.
+func (c *cutover) readGroups(ctx context.Context) error {
+	selected, err := c.run.selectGroups(ctx, c.service, c.request.Groups, c.request.SkipGroups)
+	if err != nil {
+		return err
+	}
+	found, err := c.service.Read(ctx, selected.names)
+	c.firstRead = map[groupPartition]int64{}
+	for _, g := range found {
+		for _, p := range g.Partitions {
+			c.firstRead[groupPartition{g.Name, p.Source}] = p.SourceOffset
+		}
+	}
+	return err
+}
+
+func (c *cutover) hasCommitted(g groups.Group) bool {
+	return slices.ContainsFunc(g.Partitions, func(p groups.Partition) bool {
+		first, had := c.firstRead[groupPartition{g.Name, p.Source}]
+		return !had || first != p.SourceOffset
+	})
+}
 
 // checkConsumers refuses early what translate would refuse after the long steps.
 func (c *cutover) checkConsumers(ctx context.Context) error {
@@ -52,8 +82,9 @@ func (c *cutover) areGroupsEmpty() bool {
 		c.fail(step, fmt.Sprintf("group %s: %v", c.groups[i].Name, c.groups[i].Err), "Correct that, or leave the group out with --skip-group.")
 		return false
 	}
-	onSource := c.refuse(step, "live members on the source", "Stop those consumers, and run the command again.",
-		func(g groups.Group) bool { return g.SourceMembers > 0 })
+	const stopThem = "Stop those consumers, and run the command again."
+	onSource := c.refuse(step, "live members on the source", stopThem, func(g groups.Group) bool { return g.SourceMembers > 0 }) ||
+		c.refuse(step, "offsets are still committed on the source", stopThem, c.hasCommitted)
 	// Once the connector is stopped, members on the target are what a finished cutover looks like.
 	onTarget := c.refuse(step, "live members on the target", "Stop those consumers. If a group has moved already, leave it out with --skip-group.",
 		func(g groups.Group) bool { return g.TargetMembers > 0 && !c.request.Stopped })
@@ -94,9 +125,9 @@ func (c *cutover) checkTranslations() {
 	c.refuse(step, "live members on the target, which are not where the group left the source", "Stop those consumers, and run the command again.",
 		func(g groups.Group) bool { return g.TargetMembers > 0 && inAnyPartition(isBehind)(g) })
 	if !c.request.Stopped {
-		c.refuse(step, "further on the target than on the source, which would skip records",
+		c.refuse(step, "further on the target than on the source, which could skip records",
 			"If the group has read them there, leave it out with --skip-group. Otherwise move it back with: penstock mirror offsets CONNECTOR --group GROUP --apply --rewind",
-			inAnyPartition(func(p groups.Partition) bool { return isAhead(p) && p.Current > p.Limit }))
+			inAnyPartition(isAhead))
 	}
 	inexact := inAnyPartition(func(p groups.Partition) bool {
 		hasMovedOn := c.request.Stopped && isAhead(p)

@@ -48,7 +48,14 @@ func operation[Request, Result any](settings *copier.Settings, do func(*run, con
 			return nil, err
 		}
 		defer c.Close()
-		return do(&run{copy: c, settings: settings, report: call.Progress}, ctx, request)
+		result, err := do(&run{copy: c, settings: settings, report: call.Progress}, ctx, request)
+		if err != nil {
+			return nil, err
+		}
+		if worded, ok := any(result).(interface{ Redact(func(string) string) }); ok {
+			worded.Redact(call.Redact)
+		}
+		return result, nil
 	}
 }
 
