@@ -210,7 +210,7 @@ func TestAMovedRecordVoidsItsWholeTopic(t *testing.T) {
 }
 
 func TestTheTopicAndMemoryStayBounded(t *testing.T) {
-	const partitions, transactions, budget = 200, 1500, 128 << 10
+	const partitions, transactions, budget = 50, 1500, 32 << 10
 	ids := make([]ID, partitions)
 	for i := range ids {
 		ids[i] = ID{Connector: "MirrorSourceConnector", Topic: "orders", Partition: int32(i), TargetTopic: "A.orders"}

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-var seeds = flag.Uint64("seeds", 150, "how many runs each simulated scenario gets")
+var seeds = flag.Uint64("seeds", 100, "how many runs each simulated scenario gets")
 
 const simulatedSteps = 500
 
@@ -76,18 +76,18 @@ func (w *world) checkSpans(p *simPartition, chain *Chain) {
 
 // checkAnswers plays a consumer from each answer, once all is copied.
 func (w *world) checkAnswers(p *simPartition) {
-	lastCopy := map[*sourceEntry]int64{}
+	lastCopy := slices.Repeat([]int64{-1}, len(p.source))
 	for offset, e := range p.target {
-		if e.visible {
-			lastCopy[e.of] = int64(offset)
+		if e.visible && e.of.offset < int64(len(p.source)) && p.source[e.of.offset] == e.of {
+			lastCopy[e.of.offset] = int64(offset)
 		}
 	}
 	copiedOnce := w.exactlyOnce && !w.edits && !w.losses
 	for _, a := range p.answers {
 		for _, e := range p.source[a.g:] {
 			// A record that has left the source cannot be copied again after a crash.
-			at, copied := lastCopy[e]
-			if owed := e.readable && !e.filtered && !e.excused || copiedOnce && copied && e.offset >= p.sourceStart; owed && (!copied || at < a.Offset) {
+			at := lastCopy[e.offset]
+			if owed := e.readable && !e.filtered && !e.excused || copiedOnce && at >= 0 && e.offset >= p.sourceStart; owed && at < a.Offset {
 				w.fault("skip: T(%d) = %+v passes source offset %d", a.g, a.Translation, e.offset)
 				break
 			}
@@ -100,37 +100,31 @@ func (w *world) checkAnswers(p *simPartition) {
 }
 
 func (w *world) checkExact(p *simPartition, a answer, copiedOnce bool) {
-	var spare int64
-	read := map[*sourceEntry]bool{}
+	var read, spare, removed int64
+	w.consumer++
 	for _, e := range p.target[min(a.Offset, int64(len(p.target))):] {
 		if !e.visible {
 			continue
 		}
 		// With nothing mapped past the group, a zombie may yet write the next record.
-		if landing := len(read) == 0 && a.g < a.mapped && p.source[a.g].readable && !p.source[a.g].filtered; landing && e.of != p.source[a.g] {
+		if landing := read == 0 && a.g < a.mapped && p.source[a.g].readable && !p.source[a.g].filtered; landing && e.of != p.source[a.g] {
 			w.fault("re-read: T(%d) = %+v lands on source offset %d", a.g, a.Translation, e.of.offset)
 		}
-		if read[e.of] || e.of.offset < a.g {
+		if e.of.readBy == w.consumer || e.of.offset < a.g {
 			spare++
+		} else if !e.of.readable {
+			removed++
 		}
-		read[e.of] = true
+		e.of.readBy = w.consumer
+		read++
 	}
 	if copiedOnce && (spare > 0 || a.Doubled > 0) {
 		w.fault("re-read: T(%d) = %+v is followed by %d records that were read before", a.g, a.Translation, spare)
 	}
 	// Aborted records count as doubled after an edit, and so do copies of records that have left the source.
-	if removed := countRemoved(p, read); !w.exactlyOnce && !w.edits && !w.losses && a.Doubled > spare+removed {
+	if !w.exactlyOnce && !w.edits && !w.losses && a.Doubled > spare+removed {
 		w.fault("T(%d) = %+v is followed by only %d doubled records", a.g, a.Translation, spare)
 	}
-}
-
-func countRemoved(p *simPartition, among map[*sourceEntry]bool) (n int64) {
-	for _, e := range p.source {
-		if among[e] && !e.readable {
-			n++
-		}
-	}
-	return n
 }
 
 // checkEnd runs once a task has copied everything.

@@ -14,6 +14,7 @@ type sourceEntry struct {
 	filtered bool
 	// excused records need no copy: the user moved the offsets past them, or deleted their copy.
 	excused bool
+	readBy  int // the last consumer to read a copy
 }
 
 // targetEntry is one offset of a target partition. of is nil for a marker.
@@ -104,6 +105,7 @@ type world struct {
 	topic      mapTopic
 	follower   mapReader
 	tasks      []*simTask // alive; all but the last are zombies
+	consumer   int        // how many were played
 	faults     []string
 	seen       map[string]int // how often each case came up
 }

@@ -137,6 +137,7 @@ func (c *Chain) find(g int64) place {
 			if s.Kind == Copied {
 				at.offset += max(g-s.From, 0)
 			}
+		case c.isRecopying() && s.From >= c.recopy.from: // the earlier copies may remain the only ones
 		case before.Kind == Copied && s.afterOthers:
 			at.doubled += s.Target - before.end().target
 		}
@@ -145,7 +146,7 @@ func (c *Chain) find(g int64) place {
 		}
 		before = s
 	}
-	if !at.pastSpans && before.Kind == Copied && c.others {
+	if !at.pastSpans && before.Kind == Copied && c.others && !c.isRecopying() {
 		at.doubled += c.next.target - before.end().target
 	}
 	return at
