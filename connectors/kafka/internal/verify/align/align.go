@@ -115,7 +115,13 @@ func Compare(in Input) (Result, error) {
 	return Result{}, ErrCleaned
 }
 
-func (c *comparison) err() error { return cmp.Or(c.source.err, c.target.err) }
+// err returns a log's own error rather than ErrCleaned.
+func (c *comparison) err() error {
+	if errors.Is(c.source.err, ErrCleaned) {
+		return cmp.Or(c.target.err, c.source.err)
+	}
+	return cmp.Or(c.source.err, c.target.err)
+}
 
 // byKey reports whether the logs' first records are compared by key.
 func (c *comparison) byKey() bool { return c.from != offsets{c.SourceStart, c.TargetStart} }

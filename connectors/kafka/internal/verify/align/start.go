@@ -5,7 +5,7 @@ import (
 	"slices"
 )
 
-// sampled is how many of the source's first records tell whether it repeats itself.
+// sampled is how many of a log's first records tell whether it repeats itself.
 const sampled = 256
 
 // bestPass compares the logs record by record. If one may start before the other,
@@ -104,14 +104,17 @@ func (c *comparison) trimmedKind(timestamp int64) Kind {
 // overlap. If they are not, a second agreement there is a doubled record.
 func (c *comparison) repeats(overlap offsets) bool {
 	c.seek(offsets{c.from.source, overlap.target})
-	records, repeated := c.countRepeats(&c.source, sampled)
-	_, inTarget := c.countRepeats(&c.target, 3)
-	return repeated > records/8 || inTarget == 2
+	if records, repeated := c.countRepeats(&c.source); repeated > records/8 {
+		return true
+	}
+	// The source may have too few left to show it. One replay repeats half of the copy at most.
+	records, repeated := c.countRepeats(&c.target)
+	return repeated > records/2
 }
 
-func (c *comparison) countRepeats(log *cursor, most int) (records, repeated int) {
+func (c *comparison) countRepeats(log *cursor) (records, repeated int) {
 	ids := map[uint64]bool{}
-	for r := log.peek(); r != nil && records < most; r = log.peek() {
+	for r := log.peek(); r != nil && records < sampled; r = log.peek() {
 		ids[c.id(c.digest(r))] = true
 		records++
 		log.pass()
