@@ -88,7 +88,7 @@ func (c *cutover) isStill(before, now sourceState) bool {
 		c.fail("producers", "the source still gets records, in "+some(changed), "Stop their producers, and run the command again.")
 		return false
 	}
-	if open := now.inTransaction(); open != nil {
+	if open := now.inTransaction(); len(open) > 0 {
 		c.fail("producers", "a transaction is open in "+some(open), "Have its producer commit or abort it, or wait for its transaction.timeout.ms.")
 		return false
 	}
