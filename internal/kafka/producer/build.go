@@ -76,7 +76,11 @@ func (b *produceBatch) build(builder *recordbatch.Builder, entries []entry, sett
 	for _, e := range entries[added:] {
 		b.sealed.messages, b.sealed.records, b.sealed.bytes = b.sealed.messages-1, b.sealed.records-int(e.records), b.sealed.bytes-e.size
 	}
-	recordbatch.Stamp(b.bytes, b.producer)
+	if b.forwarded {
+		recordbatch.Restamp(b.bytes, b.producer)
+	} else {
+		recordbatch.Stamp(b.bytes, b.producer)
+	}
 }
 
 // add returns how many of the first entries fit in the batch.

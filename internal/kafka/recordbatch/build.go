@@ -2,7 +2,6 @@ package recordbatch
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 	"math/bits"
 )
 
@@ -106,29 +105,3 @@ func (b *Builder) End() (batch []byte, err error) {
 
 // Reset lets later batches overwrite those built so far.
 func (b *Builder) Reset() { b.batches = b.batches[:0] }
-
-// Producer says who writes a batch. Brokers recognize a duplicate by it.
-type Producer struct {
-	ID    int64
-	Epoch int16
-	// Sequence is the number of the batch's first record.
-	Sequence      int32
-	Transactional bool
-}
-
-// Stamp makes a record batch ready for a produce request by p, and computes its
-// checksum. It changes the header alone, so the records may be compressed.
-func Stamp(batch []byte, p Producer) {
-	const noLeaderEpoch = 0xffffffff
-	attributes := binary.BigEndian.Uint16(batch[attributesAt:]) &^ transactionalBit
-	if p.Transactional {
-		attributes |= transactionalBit
-	}
-	binary.BigEndian.PutUint64(batch, 0) // the broker assigns the offsets
-	binary.BigEndian.PutUint32(batch[leaderEpochAt:], noLeaderEpoch)
-	binary.BigEndian.PutUint16(batch[attributesAt:], attributes)
-	binary.BigEndian.PutUint64(batch[producerIDAt:], uint64(p.ID))
-	binary.BigEndian.PutUint16(batch[producerEpochAt:], uint16(p.Epoch))
-	binary.BigEndian.PutUint32(batch[sequenceAt:], uint32(p.Sequence))
-	binary.BigEndian.PutUint32(batch[checksumAt:], crc32.Checksum(batch[attributesAt:], castagnoli))
-}
