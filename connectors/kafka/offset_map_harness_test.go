@@ -97,10 +97,8 @@ func (h *hostedCopy) awaitTask(parts ...string) {
 func (h *hostedCopy) stopConnector() {
 	h.t.Helper()
 	must(h.t, h.host.Stop(h.t.Context(), "copy"))
-	eventually(h.t, "the connector has stopped", func() bool {
-		status, _ := h.host.Status(h.t.Context(), "copy")
-		return status.Connector.State == "STOPPED" && len(status.Tasks) == 0
-	})
+	// The status drops a task before it has closed.
+	eventually(h.t, "the task has stopped", func() bool { return h.logged("msg=Stopped connector=copy task=0") })
 }
 
 func (h *hostedCopy) awaitStored(offset string) {
