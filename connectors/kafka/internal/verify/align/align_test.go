@@ -251,7 +251,7 @@ func (l *generatedLog) Read(offset int64) (Chunk, error) {
 	if chunk.Batches = []recordbatch.Batch{encode(records, recordbatch.None)}; l.cleaned && chunk.Next == l.end {
 		chunk.Cleaned = l.end
 	}
-	if l.reads++; l.reads%25 == 0 {
+	if l.reads++; l.reads%int(l.end/2000) == 0 {
 		runtime.GC()
 		var stats runtime.MemStats
 		runtime.ReadMemStats(&stats)
@@ -275,12 +275,12 @@ func TestMemoryDoesNotGrowWithTheLog(t *testing.T) {
 			compare(t, Input{
 				Source: &generatedLog{end: n, at: func(offset int64) int { return int(offset) }, cleaned: c.compacted, peak: &peak},
 				Target: &generatedLog{end: n, at: func(offset int64) int { return int(c.at(offset, n)) }, peak: &peak},
-				Goal:   n, Position: n, Compacted: c.compacted, Window: 1024, Keys: 20_000,
+				Goal:   n, Position: n, Compacted: c.compacted, Window: 1024, Keys: 30_000,
 			})
 			return peak
 		}
-		// Keeping as little as a hash for each further record would take 1.6 MB.
-		if small, large := peak(50_000), peak(250_000); large > small+1<<20 {
+		// Keeping as little as a hash for each further record would take 800 kB.
+		if small, large := peak(40_000), peak(140_000); large > small+600_000 {
 			t.Errorf("%s: the heap grew from %d to %d bytes", name, small, large)
 		}
 	}

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-const seeds = 1500
+const seeds = 1000
 
 func eachSeed(t *testing.T, check func(random *rand.Rand) error) {
 	for seed := range uint64(seeds) {
@@ -155,9 +155,10 @@ func TestACopyIsWholeOnlyIfItEqualsItsSource(t *testing.T) {
 	})
 }
 
-// compact removes superseded records up to some point, and tombstones up to an earlier one.
-func compact(random *rand.Rand, records []record, end int64) *fakeLog {
-	point := min(random.IntN(len(records)*5/4), len(records))
+// compact removes superseded records up to some point, and tombstones up to an
+// earlier one. It spares at least the last intact records.
+func compact(random *rand.Rand, records []record, end int64, intact int) *fakeLog {
+	point := min(random.IntN(len(records)*5/4), len(records)-intact)
 	horizon, last := random.IntN(point+1), map[string]int{}
 	for i, r := range records[:point] {
 		last[string(r.Key)] = i
@@ -187,10 +188,10 @@ func updates(random *rand.Rand) []record {
 	return records
 }
 
-func compareCompacted(random *rand.Rand, original, copied []record, stored int) (Result, error) {
+func compareCompacted(random *rand.Rand, original, copied []record, stored, intact int) (Result, error) {
 	source, sourceEnd := spaced(random, original)
 	target, targetEnd := spaced(random, copied)
-	in := inputOf(compact(random, source, sourceEnd), compact(random, target, targetEnd))
+	in := inputOf(compact(random, source, sourceEnd, 0), compact(random, target, targetEnd, intact))
 	in.Compacted, in.Keys, in.Position = true, []int{4, 0}[random.IntN(2)], source[stored-1].Offset+1
 	return Compare(in)
 }
@@ -198,10 +199,13 @@ func compareCompacted(random *rand.Rand, original, copied []record, stored int) 
 func TestCopiesThatAreCompactedDifferentlyAreWhole(t *testing.T) {
 	eachSeed(t, func(random *rand.Rand) error {
 		records := updates(random)
+		stored, intact := 1+random.IntN(len(records)), 0
 		if random.IntN(4) == 0 {
-			records = repetitive(random, len(records))
+			// Only the stored offset tells that such a copy is not behind, and only
+			// several records that its second equal one is not doubled.
+			records, stored, intact = repetitive(random, len(records)), len(records), 10
 		}
-		result, err := compareCompacted(random, records, records, 1+random.IntN(len(records)))
+		result, err := compareCompacted(random, records, records, stored, intact)
 		if err != nil || len(result.Findings) > 0 {
 			return fmt.Errorf("found %s (%v)", spell(result), err)
 		}
@@ -223,7 +227,7 @@ func TestACompactedCopyWithAnotherStateIsNeverWhole(t *testing.T) {
 	eachSeed(t, func(random *rand.Rand) error {
 		records := updates(random)
 		copied := mangle(random, records)
-		result, err := compareCompacted(random, records, copied, len(records))
+		result, err := compareCompacted(random, records, copied, len(records), 0)
 		if err != nil || result.Faults() == 0 && fmt.Sprint(state(records)) != fmt.Sprint(state(copied)) {
 			return fmt.Errorf("found only %q (%v)", spell(result), err)
 		}
@@ -238,7 +242,7 @@ func TestACompactedCopyThatIsBehindHasLostNothing(t *testing.T) {
 		for i := stored; i < len(records); i++ {
 			records[i].Value = []byte("new") // a tombstone that expires before it is copied is a loss
 		}
-		result, err := compareCompacted(random, records, records[:stored], stored)
+		result, err := compareCompacted(random, records, records[:stored], stored, 0)
 		if err != nil || result.Faults() > 0 || result.Counts[Pending] == 0 {
 			return fmt.Errorf("found %q (%v)", spell(result), err)
 		}

@@ -100,16 +100,19 @@ func (c *comparison) trimmedKind(timestamp int64) Kind {
 	return Trimmed
 }
 
-// repeats reports whether identical records are common where the logs begin to
-// overlap. If they are not, a second agreement there is a doubled record.
+// repeats reports whether identical records are common where the logs begin. If
+// they are not, a second agreement there is a doubled record.
 func (c *comparison) repeats(overlap offsets) bool {
-	c.seek(offsets{c.from.source, overlap.target})
+	c.source.seek(c.from.source)
 	if records, repeated := c.countRepeats(&c.source); repeated > records/8 {
 		return true
 	}
 	// The source may have too few left to show it. One replay repeats half of the copy at most.
-	records, repeated := c.countRepeats(&c.target)
-	return repeated > records/2
+	return slices.ContainsFunc([]int64{overlap.target, c.from.target}, func(from int64) bool {
+		c.target.seek(from)
+		records, repeated := c.countRepeats(&c.target)
+		return repeated > records/2
+	})
 }
 
 func (c *comparison) countRepeats(log *cursor) (records, repeated int) {
