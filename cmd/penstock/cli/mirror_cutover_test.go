@@ -70,10 +70,13 @@ func TestCutoverRefusesAProducerAndAConsumerWithNoMember(t *testing.T) {
 func TestCutoverRefusesAnOpenTransaction(t *testing.T) {
 	t.Parallel()
 	m := startMove(t, kafkaClass, nil)
-	transaction, err := m.source.Begin(newOrders(3)...)
+	producer, err := m.source.Client(kgo.TransactionalID("shop"))
 	rig.Check(t, err)
+	defer producer.Close()
+	rig.Check(t, producer.BeginTransaction())
+	rig.Check(t, producer.ProduceSync(t.Context(), newOrders(3)...).FirstErr())
 	m.refuses("", "a transaction is open in orders-0")
-	rig.Check(t, transaction.Abort())
+	rig.Check(t, producer.EndTransaction(t.Context(), kgo.TryAbort))
 	m.mirror("cutover copy", 0, "the source's 100 records")
 	m.expect("STOPPED", "billing", 50)
 }
