@@ -15,7 +15,7 @@ func Create(ctx context.Context, topics connect.Topics, name string, replication
 	topic := connect.Topic{Name: name, Partitions: 1, Replication: replication, Bookkeeping: true, Config: map[string]string{
 		"cleanup.policy": "compact",
 		// Every task reads the topic when it starts, and the newest segment is never compacted.
-		"segment.bytes": "16777216",
+		"segment.bytes": "4194304",
 	}}
 	err := topics.Create(ctx, topic)
 	if errors.Is(err, kafka.ErrSettingRefused) { // some services fix the segment size

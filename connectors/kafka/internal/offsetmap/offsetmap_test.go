@@ -302,6 +302,22 @@ func sample(t testing.TB) mapTopic {
 	return topic
 }
 
+// A reader may pass a segment just after compaction has removed it.
+func TestASegmentCountsOnlyAfterTheOneBefore(t *testing.T) {
+	var topic mapTopic
+	r := begin(t, &topic, Config{}, orders, Start{})
+	for n := range int64(103) {
+		if r.Copied(n*2, n, 1); n >= 100 {
+			r.flush()
+		}
+	}
+	logs := Logs{SourceEnd: 205, TargetEnd: 103}
+	topic = append(topic, topic[1], topic[2]) // retries that arrive late
+	expect(t, topic.read().Chain(orders), logs, 204, 102, Exact, "")
+	topic = slices.Delete(topic[:4], 2, 3)
+	expect(t, topic.read().Chain(orders), logs, 204, 101, NotYet, "up to source offset 201")
+}
+
 // What was stored must go on reading the same.
 func TestVersion1Bytes(t *testing.T) {
 	const key = "01" + "0163" + "016f" + "03" + "03412e6f" + "0000000000000001"
