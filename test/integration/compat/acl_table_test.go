@@ -134,7 +134,7 @@ func (d *deployment) resources(r right) (kmsg.ACLResourceType, []string) {
 		"The connector's offset topic":                      {d.name + "-offsets"},
 		"The dead-letter topic":                             {d.name + "-dead"},
 		"The ledger topic":                                  {"penstock-ledger-" + d.name},
-		"The offset map's topic":                            {d.name + "-map"},
+		"The offset map's topic":                            {d.mapTopic()},
 		"The offset-syncs topic":                            {"mm2-offset-syncs." + d.name + ".internal"},
 		"The checkpoints topic":                             {d.group + ".checkpoints.internal"},
 		"Topic `heartbeats`":                                {"heartbeats"},

@@ -133,13 +133,15 @@ func (d *deployment) copying(class func(bootstrap, topic string) settings) setti
 	produce(d.t, kafka, d.source, 2, numbers(0, 10))
 	config := merged(class(kafka.ListenerBootstrap(loginListener), d.source), login("source.cluster.", d.users["source"]))
 	// Topics of its own, so that each deployment has to create them.
-	if config["offset.map.topic"] = d.name + "-map"; config["source.cluster.alias"] != "" {
+	if config["offset.map.topic"] = d.mapTopic(); config["source.cluster.alias"] != "" {
 		config["target.cluster.alias"] = d.name
 	}
 	return config
 }
 
 func (d *deployment) readers() string { return d.name + "-readers" }
+
+func (d *deployment) mapTopic() string { return "mm2-offset-map." + d.name + ".internal" }
 
 func (d *deployment) createCompanion() {
 	if d.companion != nil {
