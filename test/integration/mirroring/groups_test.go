@@ -15,6 +15,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/penstock-connect/penstock/internal/mirrorapi"
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
@@ -173,7 +174,7 @@ func TestSyncedGroupsLandOnTheVeryRecordUnlessTheyAreLive(t *testing.T) {
 
 			worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: target.Bootstrap()})
 			if class == "mirror" {
-				rig.Check(t, worker.CreateConnector("copy", f.config("MirrorSourceConnector", nil)))
+				rig.Check(t, worker.CreateConnector(f.alias, f.config("MirrorSourceConnector", nil)))
 				rig.Check(t, worker.CreateConnector("sync", f.config("MirrorCheckpointConnector", settings{"sync.group.offsets.enabled": "true", "tasks.max": "2"})))
 			} else {
 				rig.Check(t, worker.CreateConnector(f.alias, settings{
@@ -199,6 +200,14 @@ func TestSyncedGroupsLandOnTheVeryRecordUnlessTheyAreLive(t *testing.T) {
 				if offsets, err := target.GroupOffsets(group, f.copy); len(offsets) > 0 || err != nil {
 					t.Fatalf("the live group %s has %v, %v", group, offsets, err)
 				}
+			}
+			// The broker would refuse a commit too, so see that they are known to be live.
+			out, err := rig.RunPenstock("mirror", "offsets", f.alias, "--url", worker.URL, "--json", "--group", classic, "--group", modern)
+			rig.Check(t, err)
+			var shown mirrorapi.Translation
+			rig.Check(t, out.JSON(&shown))
+			if len(shown.Groups) != 2 || !shown.Groups[0].LiveOnTarget || !shown.Groups[1].LiveOnTarget {
+				t.Fatalf("both groups are live, but: %s", out.Stdout)
 			}
 
 			// One that has read further on the target than on the source is not sent back.
