@@ -170,7 +170,7 @@ func (c *Chain) cut(at int64) {
 	c.next.source, c.others = at, true
 }
 
-// resume moves the chain to where a task starts: at its stored offset, and at the
+// resume moves the chain to where a task starts: its stored offset, and the
 // target's end.
 func (c *Chain) resume(at point) {
 	switch mapped := c.spansEnd().source; {
@@ -190,10 +190,17 @@ func (c *Chain) resume(at point) {
 			c.next.target = max(c.recopy.target, c.spansEnd().target)
 		}
 		c.push(Span{From: c.next.source, To: at.source, Target: c.next.target, Kind: Unmapped})
-	case c.isRecopying():
-		c.recopy.from = min(c.recopy.from, at.source)
 	default:
-		c.recopy = recopy{}
+		if c.isRecopying() {
+			c.recopy.from = min(c.recopy.from, at.source)
+		} else {
+			c.recopy = recopy{}
+		}
+		// What was written since, by a task that crashed or by producers that have moved
+		// to the target, is still ahead of a group that has read all that is mapped.
+		if !c.unplaced {
+			at.target = c.next.target
+		}
 	}
 	c.next, c.unplaced = at, false
 }

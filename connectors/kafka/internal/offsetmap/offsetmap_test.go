@@ -105,6 +105,24 @@ func TestAPartitionWithNothingToCopyIsExact(t *testing.T) {
 	}
 }
 
+func TestARestartPassesNothingThatWasWrittenSince(t *testing.T) {
+	for _, config := range []Config{{}, {Transactional: true}} {
+		for _, copied := range []int64{0, 1000} {
+			var topic mapTopic
+			r := begin(t, &topic, config, orders, Start{})
+			r.Copied(0, 0, copied)
+			r.Advance(copied + 1)
+			r.flush()
+			for _, stored := range []int64{copied + 1, copied} {
+				begin(t, &topic, config, orders, Start{Next: stored, TargetEnd: copied + 500}).flush()
+				logs := Logs{SourceEnd: copied + 50, TargetEnd: copied + 500}
+				expect(t, topic.read().Chain(orders), logs, stored, copied, Exact, "")
+				expect(t, topic.read().Chain(orders), logs, copied+50, copied, NotYet, "")
+			}
+		}
+	}
+}
+
 func TestAGroupLandsOnTheCopyMadeAfterACrash(t *testing.T) {
 	var topic mapTopic
 	r := begin(t, &topic, Config{}, orders, Start{})
