@@ -21,12 +21,13 @@ type checker struct {
 
 	used    map[string]bool   // by the file's key
 	ignored map[string]string // the same; the reason, if one was given
+	warned  map[string]bool   // the same
 	// The keys that a worker and a connector have, for advice on a misplaced one.
 	workerKeys, connectorKeys []string
 }
 
 func newChecker(p plan, options runtime.Options, found *Findings) *checker {
-	c := &checker{Findings: found, plan: p, options: options, used: map[string]bool{}, ignored: map[string]string{}}
+	c := &checker{Findings: found, plan: p, options: options, used: map[string]bool{}, ignored: map[string]string{}, warned: map[string]bool{}}
 	for _, f := range p.others { // the nodes that run them judge these
 		c.weigh(f, f.worker, nil)
 		c.weigh(f, f.shared, nil)
@@ -77,11 +78,34 @@ func (c *checker) checkConnector(f flow, worker *runtime.Worker, name string) {
 			c.connectorKeys = append(c.connectorKeys, config.Value.Name)
 		}
 		for _, message := range config.Value.Errors {
-			problems = append(problems, connect.Problem{Key: config.Value.Name, Message: message})
+			problems = append(problems, connect.Problem{Key: config.Value.Name, Message: f.respell(config.Value.Name, message)})
 		}
 	}
 	c.refuse(f.name(), f.shared, &runtime.SettingsError{Problems: problems})
-	c.weigh(f, f.shared, validation.KeyedWarnings, inert...)
+	var warnings []connect.Warning
+	for _, w := range validation.KeyedWarnings {
+		// A connector advises a client's prefix for such a key, which would take it from the worker.
+		_, name, _ := strings.Cut(w.Key, ".cluster.")
+		if !slices.Contains(c.workerKeys, name) || !strings.Contains(w.Message, "applies here") {
+			warnings = append(warnings, connect.Warning{Key: w.Key, Message: f.respell(w.Key, w.Message)})
+		}
+	}
+	c.weigh(f, f.shared, warnings, inert...)
+}
+
+// respell puts a connector's message about a cluster's key into the file's terms.
+func (f flow) respell(key, message string) string {
+	if origin := f.shared[key].origin; origin == key || origin == "" || strings.Contains(origin, arrow) {
+		return message
+	}
+	var pairs []string
+	for side, alias := range map[string]string{"source.": f.source, "target.": f.target} {
+		pairs = append(pairs, side+"cluster.", alias+".")
+		for _, client := range clients {
+			pairs = append(pairs, side+client+".", alias+"."+client+".")
+		}
+	}
+	return strings.NewReplacer(pairs...).Replace(message)
 }
 
 // refuse adds an error's problems. One that no key of the file accounts for is put on the flow.
@@ -116,7 +140,9 @@ func (c *checker) weigh(f flow, given settings, warnings []connect.Warning, iner
 			if rank(w.Message) > rank(c.ignored[origin]) {
 				c.ignored[origin] = w.Message
 			}
+		case c.warned[origin]:
 		case origin != "":
+			c.warned[origin] = true
 			c.warn(origin, w.Message)
 		case f.enabled:
 			c.warn(f.name(), w.Message)
@@ -150,7 +176,8 @@ func (c *checker) warnOfUnused(file settings) {
 	}
 }
 
-// whyUnused is empty for a key that would count if its flow ran.
+// whyUnused is empty for a key that would count if its flow ran, and for a default
+// that every flow replaces.
 func (c *checker) whyUnused(key string) string {
 	_, reached := c.used[key]
 	name, ofFlow := c.flowKey(key)
@@ -162,7 +189,7 @@ func (c *checker) whyUnused(key string) string {
 		return quoted + " has no effect: a flow's connectors are named after their classes"
 	case rank(c.ignored[key]) > 1:
 		return c.ignored[key]
-	case ofFlow && !reached:
+	case !reached && (ofFlow || isConnectorsKey(key) || isConnectionKey(key)):
 		return ""
 	case ofFlow && c.isWorkers(name):
 		target := strings.TrimSuffix(key[strings.Index(key, arrow)+len(arrow):], name)
@@ -174,7 +201,11 @@ func (c *checker) whyUnused(key string) string {
 		return ""
 	case ofCluster >= 0:
 		alias := c.aliases[ofCluster]
-		if name = key[len(alias)+1:]; slices.Contains(c.workerKeys, name) {
+		name = key[len(alias)+1:]
+		if _, isAtTop := c.used[name]; isAtTop && isWorkersKey(name) {
+			return fmt.Sprintf("%s has no effect: as in Java, the top level's %s wins", quoted, name)
+		}
+		if slices.Contains(c.workerKeys, name) {
 			return fmt.Sprintf("%s has no effect: it is a worker's setting, and no flow leads to %s", quoted, alias)
 		}
 		if slices.Contains(c.connectorKeys, name) {

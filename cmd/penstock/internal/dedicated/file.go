@@ -19,7 +19,9 @@ var validAlias = regexp.MustCompile(`^\.*[\w-][\w.-]*$`)
 // IsFile reports whether settings are a dedicated MirrorMaker's, even if wrongly written.
 func IsFile(values map[string]string) bool {
 	has := func(key string) bool { _, ok := values[key]; return ok }
-	hasFlow := slices.ContainsFunc(slices.Collect(maps.Keys(values)), func(key string) bool { return strings.Contains(key, arrow) })
+	hasFlow := slices.ContainsFunc(slices.Collect(maps.Keys(values)), func(key string) bool {
+		return strings.Contains(key, arrow) || strings.HasPrefix(values[key], arrow)
+	})
 	hasCluster := slices.ContainsFunc(connect.SplitList(values[clustersKey]), func(alias string) bool { return has(alias + "." + serversKey) })
 	switch {
 	case has(classKey):

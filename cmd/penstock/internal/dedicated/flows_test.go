@@ -139,7 +139,7 @@ func TestMistakesNameTheFilesKey(t *testing.T) {
 
 func TestIsFile(t *testing.T) {
 	for file, want := range map[string]bool{
-		pair: true, "clusters=A,B": true, pair + "-clusters": true, pair + "bootstrap.servers=x:1 group.id=g": true,
+		pair: true, "clusters=A,B": true, "clusters=A,B bootstrap.servers=x:1 A=->B.enabled": true, pair + "-clusters": true, pair + "bootstrap.servers=x:1 group.id=g": true,
 		"": false, "bootstrap.servers=x:1 clusters=a": false, "group.id=g a->b.enabled=true": false, pair + "connector.class=X": false,
 	} {
 		if got := IsFile(fileOf(file)); got != want {

@@ -27,6 +27,7 @@ func TestSoundFilesHaveNoFindings(t *testing.T) {
 		"B.exactly.once.source.support=enabled A.consumer.isolation.level=read_committed B.producer.compression.type=zstd B.offset.flush.interval.ms=100",
 		"emit.checkpoints.enabled=false emit.heartbeats.enabled=false B->A.topics=x B->A.enabled=false",
 		"emit.offset-syncs.enabled=false dedicated.mode.enable.internal.rest=true listeners=http://:9000",
+		"emit.heartbeats.enabled=false topics=x A->B.topics=y bootstrap.servers=c:1 B.request.timeout.ms=5000 B.client.id=me",
 		"security.protocol=SSL A.ssl.endpoint.identification.algorithm=",
 	} {
 		if s := load(pair+file, Flags{}); len(s.Problems)+len(s.Warnings) > 0 {
@@ -52,13 +53,16 @@ func TestAKeyThatNothingUsesIsWarnedOfOnce(t *testing.T) {
 	for word, advice := range map[string]string{
 		"topcs=x": "did you mean topics?", "nonsense=1": "not a setting", "A.nonsense=1": "not a setting", "A->B.nonsense=1": "not a setting",
 		"A->B.topcs=x": "did you mean topics?", "A->C.topics=x": "aliases", "A.topics=x": "write A->B.topics", "name=x": "named after",
-		"exactly.once.source.support=enabled":      "write B.exactly.once.source.support",
-		"A->B.exactly.once.source.support=enabled": "write B.exactly.once.source.support",
-		"consumer.isolation.level=read_committed":  "write A.consumer.isolation.level",
-		"producer.linger.ms=5":                     "write B.producer.linger.ms",
-		"use.defaults.from=source":                 "write A->B.use.defaults.from",
-		"B.plugin.path=/x":                         "built into the binary",
-		"rest.basic.auth.file=/x":                  "without --listen",
+		"exactly.once.source.support=enabled":             "write B.exactly.once.source.support",
+		"A->B.exactly.once.source.support=enabled":        "write B.exactly.once.source.support",
+		"consumer.isolation.level=read_committed":         "write A.consumer.isolation.level",
+		"producer.linger.ms=5":                            "write B.producer.linger.ms",
+		"use.defaults.from=source":                        "write A->B.use.defaults.from",
+		"A.isolation.level=read_committed":                "write A.consumer.isolation.level",
+		"B.config.storage.topic=x config.storage.topic=y": "wins",
+		"value.converter=StringConverter":                 "changes the bytes",
+		"B.plugin.path=/x":                                "built into the binary",
+		"rest.basic.auth.file=/x":                         "without --listen",
 	} {
 		key, _, _ := strings.Cut(word, "=")
 		s := load(pair+word, Flags{})
