@@ -92,7 +92,7 @@ func (k *mapKeeper) awaitOpening(ctx context.Context) error {
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return connect.Retriable(k.describe(cmp.Or(k.outage, errors.New("it is still being read, which waits for open transactions"))))
+	return connect.Retriable(k.describe(cmp.Or(k.outage, errors.New("it has not been read yet: the brokers are slow to answer, or a transaction on it is open"))))
 }
 
 // open claims the partitions in the map, and reads what it has of them.
