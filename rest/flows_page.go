@@ -97,6 +97,9 @@ func writeFlow(ctx context.Context, page *strings.Builder, flow runtime.Flow, wo
 // writeCondition ends a row.
 func writeCondition(page *strings.Builder, class, label, cause string) {
 	markup(page, conditionTag, class, strings.ToUpper(label[:1])+label[1:])
+	if strings.HasPrefix(cause, "Notice: ") {
+		class = "notice"
+	}
 	if cause != "" {
 		markup(page, causeTag, class, fmt.Sprintf("%.600s", cause))
 	}

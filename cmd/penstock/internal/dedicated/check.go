@@ -187,6 +187,8 @@ func (c *checker) whyUnused(key string) string {
 	switch {
 	case key == "name" || name == "name":
 		return quoted + " has no effect: a flow's connectors are named after their classes"
+	case key == "group.id":
+		return quoted + " has no effect, as in Java: a flow's group is its source's alias followed by -mm2"
 	case rank(c.ignored[key]) > 1:
 		return c.ignored[key]
 	case !reached && (ofFlow || isConnectorsKey(key) || isConnectionKey(key)):

@@ -80,6 +80,7 @@ func planOf(file settings, switches map[string]string, targets []string, found *
 	if len(found.Problems) == 0 && !slices.ContainsFunc(flows, func(f flow) bool { return f.enabled }) {
 		found.problem("", "no flow is enabled, so nothing would be copied: add a line such as %s->%s.enabled=true", p.aliases[0], p.aliases[1])
 	}
+	checkApart(flows, found)
 	for _, target := range targets {
 		if !slices.Contains(p.aliases, target) {
 			found.problem("", "--clusters names %.200q, which is not in clusters: use %s", target, strings.Join(p.aliases, ", "))
@@ -101,6 +102,21 @@ func planOf(file settings, switches map[string]string, targets []string, found *
 		found.problem("", "no flow leads to %s: --clusters takes the targets of the flows to run", strings.Join(targets, " or "))
 	}
 	return p
+}
+
+// checkApart refuses flows that would overwrite each other's connectors, which have the same names.
+func checkApart(flows []flow, found *Findings) {
+	for _, key := range []string{"group.id", "config.storage.topic"} {
+		first := map[[2]string]flow{}
+		for _, f := range flows {
+			given := f.worker[key]
+			place := [2]string{f.target, given.value}
+			if other, taken := first[place]; taken {
+				found.problem(given.origin, "the flows %s and %s would share it: remove it, so that each has its own", other.name(), f.name())
+			}
+			first[place] = f
+		}
+	}
 }
 
 func aliasesOf(switches map[string]string, found *Findings) (aliases []string) {

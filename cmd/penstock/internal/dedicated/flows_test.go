@@ -117,6 +117,8 @@ func TestMistakesNameTheFilesKey(t *testing.T) {
 		{pair + "clusters=A;B", "", "clusters", `"A;B"`},
 		{pair + "clusters=A,..", "", "clusters", `".."`},
 		{pair + "clusters=A,B," + strings.Join(strings.Split("abcdefghijklmnopqrstu", ""), ","), "", "clusters", "more than 500 flows"},
+		{pair + "clusters=A,B,C bootstrap.servers=c:1 B.group.id=g", "", "B.group.id", "A->B and C->B"},
+		{pair + "clusters=A,B,C bootstrap.servers=c:1 config.storage.topic=t", "", "config.storage.topic", "share"},
 		{pair + "A->C.enabled=true", "", "A->C.enabled", `"C" is not in clusters`},
 		{pair + "a->B.enabled=true", "", "a->B.enabled", `"a" is not in clusters`},
 		{pair + "A->A.enabled=true", "", "A->A.enabled", "two different"},
