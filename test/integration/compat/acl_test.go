@@ -78,7 +78,7 @@ func (d *deployment) awaitDenial(r right) {
 	d.createCompanion()
 	_, _ = d.worker.Do(http.MethodPut, "/connectors/"+d.name+"/config", d.config) // a denial may refuse it
 	// Only a topic that is already there is checked, and an empty one is not read.
-	startsEmpty := r.resource == "The connector's offset topic" || r.resource == "The ledger topic"
+	startsEmpty := slices.Contains([]string{"The connector's offset topic", "The ledger topic", "The checkpoints topic"}, r.resource)
 	if r.logged && r.operation == "DescribeConfigs" || startsEmpty && r.operation == "Read" {
 		rig.Eventually(d.t, denialTimeout, d.done)
 		rig.Check(d.t, d.worker.Restart())

@@ -13,6 +13,8 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
+const wildcard = "*"
+
 // Sync copies ACLs from one cluster to another.
 type Sync struct {
 	// Source needs Describe on its cluster, and Target needs Alter on its own.
@@ -33,6 +35,9 @@ func (s Sync) Once(ctx context.Context) error {
 	} else if err != nil {
 		return fmt.Errorf("on the source cluster: %w", err)
 	}
+	if source, err = s.narrowWildcard(ctx, source); err != nil {
+		return err
+	}
 	wanted, err := s.translate(source)
 	if err != nil || len(wanted) == 0 {
 		return err
@@ -48,6 +53,36 @@ func (s Sync) Once(ctx context.Context) error {
 		return fmt.Errorf("on the target cluster: %w", err)
 	}
 	return nil
+}
+
+// narrowWildcard replaces each ACL on "*" with one on each source topic, if copies
+// keep their names. Java copies it as it is, and so opens every topic of the target,
+// the worker's config topic too.
+func (s Sync) narrowWildcard(ctx context.Context, acls []admin.TopicACL) ([]admin.TopicACL, error) {
+	isWildcard := func(acl admin.TopicACL) bool { return acl.Topic == wildcard }
+	if s.Rename(wildcard) != wildcard || !slices.ContainsFunc(acls, isWildcard) {
+		return acls, nil
+	}
+	var topics []cluster.Topic
+	mirrored, err := s.Mirrors(wildcard)
+	if mirrored {
+		topics, err = s.Source.Topics(ctx)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("finding the topics of an ACL on %q: %w", wildcard, err)
+	}
+	var narrowed []admin.TopicACL
+	for _, acl := range acls {
+		if !isWildcard(acl) {
+			narrowed = append(narrowed, acl)
+			continue
+		}
+		for _, topic := range topics {
+			acl.Topic = topic.Name
+			narrowed = append(narrowed, acl)
+		}
+	}
+	return narrowed, nil
 }
 
 // translate returns the ACLs that the copies get. Only the mirror should write to

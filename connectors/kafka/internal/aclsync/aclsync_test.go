@@ -62,6 +62,19 @@ func TestOnlyWhatTheTargetLacksIsCreated(t *testing.T) {
 	target.Must(sync.Once(target.Ctx))
 }
 
+func TestAWildcardReachesOnlyTheCopies(t *testing.T) {
+	source, target, sync := newClusters(t)
+	sync.Mirrors, sync.Rename = func(topic string) (bool, error) { return topic != "excluded", nil }, func(topic string) string { return topic }
+	source.Must(source.Kafka.CreateTopic("orders", 1, nil))
+	source.Must(source.Kafka.CreateTopic("excluded", 1, nil))
+	source.Must(admin.CreateTopicACLs(source.Ctx, source.Client, []admin.TopicACL{allow("*", "root", admin.OperationAll)}))
+	source.Must(sync.Once(source.Ctx))
+	got, err := admin.TopicACLs(target.Ctx, target.Client)
+	if err != nil || len(got) != 2 || !slices.Contains(got, allow("orders", "root", admin.OperationRead)) {
+		t.Errorf("the target has %v, %v", got, err)
+	}
+}
+
 func TestClustersThatRefuse(t *testing.T) {
 	source, target, sync := newClusters(t)
 	source.Fault(kmsg.DescribeACLs, kerr.SecurityDisabled, 1)

@@ -90,6 +90,8 @@ type log struct {
 
 	// furthest is the highest offset that has been read, and size the bytes up to it.
 	furthest, size int64
+	// transactional says that a batch of a transaction has been read.
+	transactional bool
 	// counted is the offset up to which progress counts, and until the one at which it stops.
 	counted *int64
 	until   int64
@@ -127,6 +129,7 @@ func (l *log) Read(offset int64) (align.Chunk, error) {
 	l.progress.add(reached-*l.counted, got.Size)
 	*l.counted = reached
 	batches := slices.DeleteFunc(got.Batches, func(b recordbatch.Batch) bool { return b.FirstOffset >= end })
+	l.transactional = l.transactional || slices.ContainsFunc(batches, func(b recordbatch.Batch) bool { return b.Transactional() })
 	return align.Chunk{Batches: batches, Next: next, Cleaned: min(got.Cleaned, end)}, nil
 }
 

@@ -29,6 +29,8 @@ type partition struct {
 	result align.Result
 	// targetFull says that the copy holds as many bytes as the source's retention keeps.
 	targetFull bool
+	// transactional says that the source has records that were written in transactions.
+	transactional bool
 }
 
 func (p *partition) sourceName() kafka.TopicPartition {
@@ -99,7 +101,7 @@ func (w *worker) compareOnce(ctx context.Context, p *partition, counted *[2]int6
 	}
 	var err error
 	p.result, err = align.Compare(in)
-	p.targetFull = target.size >= keeps.Bytes
+	p.targetFull, p.transactional = target.size >= keeps.Bytes, source.transactional
 	return err
 }
 
@@ -151,7 +153,7 @@ func (p *partition) name(kind align.Kind, startsLate string) (name, detail strin
 		return "expired", "the copy no longer has them, and they are older than the source's retention.ms"
 	case kind == align.Trimmed && p.targetFull:
 		return "expired", "the copy no longer has them, and holds the source's retention.bytes without them"
-	case kind == align.Trimmed && startsLate != "":
+	case kind == align.Skipped:
 		return "skipped", startsLate + " began the copy after them"
 	case kind == align.Trimmed:
 		return "missing", "the copy's log starts after them"

@@ -36,7 +36,7 @@ func (v *verifier) summarize(topics []*topicPair) Report {
 			t.report.Counts.add(r.Counts)
 			t.report.Partitions = append(t.report.Partitions, r)
 		}
-		t.judge(v.Converted)
+		t.judge(v.Converted, v.StartsLate)
 		v.noteOnPartitions(t)
 		if reason == "" {
 			reason = t.incomparable
@@ -71,13 +71,16 @@ func summary(r Report, settings int64, reason string) string {
 	}
 }
 
-// judge gives the topic its verdict. converted is as in [Request].
-func (t *topicPair) judge(converted string) {
+// judge gives the topic its verdict. Its arguments are as in [Request].
+func (t *topicPair) judge(converted, startsLate string) {
 	counts := t.report.Counts
 	faults := counts.Missing + counts.Changed + counts.Foreign
 	if converted != "" && counts.Changed > 0 {
 		t.cannotCompare("%s changes the bytes of records, so the differences need not be faults", converted)
 		faults = 0
+	}
+	if counts.Skipped > 0 && counts.Matched == 0 {
+		t.cannotCompare("%q has none of its source's records: either %s began the copy after them all, or the copy was deleted", t.report.Target, startsLate)
 	}
 	switch {
 	case faults > 0 || len(t.report.Settings) > 0:
@@ -113,6 +116,9 @@ func (v *verifier) noteOnPartitions(t *topicPair) {
 	note("where compaction has removed records, only each key's last record was compared", func(p *partition) bool { return p.result.ByKey })
 	note("a transaction is open on the source, and the records from its start on were not compared", func(p *partition) bool { return p.sourceOpen })
 	note("a transaction is open on the target, so the records from its start on count as pending", func(p *partition) bool { return p.targetOpen })
+	note("the records match, but not where the offset map puts them: do not move groups by it", func(p *partition) bool { return p.result.MapWrong })
+	note("the source has transactions and the connector reads it uncommitted, so any aborted records are ordinary ones in the copy; "+
+		"to leave them out, copy again with the source's isolation.level=read_committed", func(p *partition) bool { return p.transactional && !v.ReadCommitted })
 	note("the copy has too many extra records to look each up, so some of the changed and foreign ones may be doubled",
 		func(p *partition) bool { return p.result.Unsearched })
 	note("the source's log starts after the connector's stored offset, so records may have been deleted before they were copied", func(p *partition) bool {

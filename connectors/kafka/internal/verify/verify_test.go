@@ -174,7 +174,30 @@ func TestAbortedRecordsCountAtTheConnectorsIsolation(t *testing.T) {
 	c.stored(5)
 	c.expect(Whole)
 	c.request.ReadCommitted = false
-	c.expect(Broken, "missing: 1 record, source 3")
+	c.expectNote(c.expect(Broken, "missing: 1 record, source 3"), "aborted records are ordinary ones in the copy")
+}
+
+func TestALateStartExcusesOnlyWhatWasNeverCopied(t *testing.T) {
+	c := newClusters(t, nil, nil)
+	write(c.source, words("a=1 b=1 c=1"))
+	c.stored(3)
+	c.request.StartsLate = "starting.offsets"
+	c.expect(Incomparable, "skipped: 3 records, source 0-2 (starting.offsets began the copy after them)")
+	write(c.target, words("b=1 c=1"))
+	c.expect(Whole, "skipped: 1 record, source 0 (starting.offsets began the copy after them)")
+	c.target.Must(c.target.Kafka.DeleteRecords("log", 0, 1))
+	c.expect(Broken, "missing: 2 records, source 0-1 (the copy's log starts after them)")
+}
+
+func TestAWrongMapIsNoted(t *testing.T) {
+	c := newClusters(t, nil, nil)
+	write(c.source, words("a=1 b=1"))
+	write(c.target, words("a=1 b=1"))
+	c.request.Locate = func(_ kafka.TopicPartition, offset int64) (int64, bool) { return offset + 1, true }
+	report := c.expect(Whole)
+	if c.expectNote(report, "not where the offset map puts them"); !report.Topics[0].Partitions[0].MapWrong {
+		t.Errorf("got %+v", report)
+	}
 }
 
 func TestRecordsBehindAnOpenTransactionAreNotCalledMissing(t *testing.T) {

@@ -26,7 +26,7 @@ func spelled(letters string) *fakeLog {
 func spell(r Result) string {
 	var lines []string
 	for _, f := range r.Findings {
-		line := []string{"missing", "changed", "doubled", "foreign", "pending", "source expired", "target expired", "trimmed"}[f.Kind]
+		line := []string{"missing", "changed", "doubled", "foreign", "pending", "source expired", "target expired", "trimmed", "skipped"}[f.Kind]
 		for i, span := range []Span{f.Source, f.Target} {
 			if span != (Span{}) {
 				line += fmt.Sprintf(" %c%d-%d", "st"[i], span.From, span.Until-1)
@@ -73,8 +73,9 @@ func TestFindings(t *testing.T) {
 		{"source trimmed and all replayed", "---def", "defdef", "doubled s3-5 t3-5", nil},
 		{"target trimmed", "abcde", "---de", "target expired s0-0; trimmed s1-2", func(in *Input) { in.ExpiredBefore = 'b' }},
 		{"more than the target has lost", "abcde", "-de", "missing s1-2; trimmed s0-0", nil},
-		{"late start", "abcde", "de", "trimmed s0-2", func(in *Input) { in.StartsLate = true }},
-		{"late start that the map bounds", "abcde", "de", "missing s2-2; trimmed s0-1", func(in *Input) {
+		{"late start", "abcde", "de", "skipped s0-2", func(in *Input) { in.StartsLate = true }},
+		{"late start and a trimmed copy", "abcde", "--de", "trimmed s0-2", func(in *Input) { in.StartsLate = true }},
+		{"late start that the map bounds", "abcde", "de", "missing s2-2; skipped s0-1", func(in *Input) {
 			in.StartsLate, in.Locate = true, func(source int64) (int64, bool) { return source - 2, source >= 2 }
 		}},
 		{"identical and one missing", "aaaaa", "aaaa", "missing s4-4", nil},

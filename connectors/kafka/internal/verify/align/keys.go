@@ -123,8 +123,8 @@ func (p *pass) judgeKeys(keys []lastRecords, firstMatch *offsets) {
 			if s.offset < p.Goal {
 				p.add(Pending, s.offset, sourceOnly, 0)
 			}
-		case t.offset == none && (p.TargetStart > 0 || p.StartsLate) && s.offset < firstMatch.source:
-			p.add(p.trimmedKind(s.time), s.offset, sourceOnly, 0)
+		case t.offset == none && s.offset < firstMatch.source:
+			p.add(p.headKind(s.offset, s.time), s.offset, sourceOnly, 0)
 		case t.offset == none, t.time < s.time && t.value != s.value && !p.IgnoreTime: // the copy has at most an earlier value
 			p.add(Missing, s.offset, sourceOnly, 0)
 		default:

@@ -19,6 +19,7 @@ const (
 	SourceExpired             // they precede all that the source still has
 	TargetExpired             // they precede all that the copy still has, and are older than ExpiredBefore
 	Trimmed                   // they precede all that the copy has, and are not that old
+	Skipped                   // they precede a copy that began late, and has all that was written to it
 	kinds
 )
 

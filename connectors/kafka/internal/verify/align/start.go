@@ -72,11 +72,11 @@ func (p *pass) skipHead(count int64) {
 	}
 	for ; count < 0 && (-p.shift < p.from.target || p.StartsLate); count++ {
 		s := p.source.peek()
-		if s == nil || !p.byKey() && p.wasCopiedTo(s.Offset) >= p.TargetStart && -p.shift >= p.from.target {
-			return // the map says that the copy began no later than here
+		if s == nil {
+			return
 		}
 		if !p.byKey() {
-			p.add(p.trimmedKind(s.Timestamp), -p.shift, offsets{s.Offset, none}, 0)
+			p.add(p.headKind(s.Offset, s.Timestamp), -p.shift, offsets{s.Offset, none}, 0)
 		}
 		p.shift--
 		p.source.pass()
@@ -93,11 +93,18 @@ func (c *comparison) wasCopiedTo(source int64) int64 {
 	return none
 }
 
-func (c *comparison) trimmedKind(timestamp int64) Kind {
-	if timestamp >= 0 && timestamp < c.ExpiredBefore {
+// headKind explains a source record that precedes all that the copy has.
+func (c *comparison) headKind(offset, timestamp int64) Kind {
+	switch {
+	case c.TargetStart == 0 && c.StartsLate && c.wasCopiedTo(offset) == none:
+		return Skipped
+	case c.TargetStart == 0:
+		return Missing
+	case timestamp >= 0 && timestamp < c.ExpiredBefore:
 		return TargetExpired
+	default:
+		return Trimmed
 	}
-	return Trimmed
 }
 
 // repeats reports whether identical records are common where the logs begin. If
