@@ -5,9 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 
 	"github.com/IBM/sarama"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
@@ -96,6 +100,40 @@ func CommitGroupOffsets(ctx context.Context, c *cluster.Client, group string, of
 // CommitToGroup commits offsets, with no leader epoch, for a group that has no
 // live members. Otherwise it fails with [ErrLiveGroup].
 func CommitToGroup(ctx context.Context, c *cluster.Client, group string, offsets Commits) error {
+	return commitThrough(ctx, c, nil, group, offsets)
+}
+
+// CommitToGroups is [CommitToGroup] for many, and sends no commit for a group that it
+// sees to be live. It returns each group's error, or one for the whole cluster.
+func CommitToGroups(ctx context.Context, c *cluster.Client, offsets map[string]Commits) (map[string]error, error) {
+	groups := slices.Collect(maps.Keys(offsets))
+	members, err := MembersOfGroups(ctx, c, groups) // which also finds their coordinators
+	if err != nil {
+		return nil, err
+	}
+	errs := make([]error, len(groups))
+	var committing errgroup.Group
+	committing.SetLimit(groupRequestsAtOnce)
+	for i, group := range groups {
+		switch seen := members[group]; {
+		case seen.Err != nil:
+			errs[i] = seen.Err
+		case seen.Value > 0:
+			errs[i] = liveGroupError(group)
+		default:
+			committing.Go(func() error { errs[i] = commitThrough(ctx, c, seen.coordinator, group, offsets[group]); return nil })
+		}
+	}
+	_ = committing.Wait() // errors are in errs
+	byGroup := make(map[string]error, len(groups))
+	for i, group := range groups {
+		byGroup[group] = errs[i]
+	}
+	return byGroup, nil
+}
+
+// commitThrough looks for the coordinator if it is nil or has moved.
+func commitThrough(ctx context.Context, c *cluster.Client, coordinator *int32, group string, offsets Commits) (err error) {
 	if len(offsets) == 0 {
 		return nil
 	}
@@ -103,7 +141,7 @@ func CommitToGroup(ctx context.Context, c *cluster.Client, group string, offsets
 	for tp, commit := range offsets {
 		request.AddBlockWithLeaderEpoch(tp.Topic, tp.Partition, commit.Offset, -1, 0, commit.Metadata)
 	}
-	err := c.GroupCoordinator(group).Ask(ctx, func(broker *sarama.Broker) error {
+	commit := func(broker *sarama.Broker) error {
 		reply, err := broker.CommitOffset(request)
 		if err != nil {
 			return err
@@ -120,12 +158,23 @@ func CommitToGroup(ctx context.Context, c *cluster.Client, group string, offsets
 			}
 		}
 		return nil
-	})
+	}
+	isLive := func() bool { return errors.Is(err, kafka.ErrEvicted) || errors.Is(err, kafka.ErrRebalancing) }
+	if coordinator != nil {
+		err = c.AskBroker(ctx, *coordinator, commit)
+	}
+	if coordinator == nil || connect.IsRetriable(err) && !isLive() {
+		err = c.GroupCoordinator(group).Ask(ctx, commit)
+	}
 	switch {
-	case errors.Is(err, kafka.ErrEvicted), errors.Is(err, kafka.ErrRebalancing):
-		return fmt.Errorf("cannot commit offsets to group %q while %w: stop them, or use another group", group, ErrLiveGroup)
+	case isLive():
+		return liveGroupError(group)
 	case err != nil:
 		return fmt.Errorf("commit offsets to group %q: %w", group, kafka.NeedsRight(err, "Read", "group", group))
 	}
 	return nil
+}
+
+func liveGroupError(group string) error {
+	return fmt.Errorf("cannot commit offsets to group %q while %w: stop them, or use another group", group, ErrLiveGroup)
 }

@@ -3,7 +3,6 @@ package admin
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 
@@ -17,14 +16,16 @@ import (
 
 const (
 	groupsPerRequest = 200
-	// GroupRequestsAtOnce bounds the requests that one call about many groups has in flight.
-	GroupRequestsAtOnce = 8
+	// groupRequestsAtOnce bounds the requests that one call about many groups has in flight.
+	groupRequestsAtOnce = 8
 )
 
 // Answer is what a cluster says of one group among many.
 type Answer[T any] struct {
 	Value T
 	Err   error
+
+	coordinator *int32 // nil if it was asked alone
 }
 
 // groupRequest asks a coordinator about groups.
@@ -85,32 +86,24 @@ func listGroups(ctx context.Context, c *cluster.Client) (map[string]listedGroup,
 	return listed, failure
 }
 
-// askAbout sends each coordinator its groups in batches. A group that no broker
-// lists, or that has just moved, is asked about alone.
+// askAbout asks about groups in batches, unless they are few. A group whose
+// coordinator is moving or did not answer is asked about alone.
 func askAbout[T any](ctx context.Context, c *cluster.Client, groups []string, what string, request groupRequest[T]) (map[string]Answer[T], error) {
 	if len(groups) == 0 {
 		return nil, nil
 	}
-	var listed map[string]listedGroup
-	var err error
-	if len(groups) > GroupRequestsAtOnce {
-		if listed, err = listGroups(ctx, c); listed != nil {
-			err = nil
-		}
-	} else {
-		_, err = c.Metadata(ctx, []string{}) // so that an outage is not blamed on each group
-	}
+	metadata, err := c.Metadata(ctx, []string{}) // so that an outage is not blamed on each group
 	if err != nil {
 		return nil, fmt.Errorf("%s consumer groups: %w", what, err)
 	}
-	answers := askCoordinators(ctx, c, groups, listed, request)
-	alone := slices.DeleteFunc(slices.Clone(groups), func(group string) bool {
-		answer, answered := answers[group]
-		return answered && !connect.IsRetriable(answer.Err)
-	})
+	answers := make(map[string]Answer[T], len(groups))
+	if len(groups) > len(metadata.Brokers) {
+		askBrokers(ctx, c, dealGroups(ctx, c, metadata.Brokers, groups), request, answers)
+	}
+	alone := slices.DeleteFunc(slices.Clone(groups), func(group string) bool { _, answered := answers[group]; return answered })
 	late := make([]Answer[T], len(alone))
 	var asking errgroup.Group
-	asking.SetLimit(GroupRequestsAtOnce)
+	asking.SetLimit(groupRequestsAtOnce)
 	for i, group := range alone {
 		asking.Go(func() error { late[i] = askAlone(ctx, c, group, request); return nil })
 	}
@@ -126,32 +119,48 @@ func askAbout[T any](ctx context.Context, c *cluster.Client, groups []string, wh
 	return answers, nil
 }
 
-// askCoordinators leaves out the groups that are not listed, or whose request failed.
-func askCoordinators[T any](ctx context.Context, c *cluster.Client, groups []string, listed map[string]listedGroup, request groupRequest[T]) map[string]Answer[T] {
-	byCoordinator := map[int32][]string{}
+// dealGroups says which broker to ask about which groups. One whose coordinator is
+// not known goes to all, which takes fewer requests than finding it: the others refuse.
+func dealGroups(ctx context.Context, c *cluster.Client, brokers []*sarama.Broker, groups []string) map[int32][]string {
+	var listed map[string]listedGroup
+	if len(groups) > groupsPerRequest && len(brokers) > 1 {
+		listed, _ = listGroups(ctx, c) // it only saves requests
+	}
+	dealt := map[int32][]string{}
 	for _, group := range groups {
 		if found, ok := listed[group]; ok {
-			byCoordinator[found.coordinator] = append(byCoordinator[found.coordinator], group)
+			dealt[found.coordinator] = append(dealt[found.coordinator], group)
+			continue
+		}
+		for _, broker := range brokers {
+			dealt[broker.ID()] = append(dealt[broker.ID()], group)
 		}
 	}
-	answers := make(map[string]Answer[T], len(groups))
+	return dealt
+}
+
+// askBrokers adds the answers that a retry would not change.
+func askBrokers[T any](ctx context.Context, c *cluster.Client, dealt map[int32][]string, request groupRequest[T], answers map[string]Answer[T]) {
 	var asking sync.WaitGroup
 	var mu sync.Mutex
-	for coordinator, own := range byCoordinator {
+	for id, groups := range dealt {
 		asking.Go(func() {
-			for batch := range slices.Chunk(own, groupsPerRequest) {
+			for batch := range slices.Chunk(groups, groupsPerRequest) {
 				var found map[string]Answer[T]
-				if c.AskBroker(ctx, coordinator, func(broker *sarama.Broker) (err error) { found, err = request(broker, batch); return err }) != nil {
+				if c.AskBroker(ctx, id, func(broker *sarama.Broker) (err error) { found, err = request(broker, batch); return err }) != nil {
 					return
 				}
 				mu.Lock()
-				maps.Copy(answers, found)
+				for group, answer := range found {
+					if answer.coordinator = &id; !connect.IsRetriable(answer.Err) {
+						answers[group] = answer
+					}
+				}
 				mu.Unlock()
 			}
 		})
 	}
 	asking.Wait()
-	return answers
 }
 
 func askAlone[T any](ctx context.Context, c *cluster.Client, group string, request groupRequest[T]) (answer Answer[T]) {

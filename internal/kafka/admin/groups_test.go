@@ -40,7 +40,7 @@ func TestManyGroupsOnOldAndNewBrokers(t *testing.T) {
 				if name == "absent" {
 					want = Commit{}
 				}
-				if got := commits[name]; got.Err != nil || got.Value[tp] != want || members[name] != (Answer[int]{}) {
+				if got := commits[name]; got.Err != nil || got.Value[tp] != want || members[name].Err != nil || members[name].Value != 0 {
 					t.Errorf("%s has %+v and %+v", name, got, members[name])
 				}
 			}

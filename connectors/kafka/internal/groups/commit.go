@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
@@ -112,26 +110,26 @@ func (g *Group) changes(rewind bool) admin.Commits {
 }
 
 func (s *Service) move(ctx context.Context, groups []*Group, rewind bool) error {
-	changes := make([]admin.Commits, len(groups))
-	var committing errgroup.Group
-	committing.SetLimit(admin.GroupRequestsAtOnce)
-	for i, g := range groups {
-		changes[i] = g.changes(rewind)
-		committing.Go(func() error {
-			if g.Err = onTarget(admin.CommitToGroup(ctx, s.config.Target, g.Name, changes[i])); errors.Is(g.Err, admin.ErrLiveGroup) {
-				g.TargetMembers, g.Err = 1, ErrLive // one has just joined
-			}
-			return nil
-		})
+	changes := make(map[string]admin.Commits, len(groups))
+	for _, g := range groups {
+		changes[g.Name] = g.changes(rewind)
 	}
-	_ = committing.Wait() // errors are in the groups
+	errs, err := admin.CommitToGroups(ctx, s.config.Target, changes)
+	if err != nil {
+		return onTarget(err)
+	}
+	for _, g := range groups {
+		if g.Err = onTarget(errs[g.Name]); errors.Is(g.Err, admin.ErrLiveGroup) {
+			g.TargetMembers, g.Err = 1, ErrLive // one has just joined
+		}
+	}
 	if err := s.readCurrent(ctx, groups); err != nil {
 		return fmt.Errorf("reading committed offsets back: %w", err)
 	}
-	for i, g := range groups {
+	for _, g := range groups {
 		for j := range g.Partitions {
 			p := &g.Partitions[j]
-			if _, changed := changes[i][p.Target]; !changed {
+			if _, changed := changes[g.Name][p.Target]; !changed {
 				continue
 			}
 			if p.Moved = p.Current == p.Offset; !p.Moved && g.Err == nil {

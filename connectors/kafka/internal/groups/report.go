@@ -9,11 +9,11 @@ import (
 // examplesPerNotice bounds a notice.
 const examplesPerNotice = 3
 
-// Report tells, through notice, which groups failed, and which offsets have no or
-// no exact translation. It withdraws what no longer holds. A group that is live on
-// the target or ahead of a running copy is in order.
+// Report tells, through notice, which groups failed, and which offsets have no or no
+// exact translation, and which idle groups are too far on the target. It withdraws what
+// no longer holds. A group that is live on the target or ahead of a running copy is in order.
 func Report(groups []Group, notice func(subject, text string)) {
-	var failed, missing, early examples
+	var failed, missing, early, ahead examples
 	for _, g := range groups {
 		if g.Err != nil && !errors.Is(g.Err, ErrLive) {
 			failed.add("%.100q: %.400s", g.Name, g.Err)
@@ -21,6 +21,8 @@ func Report(groups []Group, notice func(subject, text string)) {
 	}
 	for g, p := range partitionsIn(groups) {
 		switch {
+		case p.Current > p.Limit && g.TargetMembers == 0 && !p.Pending:
+			ahead.add("%.100q on %v is at %d, not %d", g.Name, p.Target, p.Current, p.Offset)
 		case p.Offset == None:
 			missing.add("%.100q on %v: %.400s", g.Name, p.Source, p.Why)
 		case !p.Exact && !p.Pending:
@@ -32,6 +34,8 @@ func Report(groups []Group, notice func(subject, text string)) {
 	notice("failed groups", failed.text("Groups that could not be read or moved"))
 	notice("untranslated offsets", missing.text("Group offsets that cannot be translated"))
 	notice("inexact offsets", early.text("Group offsets that are not translated exactly, so records may be read twice"))
+	notice("groups ahead", ahead.text("Groups that are further on the target than on the source, and would skip records unless they have read them there "+
+		"(`penstock mirror offsets --group NAME --apply --rewind` sets one back)"))
 }
 
 // examples counts cases, and keeps the first few.

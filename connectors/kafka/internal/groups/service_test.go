@@ -211,6 +211,11 @@ func TestCommitOnlyRaisesUnlessToldToRewind(t *testing.T) {
 			g.Partitions[0].Moved != step.moved || g.Partitions[0].Current != step.want {
 			t.Fatalf("%+v: the target has %+v, and the result is %+v", step, got, g)
 		}
+		var notices string
+		Report([]Group{g}, func(_, text string) { notices += text })
+		if ahead := step.want > step.source-10; strings.Contains(notices, `"g" on log-0 is at 90, not 10`) != ahead || !ahead && notices != "" {
+			t.Errorf("%+v: the notices are %q", step, notices)
+		}
 	}
 }
 
@@ -268,12 +273,17 @@ func TestManyGroupsTakeFewRequests(t *testing.T) {
 	if p.source.Must(err); len(names) != count {
 		t.Fatalf("%d groups are listed", len(names))
 	}
+	requests := kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator, kmsg.OffsetFetch, kmsg.OffsetCommit, kmsg.DescribeGroups}, Observe: true, Count: -1}
+	firstRound := p.target.Kafka.Fault(requests)
 	for _, g := range p.move(false, names...) {
 		if at := g.Partitions[0]; g.Err != nil || !at.Moved || at.Current != at.SourceOffset-10 {
 			t.Fatalf("%+v", g)
 		}
 	}
-	requests := kfake.Fault{Keys: []kmsg.Key{kmsg.FindCoordinator, kmsg.OffsetFetch, kmsg.OffsetCommit, kmsg.DescribeGroups}, Observe: true, Count: -1}
+	if n := firstRound.Hits(); n < count || n > count*5/4 {
+		t.Errorf("moving %d new groups took %d requests", count, n)
+	}
+	firstRound.Remove()
 	onSource, onTarget := p.source.Kafka.Fault(requests), p.target.Kafka.Fault(requests)
 	p.move(false, names...)
 	if a, b := onSource.Hits(), onTarget.Hits(); a == 0 || b == 0 || a+b > count/20 {
