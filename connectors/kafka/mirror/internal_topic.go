@@ -59,13 +59,6 @@ func (t *internalTopic) create(ctx context.Context, env connect.Env) (err error)
 		return err
 	}
 	defer release()
-	if topic.Replication == 0 {
-		info, err := client.Cluster(ctx)
-		if err != nil {
-			return err
-		}
-		topic.Replication = int16(min(3, info.Brokers))
-	}
 	_, err = admin.CreateTopic(ctx, client, admin.TopicSpec{Name: t.name, Partitions: 1, Replication: topic.Replication, Config: topic.Config})
 	return err
 }

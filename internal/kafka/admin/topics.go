@@ -19,9 +19,15 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
-const brokerDefault = -1
+const (
+	brokerDefault = -1
+	// PreferredReplication is what a Replication of 0 stands for, on a cluster with
+	// at least that many brokers up.
+	PreferredReplication = 3
+)
 
-// TopicSpec describes a topic to create. -1 asks for the broker's default.
+// TopicSpec describes a topic to create. -1 asks for the broker's default. A
+// Replication of 0 means [PreferredReplication], or as many as there are brokers.
 type TopicSpec struct {
 	Name        string
 	Partitions  int32
@@ -36,6 +42,13 @@ type TopicSpec struct {
 func CreateTopic(ctx context.Context, c *cluster.Client, spec TopicSpec) (created bool, err error) {
 	if _, err := c.Topic(ctx, spec.Name); !errors.Is(err, kafka.ErrUnknownTopic) && kafka.CodeOf(err) != sarama.ErrLeaderNotAvailable {
 		return false, err
+	}
+	if spec.Replication == 0 {
+		info, err := c.Cluster(ctx)
+		if err != nil {
+			return false, err
+		}
+		spec.Replication = int16(min(PreferredReplication, info.Brokers))
 	}
 	if spec, err = withBrokerDefaults(ctx, c, spec); err != nil {
 		return false, err

@@ -19,20 +19,13 @@ import (
 
 // PreferredReplication is what a Replication of 0 stands for, on a cluster with
 // at least that many brokers up.
-const PreferredReplication = 3
+const PreferredReplication = admin.PreferredReplication
 
 // Create creates a topic unless it exists, which needs no right to create. A
 // Replication of 0 means [PreferredReplication], or as many as there are brokers.
 func Create(ctx context.Context, client *cluster.Client, topic connect.Topic) error {
 	if err := kafka.CheckTopicName(topic.Name); err != nil {
 		return fmt.Errorf("create topic %.300q: %w", topic.Name, err)
-	}
-	if topic.Replication == 0 {
-		cluster, err := client.Cluster(ctx)
-		if err != nil {
-			return err
-		}
-		topic.Replication = int16(min(PreferredReplication, cluster.Brokers))
 	}
 	_, err := admin.CreateTopic(ctx, client, admin.TopicSpec{
 		Name: topic.Name, Partitions: cmp.Or(topic.Partitions, -1), Replication: topic.Replication, Config: topic.Config,
