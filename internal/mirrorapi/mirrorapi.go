@@ -155,6 +155,8 @@ type CutoverRequest struct {
 	// Groups is as in [OffsetsRequest], and SkipGroups are left out.
 	Groups     []string `json:"groups"`
 	SkipGroups []string `json:"skip_groups"`
+	// NoGroups lets it pass that no group is found.
+	NoGroups bool `json:"no_groups"`
 	// QuietMillis is how long the source must get no record.
 	QuietMillis  int64 `json:"quiet_ms"`
 	AllowDoubled bool  `json:"allow_doubled"`
@@ -181,7 +183,7 @@ type Step struct {
 	Name   string `json:"name"`
 	OK     bool   `json:"ok"`
 	Detail string `json:"detail"`
-	// Fix says what to do about a step that failed.
+	// Fix says what to do about a step that failed, or what to make sure of.
 	Fix string `json:"fix,omitempty"`
 }
 

@@ -50,6 +50,7 @@ is safe to run again, also after an interruption or once it has finished.`,
 	flags.BoolVar(&request.DryRun, "dry-run", false, "make the checks, and change nothing")
 	addGroupFlag(command, &request.Groups)
 	flags.StringArrayVar(&request.SkipGroups, "skip-group", nil, "neither check nor move this `group`; may be repeated")
+	flags.BoolVar(&request.NoGroups, "no-groups", false, "go on if no consumer group is found")
 	flags.DurationVar(&quiet, "quiet-for", 5*time.Second, "how long the source must get no record")
 	addWaitFlag(command, &wait)
 	flags.BoolVar(&request.AllowDoubled, "allow-doubled", false, "go on if the copy has records twice")

@@ -102,6 +102,28 @@ func TestCutoverRefusesGroupsThatItCannotMoveSafely(t *testing.T) {
 	m.expect("STOPPED", "audit", 21)
 }
 
+func TestStoppingTheConnectorByHandExcusesNoGroup(t *testing.T) {
+	t.Parallel()
+	m := startMove(t, kafkaClass, nil)
+	m.mirror("verify copy", 0)
+	m.setState("stop")
+	m.commit(m.source, "audit", 30)
+	m.commit(m.target, "audit", 90)
+	m.mirror("cutover copy", 1, "could skip records: audit")
+	m.commit(m.target, "audit", 20)
+	m.target.NewMember(t, "audit", "orders")
+	m.mirror("cutover copy", 1, "live members on the target: audit")
+	m.expect("STOPPED", "billing", -1)
+}
+
+func TestCutoverDoesNotAssumeThatThereAreNoGroups(t *testing.T) {
+	t.Parallel()
+	m := startMove(t, mirrorClass, map[string]string{"groups": "other"})
+	m.refuses("", "found no group to move", "left out: billing", "--no-groups")
+	m.mirror("cutover copy --no-groups", 0)
+	m.expect("STOPPED", "billing", -1)
+}
+
 func TestCutoverRefusesACopyThatLacksRecords(t *testing.T) {
 	t.Parallel()
 	m := startMove(t, kafkaClass, nil)
@@ -151,11 +173,15 @@ func TestCutoverIgnoresHeartbeatsAndStopsCheckpoints(t *testing.T) {
 	t.Parallel()
 	m := startMove(t, mirrorClass, map[string]string{"refresh.topics.interval.seconds": "1"})
 	rig.Check(t, m.source.CreateTopic("heartbeats", 1, nil))
-	keepDoing(t, func() error { return m.source.Produce(&kgo.Record{Topic: "heartbeats"}) })
+	keepDoing(t, func() error { // from A to B, at time 0
+		return m.source.Produce(&kgo.Record{Topic: "heartbeats", Key: []byte("\x00\x01A\x00\x01B"), Value: make([]byte, 10)})
+	})
+	rig.Check(t, m.source.CreateTopic("device.heartbeats", 1, nil))
+	rig.Check(t, m.source.Produce(&kgo.Record{Topic: "device.heartbeats", Value: []byte("a user's own")}))
 	_, err := m.target.WaitRecords("source.heartbeats", 1, rig.ReadUncommitted)
 	rig.Check(t, err)
 	m.create("checkpoints", "MirrorCheckpointConnector", nil)
-	m.mirror("cutover copy --quiet-for 300ms", 0, "stopped copy and checkpoints")
+	m.mirror("cutover copy --quiet-for 300ms", 0, "heartbeats were left out: heartbeats\n", "the source's 101 records", "stopped copy and checkpoints")
 	m.expect("STOPPED", "billing", 50)
 	rig.Check(t, m.api.WaitState("checkpoints", "STOPPED", 0))
 }

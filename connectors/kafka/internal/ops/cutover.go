@@ -19,7 +19,7 @@ type cutover struct {
 	service *groups.Service
 	report  *mirrorapi.CutoverReport
 
-	source sourceState    // as checkProducers last saw it
+	source sourceState    // as begin, and then checkProducers, saw it
 	groups []groups.Group // as last read
 	// firstRead has the groups' offsets on the source when the cutover began.
 	firstRead map[groupPartition]int64
@@ -35,7 +35,7 @@ func (r *run) cutOver(ctx context.Context, request mirrorapi.CutoverRequest) (*m
 	defer c.service.Close()
 	// The steps of a stage all run, so that one try shows all that must be stopped.
 	for _, stage := range [][]func(context.Context) error{
-		{c.readGroups, c.checkProducers, c.checkConsumers}, {c.drain}, {c.verify}, {c.translate}, {c.move},
+		{c.begin, c.checkProducers, c.checkConsumers}, {c.drain}, {c.verify}, {c.translate}, {c.move},
 	} {
 		for _, step := range stage {
 			if err := step(ctx); err != nil {
@@ -58,13 +58,18 @@ func (c *cutover) fail(name, detail, fix string) {
 	c.report.OK, c.report.Steps = false, append(c.report.Steps, mirrorapi.Step{Name: name, Detail: detail, Fix: fix})
 }
 
-func (c *cutover) checkProducers(ctx context.Context) error {
-	const step = "Watching the source for records"
-	c.run.progress(step, 0, 0)
-	before, err := c.run.lookAtSource(ctx, nil)
-	if err != nil {
+// begin notes what the quiet period must leave as it is.
+func (c *cutover) begin(ctx context.Context) (err error) {
+	c.run.progress("Looking at the source", 0, 0)
+	if c.source, err = c.run.lookAtSource(ctx, nil); err != nil {
 		return err
 	}
+	return c.readGroups(ctx)
+}
+
+func (c *cutover) checkProducers(ctx context.Context) (err error) {
+	const step = "Watching the source for records"
+	before := c.source
 	quiet := duration(c.request.QuietMillis)
 	for start := time.Now(); time.Since(start) < quiet; {
 		c.run.progress(step, int64(time.Since(start)), int64(quiet))
@@ -76,8 +81,12 @@ func (c *cutover) checkProducers(ctx context.Context) error {
 		return err
 	}
 	if c.isStill(before, c.source) {
-		c.pass("producers", "%s in %s got no record for %v, and no transaction is open",
+		detail := fmt.Sprintf("%s in %s got no record for %v, and no transaction is open",
 			mirrorapi.Count(len(c.source.partitions), "partition"), mirrorapi.Count(len(c.source.topics), "topic"), quiet)
+		if remark := c.run.heartbeatsRemark(); remark != "" {
+			detail += "; " + remark
+		}
+		c.pass("producers", "%s", detail)
 	}
 	return nil
 }

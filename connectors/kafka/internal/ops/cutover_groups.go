@@ -10,6 +10,11 @@ import (
 	"github.com/penstock-connect/penstock/internal/mirrorapi"
 )
 
+const (
+	stopOrSkip    = "Stop those consumers. If a group has moved already, leave it out with --skip-group."
+	rewindCommand = "penstock mirror offsets CONNECTOR --group GROUP --apply --rewind"
+)
+
 type groupPartition struct {
 	group     string
 	partition kafka.TopicPartition
@@ -60,10 +65,18 @@ func (c *cutover) checkConsumers(ctx context.Context) error {
 		return nil
 	}
 	detail := mirrorapi.Count(len(c.groups), "group") + " to move, with no member on the source"
+	if len(c.groups) == 0 {
+		detail = "found no group to move"
+	}
 	if selected.leftOut != nil {
 		detail += "; not selected by the connector's config, and left out: " + some(selected.leftOut)
 	}
-	c.pass("consumers", "%s", detail)
+	// A broker lists only the groups that the login may describe, and says nothing of the others.
+	if len(c.groups) == 0 && len(c.request.SkipGroups) == 0 && !c.request.NoGroups {
+		c.fail("consumers", detail, "If the topics have consumer groups, name them with --group, and grant the source's login Describe on them. Otherwise add --no-groups.")
+	} else {
+		c.pass("consumers", "%s", detail)
+	}
 	return nil
 }
 
@@ -85,8 +98,8 @@ func (c *cutover) areGroupsEmpty() bool {
 	const stopThem = "Stop those consumers, and run the command again."
 	onSource := c.refuse(step, "live members on the source", stopThem, func(g groups.Group) bool { return g.SourceMembers > 0 }) ||
 		c.refuse(step, "offsets are still committed on the source", stopThem, c.hasCommitted)
-	// Once the connector is stopped, members on the target are what a finished cutover looks like.
-	onTarget := c.refuse(step, "live members on the target", "Stop those consumers. If a group has moved already, leave it out with --skip-group.",
+	// With the connector stopped, checkTranslations decides: the cutover may have finished.
+	onTarget := c.refuse(step, "live members on the target", stopOrSkip,
 		func(g groups.Group) bool { return g.TargetMembers > 0 && !c.request.Stopped })
 	return !onSource && !onTarget
 }
@@ -122,15 +135,16 @@ func (c *cutover) checkTranslations() {
 	const step = "translate"
 	c.refuse(step, "offsets with no translation", "Set the group's offsets on the target yourself, and leave it out with --skip-group.",
 		inAnyPartition(isUntranslated))
-	c.refuse(step, "live members on the target, which are not where the group left the source", "Stop those consumers, and run the command again.",
-		func(g groups.Group) bool { return g.TargetMembers > 0 && inAnyPartition(isBehind)(g) })
-	if !c.request.Stopped {
+	// Groups move before the connector stops, so a finished cutover leaves none behind.
+	// Otherwise a stopped connector was stopped by hand, and excuses nothing.
+	finished := c.request.Stopped && !slices.ContainsFunc(c.groups, inAnyPartition(isBehind))
+	if !finished {
+		c.refuse(step, "live members on the target", stopOrSkip, func(g groups.Group) bool { return g.TargetMembers > 0 })
 		c.refuse(step, "further on the target than on the source, which could skip records",
-			"If the group has read them there, leave it out with --skip-group. Otherwise move it back with: penstock mirror offsets CONNECTOR --group GROUP --apply --rewind",
-			inAnyPartition(isAhead))
+			"If the group has read them there, leave it out with --skip-group. Otherwise move it back with: "+rewindCommand, inAnyPartition(isAhead))
 	}
 	inexact := inAnyPartition(func(p groups.Partition) bool {
-		hasMovedOn := c.request.Stopped && isAhead(p)
+		hasMovedOn := finished && isAhead(p)
 		return !p.Exact && !isUntranslated(p) && !hasMovedOn
 	})
 	if !c.request.AllowInexact {
@@ -146,7 +160,7 @@ func (c *cutover) checkTranslations() {
 // move reports a failure as a step, since some groups may have moved by then.
 func (c *cutover) move(ctx context.Context) error {
 	const step = "move"
-	due, remark := 0, ""
+	due := 0
 	for _, g := range c.groups {
 		for _, p := range g.Partitions {
 			if isBehind(p) {
@@ -154,15 +168,18 @@ func (c *cutover) move(ctx context.Context) error {
 			}
 		}
 	}
-	if names := groupsWhere(c.groups, inAnyPartition(isAhead)); names != nil {
-		remark = "; further on the target, and left there: " + some(names)
-	}
-	switch {
+	switch ahead := groupsWhere(c.groups, inAnyPartition(isAhead)); {
+	case ahead != nil: // only after a finished cutover, so none is due
+		c.report.Steps = append(c.report.Steps, mirrorapi.Step{
+			Name: step, OK: true, Detail: "further on the target, and left there: " + some(ahead),
+			Fix: "That is right if they have read on there. If not, they would skip records: " + rewindCommand,
+		})
+		return nil
 	case due == 0:
-		c.pass(step, "no offset needs to be committed%s", remark)
+		c.pass(step, "no offset needs to be committed")
 		return nil
 	case c.request.DryRun:
-		c.pass(step, "would commit %s%s", mirrorapi.Count(due, "offset"), remark)
+		c.pass(step, "would commit %s", mirrorapi.Count(due, "offset"))
 		return nil
 	}
 	c.run.progress("Committing offsets", 0, 0)
@@ -175,7 +192,7 @@ func (c *cutover) move(ctx context.Context) error {
 	if err != nil {
 		c.fail(step, err.Error(), "Correct that, and run the command again. The connector was not stopped.")
 	} else {
-		c.pass(step, "committed %s, and read them back%s", mirrorapi.Count(due, "offset"), remark)
+		c.pass(step, "committed %s, and read them back", mirrorapi.Count(due, "offset"))
 	}
 	return nil
 }

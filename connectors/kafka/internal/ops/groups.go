@@ -14,8 +14,7 @@ import (
 
 var errNoOffsets = errors.New("it has no offset in a topic that the connector copies")
 
-// openGroups leaves heartbeat topics out: a position in one means nothing to a
-// cutover, and is never still.
+// openGroups leaves out the heartbeat topics that lookAtSource finds.
 func (r *run) openGroups() *groups.Service {
 	s := r.settings
 	return groups.Open(groups.Config{
@@ -24,7 +23,7 @@ func (r *run) openGroups() *groups.Service {
 		TargetOf: func(tp kafka.TopicPartition) (string, bool, error) {
 			copied, err := r.copy.Reads(tp.Topic)
 			assigned := s.Selection.Assigned == nil || slices.Contains(s.Selection.Assigned, tp)
-			return s.Destination.Name(tp.Topic), copied && assigned && !r.isHeartbeats(tp.Topic), err
+			return s.Destination.Name(tp.Topic), copied && assigned && !r.heartbeats[tp.Topic], err
 		},
 	})
 }

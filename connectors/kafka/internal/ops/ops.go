@@ -33,6 +33,8 @@ type run struct {
 	copy     *copier.Copy
 	settings *copier.Settings
 	report   func(connect.Progress)
+	// heartbeats are the topics that lookAtSource has left out.
+	heartbeats map[string]bool
 }
 
 func operation[Request, Result any](settings *copier.Settings, do func(*run, context.Context, Request) (Result, error)) connect.Operation {
@@ -48,7 +50,7 @@ func operation[Request, Result any](settings *copier.Settings, do func(*run, con
 			return nil, err
 		}
 		defer c.Close()
-		result, err := do(&run{copy: c, settings: settings, report: call.Progress}, ctx, request)
+		result, err := do(&run{copy: c, settings: settings, report: call.Progress, heartbeats: map[string]bool{}}, ctx, request)
 		if err != nil {
 			return nil, err
 		}

@@ -23,11 +23,6 @@ type sourceState struct {
 	starts, stable, ends offsets
 }
 
-// isHeartbeats tells the topics that MirrorMaker itself writes to all the time.
-func (r *run) isHeartbeats(topic string) bool {
-	return r.settings.IsHeartbeats != nil && r.settings.IsHeartbeats(topic)
-}
-
 // lookAtSource covers the named topics, or else all that are copied but for heartbeats.
 func (r *run) lookAtSource(ctx context.Context, only []string) (sourceState, error) {
 	topics, err := r.copy.Topics(ctx)
@@ -39,11 +34,16 @@ func (r *run) lookAtSource(ctx context.Context, only []string) (sourceState, err
 			return sourceState{}, invalid("the connector copies no topic %.250q: give the name that it has on the source", name)
 		}
 	}
+	if len(only) == 0 {
+		if err := r.findHeartbeats(ctx, topics); err != nil {
+			return sourceState{}, err
+		}
+	}
 	s := sourceState{topics: slices.DeleteFunc(topics, func(t copier.Topic) bool {
 		if len(only) > 0 {
 			return !slices.Contains(only, t.Source.Name)
 		}
-		return r.isHeartbeats(t.Source.Name)
+		return r.heartbeats[t.Source.Name]
 	})}
 	if len(s.topics) == 0 {
 		return s, errors.New("the source has no topic that the connector copies: check the connector's config and status")

@@ -28,6 +28,9 @@ func (r *run) verify(ctx context.Context, request mirrorapi.VerifyRequest) (*mir
 	if left.offsets > 0 && report.Counts.Pending > 0 {
 		notes = append(notes, left.String()+". "+drainFix(request.Waiting))
 	}
+	if remark := r.heartbeatsRemark(); remark != "" {
+		notes = append(notes, remark)
+	}
 	return describeReport(report, notes), nil
 }
 
