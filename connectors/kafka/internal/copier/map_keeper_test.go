@@ -11,7 +11,7 @@ import (
 // forwarded batch of 500 records, and the map's writer.
 func batchNoter(tb testing.TB) (func(), *offsetmap.Writer) {
 	p, d, id := new(taskPartition), new(keptDestination), offsetmap.ID{Connector: "c", Topic: "t", TargetTopic: "t"}
-	k := &mapKeeper{chains: map[*taskPartition]*keptChain{p: {id: id, destination: d}}}
+	k := &mapKeeper{mapAccess: mapAccess{settings: new(OffsetMap)}, chains: map[*taskPartition]*keptChain{p: {id: id, destination: d}}}
 	if err := k.begin(offsetmap.NewWriter(offsetmap.Config{Transactional: true}, []offsetmap.ID{id}), nil, startingState{}); err != nil {
 		tb.Fatal(err)
 	}

@@ -25,7 +25,6 @@ const (
 	syncsPause = time.Second
 	// syncsTimeout bounds one write, and lastSyncsTimeout that of a task that stops.
 	syncsTimeout, lastSyncsTimeout = 15 * time.Second, time.Second
-	preferredReplication           = 3
 )
 
 // syncWriter writes a task's offset syncs, for MirrorMaker's checkpoint connector.
@@ -206,13 +205,6 @@ func (w *syncWriter) createOnSource(ctx context.Context, topic connect.Topic) (e
 		return err
 	}
 	defer release()
-	if topic.Replication == 0 {
-		info, err := client.Cluster(ctx)
-		if err != nil {
-			return err
-		}
-		topic.Replication = int16(min(preferredReplication, info.Brokers))
-	}
 	_, err = admin.CreateTopic(ctx, client, admin.TopicSpec{Name: topic.Name, Partitions: 1, Replication: topic.Replication, Config: topic.Config})
 	return err
 }
