@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"log"
 	"time"
 
 	"github.com/penstock-connect/penstock/test/bench/report"
@@ -34,6 +35,7 @@ func translationSides(b *bench) ([]side, error) {
 				}
 				cpu[translated] = used
 			}
+			log.Printf("translation, pair %d: %v of CPU with it, %v without", pair+1, cpu[true].Round(time.Millisecond), cpu[false].Round(time.Millisecond))
 			ratios.Values = append(ratios.Values, cpu[true].Seconds()/cpu[false].Seconds())
 		}
 		return sample{timesCPU: ratios.Median()}, nil

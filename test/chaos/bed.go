@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"time"
 
@@ -31,6 +32,8 @@ const (
 	workerCount    = 3
 	// patience bounds a recovery. A task that needs longer counts as stuck.
 	patience = 2 * time.Minute
+	// slowRecovery is when the log says what a recovery waits for.
+	slowRecovery = 20 * time.Second
 )
 
 // bedOptions describes a bed.
@@ -150,14 +153,20 @@ func (b *bed) awaitRecovery(limit time.Duration) error {
 	for i, f := range b.flows {
 		marks[i] = f.fed.Load() + int64(f.streams)
 	}
-	return rig.Wait(limit, func() error {
+	recovered := func() error {
 		for i, f := range b.flows {
 			if err := f.checker.reached(marks[i]); err != nil {
 				return fmt.Errorf("%s: %w", f.kind, err)
 			}
 		}
 		return b.allWell()
-	})
+	}
+	err := rig.Wait(slowRecovery, recovered)
+	if err == nil {
+		return nil
+	}
+	log.Printf("waiting for recovery, %v", err)
+	return rig.Wait(limit-slowRecovery, recovered)
 }
 
 func (b *bed) allWell() error {
@@ -174,14 +183,18 @@ func (b *bed) allWell() error {
 	return nil
 }
 
-// inState checks that a connector and its tasks are in a state, with no trace.
+// rereadNotice is true for as long as a group has records ahead of it that a fault doubled.
+const rereadNotice = "Notice: Group offsets that are not translated exactly"
+
+// inState checks that a connector and its tasks are in a state, with no trace but rereadNotice.
 func inState(w *rig.Worker, name, state string, tasks int) error {
 	status, err := w.Status(name)
 	if err != nil {
 		return err
 	}
 	for _, job := range append(status.Tasks, status.Connector) {
-		if job.State != state || job.Trace != "" || len(status.Tasks) != tasks {
+		clean := job.Trace == "" || strings.HasPrefix(job.Trace, rereadNotice) && !strings.Contains(job.Trace, "\n")
+		if job.State != state || !clean || len(status.Tasks) != tasks {
 			return fmt.Errorf("worker %s shows %+v", w.Addr, status)
 		}
 	}
