@@ -168,6 +168,8 @@ type CutoverRequest struct {
 type CutoverReport struct {
 	OK     bool `json:"ok"`
 	DryRun bool `json:"dry_run"`
+	// ExactlyOnce says that the copy is written in transactions, of which some may be aborted.
+	ExactlyOnce bool `json:"exactly_once"`
 	// Changed says that an offset may have been committed, or a connector stopped.
 	Changed bool          `json:"changed"`
 	Steps   []Step        `json:"steps"`

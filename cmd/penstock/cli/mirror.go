@@ -9,9 +9,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"net"
 	"net/http"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -89,7 +92,7 @@ func newMirrorCommand(command *cobra.Command, run func(context.Context, mirrorRu
 		if _, isUsage := errors.AsType[console.ExitError](err); isUsage {
 			return err
 		}
-		return report(command.OutOrStdout(), asJSON, result, explain(command.Context(), err))
+		return report(command.OutOrStdout(), asJSON, result, m.explain(command.Context(), err))
 	}
 	return command
 }
@@ -117,7 +120,7 @@ func report(out io.Writer, asJSON bool, result mirrorResult, failure error) erro
 }
 
 // explain adds the fix to an error that a flag can cure.
-func explain(ctx context.Context, err error) error {
+func (m mirrorRun) explain(ctx context.Context, err error) error {
 	refusal, _ := errors.AsType[*runtime.Error](err)
 	network, _ := errors.AsType[*net.OpError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
@@ -135,7 +138,12 @@ func explain(ctx context.Context, err error) error {
 	case refusal != nil && refusal.Code == http.StatusUnauthorized:
 		return fmt.Errorf("the worker wants a valid login: give --user, with the password in %s", passwordVariable)
 	case refusal != nil && refusal.Message == "HTTP 404 Not Found":
-		return errors.New("--url does not lead to a worker that has these commands: upgrade it, or for an mm2.properties add the flow, as in http://HOST:PORT/A/B")
+		return errors.New("--url does not lead to a worker's API: use http://HOST:PORT with no path, or http://HOST:PORT/A/B for a flow of an mm2.properties. " +
+			"If it is right, the worker is too old for these commands")
+	case refusal != nil && refusal.Code == http.StatusNotFound:
+		if all, _ := m.worker.Overview(ctx); len(all) > 0 && all[m.connector].Info.Name == "" {
+			return fmt.Errorf("%w: the worker has %.300s", err, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
+		}
 	}
 	return err
 }

@@ -93,7 +93,7 @@ func (m mirrorRun) cutOver(ctx context.Context, request mirrorapi.CutoverRequest
 			result.Changed = true
 		}
 		if err := m.stop(ctx, name); err != nil {
-			result.add(mirrorapi.Step{Name: "stop", Detail: fmt.Sprintf("%s: %v", name, explain(ctx, err)), Fix: "Run the command again."})
+			result.add(mirrorapi.Step{Name: "stop", Detail: fmt.Sprintf("%s: %v", name, m.explain(ctx, err)), Fix: "Run the command again."})
 			return result, nil
 		}
 		result.Stopped = append(result.Stopped, name)
@@ -173,7 +173,7 @@ func (m mirrorRun) recheck(ctx context.Context, before []mirrorapi.End) mirrorap
 	step := mirrorapi.Step{Name: "recheck"}
 	var now []mirrorapi.End
 	if err := m.operate(ctx, mirrorapi.Ends, struct{}{}, &now); err != nil {
-		step.Detail, step.Fix = explain(ctx, err).Error(), "Run the command again."
+		step.Detail, step.Fix = m.explain(ctx, err).Error(), "Run the command again."
 		return step
 	}
 	step.OK = slices.EqualFunc(before, now, func(a, b mirrorapi.End) bool {
@@ -208,6 +208,9 @@ func (c *cutover) print(out io.Writer) {
 		if step.Fix != "" {
 			console.PrintLine(out, "%20s%s", "", step.Fix)
 		}
+	}
+	if c.OK && c.ExactlyOnce {
+		console.PrintLine(out, "note: consumers need isolation.level=read_committed on the target, or they may also read copies that were aborted")
 	}
 	switch {
 	case c.OK && c.DryRun:

@@ -97,6 +97,7 @@ func TestCutoverRefusesGroupsThatItCannotMoveSafely(t *testing.T) {
 	m.commit(m.source, "audit", 30)
 	m.commit(m.target, "audit", 21)
 	m.refuses("", "could skip records: audit")
+	m.mirror("cutover copy --skip-group audi", 1, `no group "audi" to skip`)
 	m.mirror("cutover copy --skip-group audit", 0)
 	m.expect("STOPPED", "billing", 50)
 	m.expect("STOPPED", "audit", 21)

@@ -106,7 +106,7 @@ func TestMirrorCommandsSayWhatIsWrong(t *testing.T) {
 	}
 	for _, command := range []string{"verify", "offsets", "cutover"} {
 		var failure struct{ Error string }
-		if m.mirrorJSON(command+" other", 1, &failure); failure.Error != "Connector other not found" {
+		if m.mirrorJSON(command+" other", 1, &failure); failure.Error != "Connector other not found: the worker has copy" {
 			t.Errorf("%s: the error is %q", command, failure.Error)
 		}
 	}

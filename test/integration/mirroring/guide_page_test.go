@@ -105,7 +105,7 @@ func (g *guidePage) move(connector string, meanwhile func()) string {
 	g.start(blocks[0], "", connector)
 	meanwhile()
 	g.run(blocks[1], "--apply would commit")
-	g.run(blocks[2], "Ready to cut over.", "every offset is exact", "Cut over. Start the consumers")
+	g.run(blocks[2], "Ready to cut over.", "every offset is exact", "isolation.level=read_committed", "Cut over. Start the consumers")
 	commands := strings.Split(strings.TrimSpace(blocks[2]), "\n")
 	return commands[len(commands)-1] + "\n"
 }

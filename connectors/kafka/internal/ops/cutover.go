@@ -30,7 +30,8 @@ func (r *run) cutOver(ctx context.Context, request mirrorapi.CutoverRequest) (*m
 		return nil, invalid("quiet_ms must be above 0, as in 5000")
 	}
 	c := &cutover{run: r, request: request, service: r.openGroups(), report: &mirrorapi.CutoverReport{
-		OK: true, DryRun: request.DryRun, Groups: []mirrorapi.Group{}, Ends: []mirrorapi.End{}, Stopped: []string{},
+		OK: true, DryRun: request.DryRun, ExactlyOnce: r.copy.Env.ExactlyOnce,
+		Groups: []mirrorapi.Group{}, Ends: []mirrorapi.End{}, Stopped: []string{},
 	}}
 	defer c.service.Close()
 	// The steps of a stage all run, so that one try shows all that must be stopped.
@@ -62,6 +63,9 @@ func (c *cutover) fail(name, detail, fix string) {
 func (c *cutover) begin(ctx context.Context) (err error) {
 	c.run.progress("Looking at the source", 0, 0)
 	if c.source, err = c.run.lookAtSource(ctx, nil); err != nil {
+		return err
+	}
+	if err := c.checkSkipped(ctx); err != nil {
 		return err
 	}
 	return c.readGroups(ctx)

@@ -20,6 +20,23 @@ type groupPartition struct {
 	partition kafka.TopicPartition
 }
 
+// checkSkipped refuses a misspelt name, since the group that was meant would be moved.
+func (c *cutover) checkSkipped(ctx context.Context) error {
+	if len(c.request.SkipGroups) == 0 {
+		return nil
+	}
+	known, err := c.service.List(ctx, nil)
+	if err != nil {
+		return err
+	}
+	for _, name := range c.request.SkipGroups {
+		if !slices.Contains(known, name) && !slices.Contains(c.request.Groups, name) {
+			return invalid("the source shows no group %.250q to skip: correct the name, or remove it", name)
+		}
+	}
+	return nil
+}
+
 // readGroups comes before the quiet period. A consumer that assigns itself partitions,
 // as Flink's does, is no member of its group, and shows only by its commits.
 func (c *cutover) readGroups(ctx context.Context) error {
