@@ -84,7 +84,7 @@ func TestJavaAndPenstockTakeTurnsOnOneFile(t *testing.T) {
 	topic := rig.Name("turns")
 	file, a, b := dedicatedFile(topic, settings{
 		"B.offset.flush.interval.ms": "500", "B.offset.flush.timeout.ms": "60000", "task.shutdown.graceful.timeout.ms": "60000",
-		"B.scheduled.rebalance.max.delay.ms": "0", "B.plugin.discovery": "service_load",
+		"B.scheduled.rebalance.max.delay.ms": "0", "plugin.discovery": "service_load", "B.plugin.discovery": "service_load",
 		// These take each way into the config maps, or none.
 		"security.protocol": "PLAINTEXT", "A.ssl.protocol": "TLSv1.3", "A.consumer.fetch.max.bytes": "1000000",
 		"replication.policy.separator": ".", "A->B.offset.lag.max": "50", "offset.lag.max": "7", "not.a.setting": "x",
