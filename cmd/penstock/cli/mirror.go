@@ -138,10 +138,12 @@ func (m mirrorRun) explain(ctx context.Context, err error) error {
 	case refusal != nil && refusal.Code == http.StatusUnauthorized:
 		return fmt.Errorf("the worker wants a valid login: give --user, with the password in %s", passwordVariable)
 	case refusal != nil && refusal.Message == "HTTP 404 Not Found":
-		return errors.New("--url does not lead to a worker's API: use http://HOST:PORT with no path, or http://HOST:PORT/A/B for a flow of an mm2.properties. " +
+		return errors.New("--url does not lead to a worker's API: use http://HOST:PORT with no path, or http://HOST:PORT/SOURCE/TARGET for a flow of an mm2.properties. " +
 			"If it is right, the worker is too old for these commands")
 	case refusal != nil && refusal.Code == http.StatusNotFound:
-		if all, _ := m.worker.Overview(ctx); len(all) > 0 && all[m.connector].Info.Name == "" {
+		if all, _ := m.worker.Overview(ctx); all[m.connector].Info.Name != "" {
+			return fmt.Errorf("%w\nName the connector that copies the topics: a KafkaSourceConnector or MirrorSourceConnector", err)
+		} else if len(all) > 0 {
 			return fmt.Errorf("%w: the worker has %.300s", err, strings.Join(slices.Sorted(maps.Keys(all)), ", "))
 		}
 	}

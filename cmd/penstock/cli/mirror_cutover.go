@@ -181,7 +181,7 @@ func (m mirrorRun) recheck(ctx context.Context, before []mirrorapi.End) mirrorap
 	})
 	if step.Detail = "the source still ends where it did"; !step.OK {
 		step.Detail = "the source got records or topics during the cutover"
-		step.Fix = "Stop their producer, resume the connector (PUT /connectors/NAME/resume), and run the command again."
+		step.Fix = "Stop their producer, and run the command again: it says what is left to copy."
 	}
 	return step
 }

@@ -40,6 +40,9 @@ func TestCutoverMovesGroupsOnceAndStops(t *testing.T) {
 		rig.Check(t, err)
 		m.mirror("cutover copy", 0, "producers on the target have added 5", "left there: billing", "Already cut over.")
 		m.expect("STOPPED", "billing", 102)
+
+		rig.Check(t, m.source.Produce(newOrders(2)...)) // a forgotten producer
+		m.mirror("cutover copy", 1, "2 offsets behind, in orders-0 from offset 110", "DO NOT resume")
 	})
 }
 
@@ -138,7 +141,7 @@ func TestCutoverRefusesRecordsOfOthersAmongTheCopies(t *testing.T) {
 	m.mirror("verify copy", 0)
 	rig.Check(t, m.target.Produce(newOrders(2)...))
 	rig.Check(t, m.source.Produce(newOrders(5)...))
-	m.refuses("", "foreign", "100-101 on the target")
+	m.refuses("", "foreign", "100-101 on the target", "do not delete those topics")
 }
 
 func TestCutoverTakesDoubledRecordsOnlyIfAllowed(t *testing.T) {

@@ -23,7 +23,7 @@ func TestVerifyExitsZeroOnlyForAWholeCopy(t *testing.T) {
 		m.mirror("verify --topic orders copy", 0)
 
 		rig.Check(t, m.source.Produce(newOrders(3)...))
-		m.mirror("verify copy --wait 1h", 1, "3 offsets behind", "Resume the connector")
+		m.mirror("verify copy --wait 1h", 1, "3 offsets behind", "PUT /connectors/copy/resume")
 		rig.Check(t, m.target.Produce(newOrders(2)...))
 		m.setState("resume")
 		var got mirrorapi.Verification
@@ -75,6 +75,7 @@ func TestOffsetsUsesCheckpointsWhenTheSourceIsDown(t *testing.T) {
 	m.create("checkpoints", "MirrorCheckpointConnector", map[string]string{"emit.checkpoints.interval.seconds": "1"})
 	_, err := m.target.WaitRecords("source.checkpoints.internal", 1, rig.ReadUncommitted)
 	rig.Check(t, err)
+	m.mirror("offsets checkpoints", 1, "Name the connector that copies")
 	m.loseSource()
 	m.mirror("offsets copy --group nobody --from-checkpoints", 1, "has no checkpoint of it")
 	m.mirror("offsets copy --apply", 0, "the source does not answer", "moved   yes")

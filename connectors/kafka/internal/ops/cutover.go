@@ -114,7 +114,7 @@ func (c *cutover) drain(ctx context.Context) error {
 	case err != nil:
 		return err
 	case left.offsets > 0:
-		c.fail("drain", left.String(), drainFix(c.request.Waiting))
+		c.fail("drain", left.String(), c.run.drainFix(c.request.Waiting))
 	default:
 		c.pass("drain", "the copy has reached the source's ends")
 	}
@@ -137,20 +137,25 @@ func (c *cutover) verify(ctx context.Context) error {
 
 func (c *cutover) judge(report verify.Report) {
 	const step = "verify"
-	copyAgain := "Copy those topics again: stop the connector, delete their copies and its offsets in them, and resume it. To accept them as they are, add --skip-verify."
-	if c.request.Stopped { // the target may be the only home of newer records by now
-		copyAgain = "If clients have moved already, their records and compaction can explain this: add --skip-verify. Otherwise copy those topics again."
-	}
 	counts := report.Counts
+	fix := "Copy those topics again: stop the connector, delete their copies and its offsets in them, and resume it. To accept them as they are, add --skip-verify."
+	// Never advise deleting a topic that may be the only home of some records.
+	switch {
+	case counts.Foreign > 0 || counts.Changed > 0:
+		fix = "Records that others wrote to the target may exist nowhere else, so do not delete those topics before you know what wrote them. " +
+			"A group that is moved past them does not read them. To accept that, add --skip-verify."
+	case c.request.Stopped:
+		fix = "If clients have moved already, their records and compaction can explain this: add --skip-verify. Otherwise copy those topics again."
+	}
 	switch wrong := wronglyMapped(report); {
 	case report.Verdict == verify.Incomparable:
 		c.fail(step, report.Summary, "Check the copy in your own way, and add --skip-verify.")
 	case !isComplete(report) && len(c.report.Verify.Settings) > 0:
 		c.fail(step, report.Summary, "Give the target's topics the source's settings, and run the command again.")
 	case !isComplete(report):
-		c.fail(step, report.Summary, copyAgain)
+		c.fail(step, report.Summary, fix)
 	case wrong != nil:
-		c.fail(step, "the offset map does not match the copy, in "+some(wrong), copyAgain)
+		c.fail(step, "the offset map does not match the copy, in "+some(wrong), fix)
 	case counts.Doubled > 0 && !c.request.AllowDoubled:
 		c.fail(step, fmt.Sprintf("nothing is lost, but the copy has %s again, as at-least-once allows after a crash", mirrorapi.Count(counts.Doubled, "record")),
 			"Add --allow-doubled if consumers can take a record twice. Otherwise copy again, into new topics, with exactly-once.")

@@ -10,10 +10,11 @@ import (
 	"github.com/penstock-connect/penstock/internal/mirrorapi"
 )
 
-const (
-	stopOrSkip    = "Stop those consumers. If a group has moved already, leave it out with --skip-group."
-	rewindCommand = "penstock mirror offsets CONNECTOR --group GROUP --apply --rewind"
-)
+const stopOrSkip = "Stop those consumers. If a group has moved already, leave it out with --skip-group."
+
+func (c *cutover) rewindCommand() string {
+	return "penstock mirror offsets " + c.run.copy.Env.Connector + " --group GROUP --apply --rewind"
+}
 
 type groupPartition struct {
 	group     string
@@ -158,7 +159,7 @@ func (c *cutover) checkTranslations() {
 	if !finished {
 		c.refuse(step, "live members on the target", stopOrSkip, func(g groups.Group) bool { return g.TargetMembers > 0 })
 		c.refuse(step, "further on the target than on the source, which could skip records",
-			"If the group has read them there, leave it out with --skip-group. Otherwise move it back with: "+rewindCommand, inAnyPartition(isAhead))
+			"If the group has read them there, leave it out with --skip-group. Otherwise move it back with: "+c.rewindCommand(), inAnyPartition(isAhead))
 	}
 	inexact := inAnyPartition(func(p groups.Partition) bool {
 		hasMovedOn := finished && isAhead(p)
@@ -189,7 +190,7 @@ func (c *cutover) move(ctx context.Context) error {
 	case ahead != nil: // only after a finished cutover, so none is due
 		c.report.Steps = append(c.report.Steps, mirrorapi.Step{
 			Name: step, OK: true, Detail: "further on the target, and left there: " + some(ahead),
-			Fix: "That is right if they have read on there. If not, they would skip records: " + rewindCommand,
+			Fix: "That is right if they have read on there. If not, they would skip records: " + c.rewindCommand(),
 		})
 		return nil
 	case due == 0:

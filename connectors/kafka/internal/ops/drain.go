@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"fmt"
+	"net/url"
 	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -20,12 +21,12 @@ const (
 
 // backlog is what a connector has yet to copy.
 type backlog struct {
-	partitions []kafka.TopicPartition
-	offsets    int64
+	places  []string // each a partition, and the offset to copy next
+	offsets int64
 }
 
 func (b backlog) String() string {
-	return fmt.Sprintf("the copy is %s behind, in %s", mirrorapi.Count(b.offsets, "offset"), some(b.partitions))
+	return fmt.Sprintf("the copy is %s behind, in %s", mirrorapi.Count(b.offsets, "offset"), some(b.places))
 }
 
 // drain waits for the connector's stored offsets to reach what it could read of
@@ -63,17 +64,23 @@ func (r *run) backlog(ctx context.Context, source sourceState) (left backlog, er
 		return left, err
 	}
 	for _, tp := range source.partitions {
-		if behind := r.readable(source)[tp] - max(stored[tp], source.starts[tp]); behind > 0 {
-			left.partitions, left.offsets = append(left.partitions, tp), left.offsets+behind
+		next := max(stored[tp], source.starts[tp])
+		if behind := r.readable(source)[tp] - next; behind > 0 {
+			left.places, left.offsets = append(left.places, fmt.Sprintf("%v from offset %d", tp, next)), left.offsets+behind
 		}
 	}
 	return left, nil
 }
 
 // drainFix says what to do about a backlog that drain gave up on.
-func drainFix(waiting mirrorapi.Waiting) string {
-	if waiting.Paused || waiting.Stopped {
-		return "Resume the connector (PUT /connectors/NAME/resume), and run the command again."
+func (r *run) drainFix(waiting mirrorapi.Waiting) string {
+	resume := fmt.Sprintf("the connector (PUT /connectors/%s/resume), and run the command again.", url.PathEscape(r.copy.Env.Connector))
+	if waiting.Stopped {
+		return "If clients have moved to the target, DO NOT resume: these late records would land among theirs. " +
+			"Stop the producer, and send its records to the target yourself. If none has moved, resume " + resume
+	}
+	if waiting.Paused {
+		return "Resume " + resume
 	}
 	return fmt.Sprintf("It stored no progress for %v: see the connector's status, or raise --wait.", duration(waiting.WaitMillis))
 }

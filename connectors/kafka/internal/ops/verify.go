@@ -26,7 +26,7 @@ func (r *run) verify(ctx context.Context, request mirrorapi.VerifyRequest) (*mir
 		return nil, err
 	}
 	if left.offsets > 0 && report.Counts.Pending > 0 {
-		notes = append(notes, left.String()+". "+drainFix(request.Waiting))
+		notes = append(notes, left.String()+". "+r.drainFix(request.Waiting))
 	}
 	if remark := r.heartbeatsRemark(); remark != "" {
 		notes = append(notes, remark)
