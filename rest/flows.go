@@ -58,7 +58,7 @@ func nodeRoutes(node *runtime.Node) []route {
 		get("/ui/{file}", statusPageFile),
 	}
 	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
-		for _, pattern := range []string{"/connectors", "/connectors/*"} {
+		for _, pattern := range []string{"/connectors", "/{source}/{target}", "/{source}/{target}/*"} {
 			routes = append(routes, route{method: method, pattern: pattern, audience: users, handle: n.pointToFlows})
 		}
 	}
@@ -90,7 +90,7 @@ func (n nodeAPI) index(c *call) (reply, error) {
 
 // health is that of the worst flow, and names each that is not healthy.
 func (n nodeAPI) health(c *call) (reply, error) {
-	answer, all := reply{code: http.StatusOK}, healthReport{"healthy", "Every flow has started and is ready for requests."}
+	answer, all := reply{code: http.StatusOK}, healthReport{"healthy", "Every flow has started and can reach its target. Its connectors' status says whether it copies."}
 	var faults []string
 	for flow, worker := range n.Flows() {
 		code, report := reportHealth(worker.Health(c.Context()))
@@ -106,16 +106,14 @@ func (n nodeAPI) health(c *call) (reply, error) {
 	return answer, nil
 }
 
-// pointToFlows answers a client that takes the node for one worker.
+// pointToFlows answers a client that takes the node for one worker, or names a flow that it does not run.
 func (n nodeAPI) pointToFlows(*call) (reply, error) {
 	var paths []string
 	for flow := range n.Flows() {
-		if flow.Enabled {
-			paths = append(paths, flow.Path())
-		}
+		paths = append(paths, flow.Path())
 	}
-	return reply{}, refusal(http.StatusNotFound, "This is a dedicated MirrorMaker, whose connectors are under /SOURCE/TARGET. "+
-		"End the URL with the path of a flow: %.2000s", strings.Join(append(paths, "GET / lists them all."), ", "))
+	return reply{}, refusal(http.StatusNotFound, "This is a dedicated MirrorMaker, which has each flow's API under /SOURCE/TARGET. "+
+		"This node runs %.2000s", strings.Join(paths, ", "))
 }
 
 func refuseUsers(*call) (reply, error) {

@@ -127,7 +127,11 @@ func (d *doctor) brokers(ctx context.Context) (detail string, err error) {
 		d.cluster, err = d.client.Cluster(ctx)
 	}
 	if err != nil {
-		return "", fmt.Errorf("check bootstrap.servers=%s and its security settings: %w", s.values["bootstrap.servers"], err)
+		key := "bootstrap.servers"
+		if flow := d.worker.flow; flow != nil {
+			key = flow.Target + "." + key
+		}
+		return "", fmt.Errorf("check %s=%s and its security settings: %w", key, s.values["bootstrap.servers"], err)
 	}
 	protocol := strings.ToUpper(strings.TrimSpace(s.values["security.protocol"]))
 	if protocol == "" {

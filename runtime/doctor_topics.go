@@ -53,7 +53,12 @@ func (d *doctor) missingTopic(t store.Topic) error {
 		return fmt.Errorf("it does not exist, and cannot be created with %d replicas on %s: lower the replication.factor beside %s",
 			t.Spec.Replication, counted(d.cluster.Brokers, "broker"), t.Setting)
 	}
-	if t.ShortOfBrokers(d.cluster.Brokers) {
+	switch short := t.ShortOfBrokers(d.cluster.Brokers); {
+	case d.worker.flow != nil && short:
+		return warnf("it will be created, with only %s: if brokers are down, wait for them", counted(d.cluster.Brokers, "replica"))
+	case d.worker.flow != nil:
+		return warnf("it will be created, so there is nothing to take over under these aliases")
+	case short:
 		return warnf("it does not exist, so the worker will create it with only %s, one for each broker that is up: "+
 			"if others are down, wait for them or set %s; to take over a cluster, correct %s",
 			counted(d.cluster.Brokers, "replica"), t.ReplicationSetting(), t.Setting)

@@ -28,6 +28,8 @@ type Flow struct {
 	Connectors map[string]map[string]string
 	// SourceClient has the connection settings that [Node.Doctor] reaches the source with.
 	SourceClient map[string]string
+	// Topics and Groups are the lists of Java patterns that it tries there. Empty means all.
+	Topics, Groups string
 }
 
 // Name is "source->target".

@@ -124,12 +124,13 @@ func TestADedicatedNodeMirrorsBothWaysAndServesEachFlow(t *testing.T) {
 		t.Errorf("the log is %s", log)
 	}
 	file = mm2File(t, a.kafka.Addr(), b.kafka.Addr(), "topics=orders")
-	start(t, nil, "doctor", file, "--clusters", "B").exits(0, "this file changes", "topics")
+	start(t, nil, "doctor", file, "--clusters", "B").exits(0, "this file changes", "topics=orders matches 1 of")
+	start(t, nil, "doctor", mm2File(t, a.kafka.Addr(), b.kafka.Addr(), "topics=ord*")).exits(0, "topics=ord* matches none")
 	node = start(t, nil, "run", file, "--listen", "127.0.0.1:0", "--clusters", "B")
 	root = node.await(`listener=(\S+)`)[1]
 	awaitReply(t, "GET", root+"/A/B/connectors/MirrorSourceConnector/config", "", `"topics":"orders"`)
 	awaitReply(t, "GET", root+"/A/B/connectors/MirrorSourceConnector/status", "", "STOPPED")
-	wantAll(t, ask(t, "GET", root+"/B/A/health", ""), "404")
+	wantAll(t, ask(t, "GET", root+"/B/A/health", ""), "404", "This node runs /A/B")
 	node.terminate()
 }
 

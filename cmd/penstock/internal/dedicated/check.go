@@ -38,7 +38,8 @@ func newChecker(p plan, options runtime.Options, found *Findings) *checker {
 func (c *checker) checkFlow(f flow) runtime.Flow {
 	checked := runtime.Flow{
 		Source: f.source, Target: f.target, Enabled: f.enabled,
-		SourceClient: f.sourceClient(), Connectors: map[string]map[string]string{},
+		SourceClient: f.sourceClient(), Topics: f.shared["topics"].value, Groups: f.shared["groups"].value,
+		Connectors: map[string]map[string]string{},
 	}
 	var worker *runtime.Worker
 	var err error

@@ -65,11 +65,17 @@ type plan struct {
 // planOf turns a file into flows, with no I/O. targets are the aliases after --clusters.
 func planOf(file settings, switches map[string]string, targets []string, found *Findings) plan {
 	p := plan{aliases: aliasesOf(switches, found)}
-	if len(found.Problems) > 0 {
-		return p
+	defer p.suggestKeys(file, found)
+	if len(p.aliases) > 0 {
+		for _, key := range slices.Sorted(maps.Keys(file)) {
+			p.checkKey(key, file[key].value, switches[key], found)
+		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(file)) {
-		p.checkKey(key, file[key].value, switches[key], found)
+	if len(p.aliases) < 2 {
+		if len(found.Problems) == 0 {
+			found.problem(clustersKey, "it must list the alias of each cluster, and so at least two, as in clusters=A,B")
+		}
+		return p
 	}
 	flows := flowsOf(file, p.aliases, switches)
 	if len(flows) > maxFlows {
@@ -104,6 +110,26 @@ func planOf(file settings, switches map[string]string, targets []string, found *
 	return p
 }
 
+// suggestKeys adds the misspelt keys that may be the cause of a problem.
+func (p plan) suggestKeys(file settings, found *Findings) {
+	if len(found.Problems) == 0 {
+		return
+	}
+	others := file.only(func(key string) bool { return !isSwitch(key) && !strings.HasSuffix(key, serversKey) })
+	report := connect.Parse(func(c *connect.Config) {
+		c.String(nil, clustersKey, "")
+		for _, source := range p.aliases {
+			c.String(nil, source+"."+serversKey, "")
+			for _, target := range p.aliases {
+				c.String(nil, source+arrow+target+"."+enabledKey, "")
+			}
+		}
+	}, others.values(), nil)
+	for _, typo := range report.KeyedWarnings {
+		found.problem(typo.Key, "%s", typo.Message)
+	}
+}
+
 // checkApart refuses flows that would overwrite each other's connectors, which have the same names.
 func checkApart(flows []flow, found *Findings) {
 	for _, key := range []string{"group.id", "config.storage.topic"} {
@@ -133,9 +159,6 @@ func aliasesOf(switches map[string]string, found *Findings) (aliases []string) {
 		default:
 			aliases = append(aliases, alias)
 		}
-	}
-	if len(aliases) < 2 {
-		found.problem(clustersKey, "it must list the alias of each cluster, and so at least two, as in clusters=A,B")
 	}
 	return aliases
 }

@@ -113,7 +113,7 @@ func TestPrecedence(t *testing.T) {
 func TestMistakesNameTheFilesKey(t *testing.T) {
 	for _, c := range []struct{ file, targets, key, text string }{
 		{pair + "-clusters", "", "clusters", "at least two"},
-		{pair + "clusters=A", "", "clusters", "at least two"},
+		{pair + "clusters=A", "", "A->B.enabled", `"B" is not in clusters`},
 		{pair + "clusters=A;B", "", "clusters", `"A;B"`},
 		{pair + "clusters=A,..", "", "clusters", `".."`},
 		{pair + "clusters=A,B," + strings.Join(strings.Split("abcdefghijklmnopqrstu", ""), ","), "", "clusters", "more than 500 flows"},
@@ -135,6 +135,15 @@ func TestMistakesNameTheFilesKey(t *testing.T) {
 		_, found := planned(c.file, strings.Fields(c.targets)...)
 		if len(found.Problems) != 1 || found.Problems[0].Key != c.key || !strings.Contains(found.Problems[0].Message, c.text) {
 			t.Errorf("%s: got %v, want one on %q with %q", c.file, found.Problems, c.key, c.text)
+		}
+	}
+}
+
+func TestAMisspeltKeyIsNamedBesideTheMissingOne(t *testing.T) {
+	for meant, typed := range map[string]string{"clusters": "cluster=A,B", "B.bootstrap.servers": "B.bootstrap.server=b:1", "A->B.enabled": "A->B.enable=true"} {
+		_, found := planned(pair + "-" + meant + " " + typed)
+		if p := found.Problems; len(p) != 2 || !strings.HasPrefix(typed, p[1].Key+"=") || !strings.Contains(p[1].Message, "did you mean "+meant) {
+			t.Errorf("%s: got %v", typed, p)
 		}
 	}
 }
