@@ -87,7 +87,7 @@ func syncGroupsOnce(ctx context.Context, c *copier.Copy, service *groups.Service
 		err = service.Commit(ctx, found, false)
 	}
 	if err == nil {
-		groups.Report(found, c.Env.Notice)
+		service.Report(found, c.Env.Notice)
 	}
 	return err
 }

@@ -16,8 +16,12 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
-// pollBytes is about the most that one poll returns.
-const pollBytes = 1 << 20
+const (
+	// pollBytes is about the most that one poll returns.
+	pollBytes = 1 << 20
+	// startingInterval is the time between rounds while the copy may be starting too.
+	startingInterval = 2 * time.Second
+)
 
 // checkpointTask does all its work within Poll, so a paused one moves no group.
 type checkpointTask struct {
@@ -26,7 +30,7 @@ type checkpointTask struct {
 	flow     *flow
 	assigned []string // in order
 
-	loaded             bool
+	loaded, starting   bool
 	lastEmit, lastSync time.Time
 	queue              []connect.Record
 
@@ -92,16 +96,19 @@ func (t *checkpointTask) Poll(ctx context.Context, dst []connect.Record) (n int,
 }
 
 func (t *checkpointTask) untilNextRound() time.Duration {
-	wait := remaining(t.lastEmit, t.settings.emitEvery)
+	wait := t.remaining(t.lastEmit, t.settings.emitEvery)
 	if t.settings.syncEvery > 0 {
-		wait = min(wait, remaining(t.lastSync, t.settings.syncEvery))
+		wait = min(wait, t.remaining(t.lastSync, t.settings.syncEvery))
 	}
 	return wait
 }
 
-func remaining(last time.Time, period time.Duration) time.Duration {
+func (t *checkpointTask) remaining(last time.Time, period time.Duration) time.Duration {
 	if last.IsZero() {
 		return 0
+	}
+	if t.starting {
+		period = min(period, startingInterval)
 	}
 	return max(period-time.Since(last), 0)
 }
@@ -112,7 +119,7 @@ func (t *checkpointTask) round(ctx context.Context) error {
 		return err
 	}
 	s, began := t.settings, time.Now()
-	emit, commit := remaining(t.lastEmit, s.emitEvery) == 0, s.syncEvery > 0 && remaining(t.lastSync, s.syncEvery) == 0
+	emit, commit := t.remaining(t.lastEmit, s.emitEvery) == 0, s.syncEvery > 0 && t.remaining(t.lastSync, s.syncEvery) == 0
 	var found []groups.Group
 	if err := s.withinTimeout(ctx, func(ctx context.Context) (err error) {
 		found, err = t.flow.groups.Translate(ctx, t.assigned)
@@ -132,7 +139,7 @@ func (t *checkpointTask) round(ctx context.Context) error {
 		t.env.Notice("group sync", notice)
 	}
 	if commit || s.syncEvery == 0 { // or a failed commit's notice would come and go
-		groups.Report(found, t.env.Notice)
+		t.starting = !t.flow.groups.Report(found, t.env.Notice)
 	}
 	if emit {
 		t.lastEmit = began

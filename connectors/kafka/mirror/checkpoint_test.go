@@ -166,6 +166,18 @@ func TestCheckpointRecordIsJavas(t *testing.T) {
 	wantEqual(t, "series", series, []string{"latency_ms[a b g a.in 0]", "latency_ms_min[a b g a.in 0]", "latency_ms_max[a b g a.in 0]", "latency_ms_avg[a b g a.in 0]"})
 }
 
+func TestACopyThatStartsLateIsNotReportedAndIsSoonCheckpointed(t *testing.T) {
+	w := newCheckpointWorld(t, settings{"task.assigned.groups": "g", "emit.checkpoints.interval.seconds": "3600"})
+	w.commit("g", "in", 11)
+	task := w.open(nil)
+	wantEqual(t, "first round", w.round(task, connect.Written), nil)
+	wantEqual(t, "notice", w.notices["untranslated offsets"], "")
+	w.sync(10)
+	n, err := task.Poll(w.source.Ctx, make([]connect.Record, 4))
+	must(t, err)
+	wantEqual(t, "checkpoints, and whether it still hurries", []any{n, task.starting}, []any{1, false})
+}
+
 func TestLatencyCoversItsWindow(t *testing.T) {
 	var l latency
 	now := time.Now()

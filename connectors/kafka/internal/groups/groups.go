@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
@@ -83,6 +84,7 @@ type Translation struct {
 // The error of a method concerns a whole cluster; a group's own is in [Group.Err].
 type Service struct {
 	config Config
+	opened time.Time
 	chains mapReader
 	syncs  syncsReader
 	waits  map[kafka.TopicPartition]wait // by source partition
@@ -92,6 +94,7 @@ type Service struct {
 func Open(config Config) *Service {
 	return &Service{
 		config: config,
+		opened: time.Now(),
 		chains: mapReader{client: config.Target, topic: config.MapTopic},
 		syncs:  syncsReader{follower: follower{client: config.Syncs, topic: config.SyncsTopic}},
 	}

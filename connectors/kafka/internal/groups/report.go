@@ -4,15 +4,23 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 )
 
-// examplesPerNotice bounds a notice.
-const examplesPerNotice = 3
+const (
+	// examplesPerNotice bounds a notice.
+	examplesPerNotice = 3
+	// startingTime is how long a copy that starts with the Service has to create its topics.
+	startingTime = 10 * time.Second
+)
 
 // Report tells, through notice, which groups failed, and which offsets have no or no
 // exact translation, and which idle groups are too far on the target. It withdraws what
 // no longer holds. A group that is live on the target or ahead of a running copy is in order.
-func Report(groups []Group, notice func(subject, text string)) {
+//
+// Just after Open it is silent on offsets with no translation, and returns false if
+// there are any: look again soon.
+func (s *Service) Report(groups []Group, notice func(subject, text string)) (complete bool) {
 	var failed, missing, early, ahead examples
 	for _, g := range groups {
 		if g.Err != nil && !errors.Is(g.Err, ErrLive) {
@@ -31,11 +39,15 @@ func Report(groups []Group, notice func(subject, text string)) {
 			early.add("%.100q on %v: %d records ahead of it were copied twice, or written by others", g.Name, p.Source, p.Doubled)
 		}
 	}
+	if complete = missing.count == 0 || time.Since(s.opened) >= startingTime; !complete {
+		missing = examples{}
+	}
 	notice("failed groups", failed.text("Groups that could not be read or moved"))
 	notice("untranslated offsets", missing.text("Group offsets that cannot be translated"))
 	notice("inexact offsets", early.text("Group offsets that are not translated exactly, so records may be read twice"))
 	notice("groups ahead", ahead.text("Groups that are further on the target than on the source, and would skip records unless they have read them there "+
 		"(`penstock mirror offsets --group NAME --apply --rewind` sets one back)"))
+	return complete
 }
 
 // examples counts cases, and keeps the first few.

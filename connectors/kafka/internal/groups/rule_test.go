@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/mm2"
 )
@@ -138,9 +139,9 @@ func TestTopicsCopiedIntoOneGetTheEarliestOffset(t *testing.T) {
 
 func TestReportIsBounded(t *testing.T) {
 	found := []Group{{Name: "live", Err: ErrLive, Partitions: []Partition{{Translation: Translation{Pending: true}}}}}
-	notices := map[string]string{}
+	notices, service := map[string]string{}, Open(Config{})
 	report := func() string {
-		Report(found, func(subject, text string) { notices[subject] = text })
+		service.Report(found, func(subject, text string) { notices[subject] = text })
 		return notices["failed groups"] + notices["untranslated offsets"] + notices["inexact offsets"]
 	}
 	if text := report(); text != "" {
@@ -149,6 +150,11 @@ func TestReportIsBounded(t *testing.T) {
 	for range 1000 {
 		found = append(found, Group{Name: strings.Repeat("g", 5000), Partitions: []Partition{{Translation: untranslated("why")}}})
 	}
+	service.opened = time.Now()
+	if text := report(); text != "" || service.Report(found, func(string, string) {}) {
+		t.Errorf("while the copy may be starting: %.200s", text)
+	}
+	service.opened = time.Now().Add(-startingTime)
 	if text := report(); len(text) > 1000 || !strings.Contains(text, "why; and 997 more") {
 		t.Errorf("the notice is %.2000s", text)
 	}

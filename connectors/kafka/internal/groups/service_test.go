@@ -212,7 +212,7 @@ func TestCommitOnlyRaisesUnlessToldToRewind(t *testing.T) {
 			t.Fatalf("%+v: the target has %+v, and the result is %+v", step, got, g)
 		}
 		var notices string
-		Report([]Group{g}, func(_, text string) { notices += text })
+		p.service.Report([]Group{g}, func(_, text string) { notices += text })
 		if ahead := step.want > step.source-10; strings.Contains(notices, `"g" on log-0 is at 90, not 10`) != ahead || !ahead && notices != "" {
 			t.Errorf("%+v: the notices are %q", step, notices)
 		}
