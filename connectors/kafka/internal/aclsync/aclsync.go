@@ -26,8 +26,8 @@ type Sync struct {
 	Rename func(topic string) string
 }
 
-// Once creates the ACLs that the target lacks. It does nothing if the source has
-// no authorizer. Its error names any right that is missing.
+// Once creates the ACLs that the target lacks. It does nothing if either cluster
+// has no authorizer. Its error names any right that is missing.
 func (s Sync) Once(ctx context.Context) error {
 	source, err := admin.TopicACLs(ctx, s.Source)
 	if errors.Is(err, admin.ErrNoAuthorizer) || errors.Is(err, kafka.ErrUnsupported) {
@@ -42,8 +42,11 @@ func (s Sync) Once(ctx context.Context) error {
 	if err != nil || len(wanted) == 0 {
 		return err
 	}
-	// Listing only saves writes, so its error is left for the creation to meet.
-	present, _ := admin.TopicACLs(ctx, s.Target)
+	// Listing only saves writes, so any other error is left for the creation to meet.
+	present, err := admin.TopicACLs(ctx, s.Target)
+	if errors.Is(err, admin.ErrNoAuthorizer) {
+		return nil
+	}
 	isPresent := make(map[admin.TopicACL]bool, len(present))
 	for _, acl := range present {
 		isPresent[acl] = true

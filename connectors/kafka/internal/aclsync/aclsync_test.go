@@ -83,6 +83,7 @@ func TestClustersThatRefuse(t *testing.T) {
 	kafkatest.Mentions(t, sync.Once(source.Ctx), "source cluster", "grant Describe on cluster")
 	target.Fault(kmsg.CreateACLs, kerr.ClusterAuthorizationFailed, 1)
 	kafkatest.Mentions(t, sync.Once(source.Ctx), "target cluster", "grant Alter on cluster")
-	target.Fault(kmsg.CreateACLs, kerr.SecurityDisabled, 1)
-	kafkatest.Mentions(t, sync.Once(source.Ctx), "target cluster", "no authorizer")
+	target.Fault(kmsg.DescribeACLs, kerr.SecurityDisabled, -1)
+	target.Fault(kmsg.CreateACLs, kerr.SecurityDisabled, -1)
+	source.Must(sync.Once(source.Ctx))
 }

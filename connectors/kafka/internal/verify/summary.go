@@ -66,9 +66,11 @@ func summary(r Report, settings int64, reason string) string {
 		return "the copy is behind its source: " + counts
 	case Incomparable:
 		return "cannot tell whether the copy is whole: " + reason
-	default:
-		return "the copy is broken: " + counts
 	}
+	if c := r.Counts; c.Foreign == c.Trailing && c.Missing+c.Changed+c.Pending+settings == 0 && reason == "" {
+		return "the copy has every record of its source, and others after them, as is normal once producers have moved to it: " + counts
+	}
+	return "the copy is broken: " + counts
 }
 
 // judge gives the topic its verdict. Its arguments are as in [Request].
@@ -118,7 +120,8 @@ func (v *verifier) noteOnPartitions(t *topicPair) {
 	note("a transaction is open on the target, so the records from its start on count as pending", func(p *partition) bool { return p.targetOpen })
 	note("the records match, but not where the offset map puts them: do not move groups by it", func(p *partition) bool { return p.result.MapWrong })
 	note("the source has transactions and the connector reads it uncommitted, so any aborted records are ordinary ones in the copy; "+
-		"to leave them out, copy again with the source's isolation.level=read_committed", func(p *partition) bool { return p.transactional && !v.ReadCommitted })
+		"to leave them out, copy again with source.cluster.isolation.level=read_committed, or in an mm2.properties with "+
+		"A.consumer.isolation.level=read_committed, where A is the source's alias", func(p *partition) bool { return p.transactional && !v.ReadCommitted })
 	note("the copy has too many extra records to look each up, so some of the changed and foreign ones may be doubled",
 		func(p *partition) bool { return p.result.Unsearched })
 	note("the source's log starts after the connector's stored offset, so records may have been deleted before they were copied", func(p *partition) bool {

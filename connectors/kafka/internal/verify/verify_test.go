@@ -160,8 +160,9 @@ func TestEachVerdict(t *testing.T) {
 	write(c.target, words("a=1 b=1"))
 	c.expect(Doubled, "doubled: 1 record, source 0, target 1")
 	write(c.target, words("x=9"))
-	if report := c.expect(Broken, "doubled: 1 record, source 0, target 1", "foreign: 1 record, target 3"); report.Counts.Trailing != 1 {
-		t.Errorf("counted %+v", report.Counts)
+	if report := c.expect(Broken, "doubled: 1 record, source 0, target 1", "foreign: 1 record, target 3"); report.Counts.Trailing != 1 ||
+		!strings.Contains(report.Summary, "once producers have moved") {
+		t.Errorf("got %+v", report)
 	}
 }
 
