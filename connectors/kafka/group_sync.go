@@ -3,14 +3,12 @@ package kafka
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/copier"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/groups"
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -54,10 +52,7 @@ func syncGroups(ctx context.Context, c *copier.Copy, every time.Duration) {
 	s := c.Settings
 	service := groups.Open(groups.Config{
 		Source: c.Source, Target: c.Target, MapTopic: s.Map.Topic,
-		TargetOf: func(tp kafka.TopicPartition) (string, bool, error) {
-			copied, err := c.Reads(tp.Topic)
-			return s.Destination.Name(tp.Topic), copied && (s.Selection.Assigned == nil || slices.Contains(s.Selection.Assigned, tp)), err
-		},
+		TargetOf: c.TargetOf,
 	})
 	defer service.Close()
 	for {

@@ -80,6 +80,13 @@ func (c *Copy) Topics(ctx context.Context) ([]Topic, error) {
 // Reads reports whether a source topic of that name would be copied.
 func (c *Copy) Reads(topic string) (bool, error) { return c.clusters.reads(topic) }
 
+// TargetOf names the topic that a source partition is copied to, if it is.
+func (c *Copy) TargetOf(tp kafka.TopicPartition) (topic string, copied bool, err error) {
+	copied, err = c.Reads(tp.Topic)
+	assigned := c.Settings.Selection.Assigned
+	return c.Settings.Destination.Name(tp.Topic), copied && (assigned == nil || slices.Contains(assigned, tp)), err
+}
+
 // Stored returns the next source offset to copy, by the connector's stored
 // offsets. It leaves out partitions that have none.
 func (c *Copy) Stored(ctx context.Context, partitions []kafka.TopicPartition) (map[kafka.TopicPartition]int64, error) {

@@ -21,9 +21,8 @@ func (r *run) openGroups() *groups.Service {
 		Source: r.copy.Source, Target: r.copy.Target,
 		MapTopic: s.Map.Topic, SyncsTopic: s.Syncs.Topic, Syncs: r.copy.SyncsCluster(),
 		TargetOf: func(tp kafka.TopicPartition) (string, bool, error) {
-			copied, err := r.copy.Reads(tp.Topic)
-			assigned := s.Selection.Assigned == nil || slices.Contains(s.Selection.Assigned, tp)
-			return s.Destination.Name(tp.Topic), copied && assigned && !r.heartbeats[tp.Topic], err
+			topic, copied, err := r.copy.TargetOf(tp)
+			return topic, copied && !r.heartbeats[tp.Topic], err
 		},
 	})
 }
