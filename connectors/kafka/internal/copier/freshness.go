@@ -32,10 +32,10 @@ func (t *task) keepFresh(ctx context.Context) {
 	if t.keeper != nil && !signal.Wait(ctx, t.keeper.opening.Done()) {
 		return
 	}
-	retry := signal.Backoff{First: 2 * time.Second, Longest: time.Minute}
+	retry := signal.Backoff{First: time.Second, Longest: time.Minute}
 	for ctx.Err() == nil {
-		flushed := t.flushMap(ctx) // the first covers partitions with nothing to copy
 		t.awaitProgress(ctx, &retry)
+		flushed := time.Now()
 		busy, _ := t.takeIdle()
 		for busy > 0 && signal.Sleep(ctx, max(idleAfter, time.Duration(busy)*idlePerPartition)) {
 			var idle bool
@@ -45,10 +45,12 @@ func (t *task) keepFresh(ctx context.Context) {
 				flushed = t.flushMap(ctx)
 			}
 		}
+		t.flushMap(ctx)
 	}
 }
 
-// awaitProgress also returns when it is time to try the map again.
+// awaitProgress also returns when the map is behind with nothing being copied: at
+// the start, and after a failure.
 func (t *task) awaitProgress(ctx context.Context, retry *signal.Backoff) {
 	if t.keeper != nil && t.keeper.isBehind() {
 		var cancel context.CancelFunc
