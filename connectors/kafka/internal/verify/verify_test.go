@@ -357,3 +357,24 @@ func TestBrokersThatFail(t *testing.T) {
 	_, err = Run(c.source.Ctx, c.request)
 	kafkatest.Mentions(t, err, "source cluster", "log-0")
 }
+
+// Fetch buffers are reused, also between partitions, while a search goes back and forth.
+func TestFaultsThatSpanManyFetches(t *testing.T) {
+	c := newClusters(t, nil, nil)
+	part := func(partition int32, from, until int) (records []*kgo.Record) {
+		for i := from; i < until; i++ {
+			records = append(records, &kgo.Record{Partition: partition, Timestamp: epoch, Value: fmt.Appendf(nil, "%d %1000d", partition, i)})
+		}
+		return records
+	}
+	for p := range int32(2) {
+		plain := kgo.ProducerBatchCompression(kgo.NoCompression())
+		write(c.source, part(p, 0, 8000), plain, kgo.ProducerBatchMaxBytes(100_000))
+		write(c.target, slices.Concat(part(p, 0, 1000), part(p, 3500, 7000), part(p, 4000, 8000), part(p, 5, 6)), plain, kgo.ProducerBatchMaxBytes(70_000))
+	}
+	report := c.expect(Broken, "missing: 2500 records, source 1000-3499", "doubled: 3000 records, source 4000-6999, target 4500-7499",
+		"doubled: 1 record, source 5, target 8500")
+	if want := (Counts{Matched: 11000, Missing: 5000, Doubled: 6002}); report.Counts != want {
+		t.Errorf("counted %+v", report.Counts)
+	}
+}

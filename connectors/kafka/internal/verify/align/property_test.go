@@ -1,6 +1,7 @@
 package align
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -83,7 +84,7 @@ func TestPlantedFaultsAreCountedExactly(t *testing.T) {
 		in.Position, in.Window = source[random.IntN(stored)].Offset+1, []int{16, 0}[random.IntN(2)]
 		someMap(random, &in, source, target)
 		if result, err := Compare(in); err != nil || result.Counts != want {
-			return fmt.Errorf("counted %v, want %v: %s (%v)", result.Counts, want, spell(result), err)
+			return errors.Join(err, fmt.Errorf("counted %v, want %v: %s", result.Counts, want, spell(result)))
 		}
 		return nil
 	})
@@ -99,7 +100,7 @@ func TestAWholeCopyOfRepeatedRecordsIsNeverBroken(t *testing.T) {
 		in.Window = []int{16, 0}[random.IntN(2)]
 		someMap(random, &in, source, target)
 		if result, err := Compare(in); err != nil || result.Faults()+result.Counts[Pending] > 0 {
-			return fmt.Errorf("found %s (%v)", spell(result), err)
+			return errors.Join(err, fmt.Errorf("found %s", spell(result)))
 		}
 		return nil
 	})
@@ -144,7 +145,7 @@ func TestACopyIsWholeOnlyIfItEqualsItsSource(t *testing.T) {
 		someMap(random, &in, source, target)
 		result, err := Compare(in)
 		if err != nil || (result.Faults() == 0) != equalRecords(source, target) {
-			return fmt.Errorf("found %q (%v)", spell(result), err)
+			return errors.Join(err, fmt.Errorf("found %q", spell(result)))
 		}
 		// Every record of either log is accounted for, once.
 		both := result.Matched + result.Counts[Changed]
@@ -207,7 +208,7 @@ func TestCopiesThatAreCompactedDifferentlyAreWhole(t *testing.T) {
 		}
 		result, err := compareCompacted(random, records, records, stored, intact)
 		if err != nil || len(result.Findings) > 0 {
-			return fmt.Errorf("found %s (%v)", spell(result), err)
+			return errors.Join(err, fmt.Errorf("found %s", spell(result)))
 		}
 		return nil
 	})
@@ -229,7 +230,7 @@ func TestACompactedCopyWithAnotherStateIsNeverWhole(t *testing.T) {
 		copied := mangle(random, records)
 		result, err := compareCompacted(random, records, copied, len(records), 0)
 		if err != nil || result.Faults() == 0 && fmt.Sprint(state(records)) != fmt.Sprint(state(copied)) {
-			return fmt.Errorf("found only %q (%v)", spell(result), err)
+			return errors.Join(err, fmt.Errorf("found only %q", spell(result)))
 		}
 		return nil
 	})
@@ -244,7 +245,7 @@ func TestACompactedCopyThatIsBehindHasLostNothing(t *testing.T) {
 		}
 		result, err := compareCompacted(random, records, records[:stored], stored, 0)
 		if err != nil || result.Faults() > 0 || result.Counts[Pending] == 0 {
-			return fmt.Errorf("found %q (%v)", spell(result), err)
+			return errors.Join(err, fmt.Errorf("found %q", spell(result)))
 		}
 		return nil
 	})
