@@ -89,7 +89,7 @@ func (t *topicPair) judge(converted, startsLate string) {
 		t.report.Verdict = Broken
 	case t.incomparable != "":
 		t.report.Verdict = Incomparable
-	case counts.Pending > 0:
+	case counts.Pending > 0 || len(t.target.Partitions) == 0:
 		t.report.Verdict = Behind
 	case counts.Doubled > 0:
 		t.report.Verdict = Doubled

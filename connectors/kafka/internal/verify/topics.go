@@ -143,11 +143,10 @@ func (t *topicPair) listPartitions(copied []int32) {
 	}
 	switch {
 	case targets == 0:
-		t.note("the target has no topic %q", t.report.Target)
+		t.note("the target has no topic %q: see the connector's status for why", t.report.Target)
 	case targets > sources:
 		t.note("the copy has %d partitions and its source %d, so producers that move to it will place keys differently", targets, sources)
-	}
-	if targets < needed {
+	case targets < needed:
 		t.report.Settings = append(t.report.Settings, Setting{"partitions", strconv.Itoa(sources), strconv.Itoa(targets)})
 	}
 }

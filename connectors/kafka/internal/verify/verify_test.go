@@ -299,13 +299,17 @@ func TestPartitionCounts(t *testing.T) {
 	c.request.Topics[0].Partitions = []int32{0}
 	c.expect(Whole)
 	c.request.Topics[0] = Topic{Source: "log", Target: "absent"}
-	c.expectNote(c.expect(Broken), `the target has no topic "absent"`)
+	c.expectNote(c.expect(Behind), `the target has no topic "absent"`)
 	c.request.Topics[0].Target = "more"
 	c.expectNote(c.expect(Whole), "the copy has 3 partitions")
 	write(c.target, []*kgo.Record{{Topic: "more", Partition: 2}})
 	if report := c.expect(Broken); report.Counts.Foreign != 1 {
 		t.Errorf("counted %+v", report.Counts)
 	}
+	write(c.source, words("a=1"))
+	c.stored(1)
+	c.request.Topics[0].Target = "absent"
+	c.expect(Broken, "missing: 1 record, source 0")
 }
 
 func TestAComparisonThatMeansNothingSaysSo(t *testing.T) {
