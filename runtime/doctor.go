@@ -51,6 +51,10 @@ func (w *Worker) Doctor(ctx context.Context, timeout time.Duration, report func(
 	if d.check(ctx, "brokers", d.brokers) == VerdictFail {
 		return
 	}
+	if w.flow != nil && w.flow.Enabled && w.flow.Replicas > d.cluster.Brokers {
+		report(Finding{VerdictFail, "copies", fmt.Sprintf("a new topic needs %s, and the target has %s: lower replication.factor, which is 2 unless set",
+			counted(w.flow.Replicas, "replica"), counted(d.cluster.Brokers, "broker"))})
+	}
 	s, on := w.settings, store.Cluster{Client: d.client, Log: d.log}
 	configs, offsets := store.NewConfigs(on, s.configTopic.Spec.Name), store.NewOffsets(on, s.offsetTopic.Spec.Name)
 	hasConfigs := d.checkTopic(ctx, s.configTopic, configs)

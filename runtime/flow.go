@@ -30,6 +30,8 @@ type Flow struct {
 	SourceClient map[string]string
 	// Topics and Groups are the lists of Java patterns that it tries there. Empty means all.
 	Topics, Groups string
+	// Replicas is what it expects the target to have brokers for. 0 checks nothing.
+	Replicas int
 }
 
 // Name is "source->target".

@@ -125,7 +125,8 @@ func TestADedicatedNodeMirrorsBothWaysAndServesEachFlow(t *testing.T) {
 	}
 	file = mm2File(t, a.kafka.Addr(), b.kafka.Addr(), "topics=orders")
 	start(t, nil, "doctor", file, "--clusters", "B").exits(0, "this file changes", "topics=orders matches 1 of")
-	start(t, nil, "doctor", mm2File(t, a.kafka.Addr(), b.kafka.Addr(), "topics=ord*")).exits(0, "topics=ord* matches none")
+	start(t, nil, "doctor", mm2File(t, a.kafka.Addr(), b.kafka.Addr(), "topics=ord*", "replication.factor=2")).
+		exits(exitFailure, "topics=ord* matches none", "FAIL  A->B copies: a new topic needs 2 replicas")
 	node = start(t, nil, "run", file, "--listen", "127.0.0.1:0", "--clusters", "B")
 	root = node.await(`listener=(\S+)`)[1]
 	awaitReply(t, "GET", root+"/A/B/connectors/MirrorSourceConnector/config", "", `"topics":"orders"`)

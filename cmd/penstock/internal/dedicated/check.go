@@ -37,7 +37,7 @@ func newChecker(p plan, options runtime.Options, found *Findings) *checker {
 
 func (c *checker) checkFlow(f flow) runtime.Flow {
 	checked := runtime.Flow{
-		Source: f.source, Target: f.target, Enabled: f.enabled,
+		Source: f.source, Target: f.target, Enabled: f.enabled, Replicas: f.replicas(),
 		SourceClient: f.sourceClient(), Topics: f.shared["topics"].value, Groups: f.shared["groups"].value,
 		Connectors: map[string]map[string]string{},
 	}

@@ -3,7 +3,9 @@
 package dedicated
 
 import (
+	"cmp"
 	"maps"
+	"strconv"
 	"strings"
 )
 
@@ -171,6 +173,13 @@ func (f flow) connector(name string) map[string]string {
 	config := f.shared.values()
 	config["name"], config[classKey] = name, javaPackage+name
 	return config
+}
+
+// replicas returns the replication factor of new copies, or 0 if the file does not show it.
+func (f flow) replicas() int {
+	text := cmp.Or(f.shared["topic.creation.default.replication.factor"].value, f.shared["replication.factor"].value, "2")
+	n, _ := strconv.Atoi(strings.TrimSpace(text))
+	return n
 }
 
 // sourceClient returns the settings with which the flow reads its source.
