@@ -110,3 +110,10 @@ func TestKeysThatJavaIgnoresSkipNothing(t *testing.T) {
 		wantEqual(t, key, keys(w.open(settings{assignedKey: "in-0", key: value}).copy(1), "a.in", 0), "0-4")
 	}
 }
+
+func TestTooFewBrokersForACopyNamesTheKey(t *testing.T) {
+	w := newMirrorWorld(t, settings{"replication.factor": "3"})
+	err := w.run().PrepareTopic(t.Context(), "a.in", "a.in")
+	wantError(t, err, "replication.factor is 3", "-1")
+	wantEqual(t, "retriable", connect.IsRetriable(err), true)
+}

@@ -163,6 +163,7 @@ func (s *Settings) DeclareClient(c *connect.Config) {
 
 // DeclareReplication declares the key for the replicas of new destination topics.
 func (s *Settings) DeclareReplication(c *connect.Config, key string) *connect.Key {
+	s.Destination.Policy.ReplicationKey = key
 	return DeclareReplicas(c, &s.Destination.Policy.Replication, key, "Replicas of each destination topic that the connector creates; -1 is the broker's default.")
 }
 

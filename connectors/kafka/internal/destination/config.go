@@ -69,6 +69,8 @@ const (
 type Policy struct {
 	// Replication is -1 for the broker's default.
 	Replication int
+	// ReplicationKey is the setting that gave Replication.
+	ReplicationKey string
 	// Grow adds partitions to a topic that has fewer than its source.
 	Grow bool
 	// Sync copies settings to topics that exist already.

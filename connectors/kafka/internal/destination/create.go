@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -81,7 +82,13 @@ func (m *Manager) createLike(ctx context.Context, route Route, needed int, sourc
 		dropped[name] = topic.Config[name]
 		delete(topic.Config, name)
 	}
-	if err != nil {
+	if errors.Is(err, kafka.ErrTooFewBrokers) {
+		key := m.policy.ReplicationKey
+		if resolved, _ := m.resolve(topic); resolved.Replication != topic.Replication {
+			key, topic = "topic.creation.*.replication.factor", resolved
+		}
+		return fmt.Errorf("%s is %d; set it lower, or to -1 for the broker's default: %w", key, topic.Replication, err)
+	} else if err != nil {
 		return err
 	}
 	if unreadable != nil {
