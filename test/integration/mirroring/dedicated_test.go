@@ -130,6 +130,16 @@ func TestJavaAndPenstockTakeTurnsOnOneFile(t *testing.T) {
 	})
 	dedicatedHolds(t, target, mirror, trimmed, trimmed+2*turn)
 	rig.Check(t, penstock.Flow(a, b).WaitState("MirrorSourceConnector", "RUNNING", 2))
+	// Half of what it compares is Java's, of which there is no map.
+	verified, err := rig.RunPenstock("mirror", "verify", "MirrorSourceConnector", "--url", penstock.Flow(a, b).URL, "--json")
+	rig.Check(t, err)
+	var report struct {
+		Whole   bool
+		Records int
+	}
+	if rig.Check(t, verified.JSON(&report)); verified.Code != 0 || !report.Whole || report.Records != dedicatedPartitions*2*turn {
+		t.Errorf("verify exited %d: %s%s", verified.Code, verified.Stdout, verified.Stderr)
+	}
 	dedicatedStop(t, penstock)
 	if !strings.Contains(penstock.Log(), "The stored connectors are as in the file") {
 		t.Error("Penstock's config maps are not Java's")
