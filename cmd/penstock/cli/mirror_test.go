@@ -11,6 +11,8 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/twmb/franz-go/pkg/kmsg"
+
 	"github.com/penstock-connect/penstock/internal/mirrorapi"
 	"github.com/penstock-connect/penstock/test/rig"
 )
@@ -80,6 +82,35 @@ func TestOffsetsUsesCheckpointsWhenTheSourceIsDown(t *testing.T) {
 	m.mirror("offsets copy --group nobody --from-checkpoints", 1, "has no checkpoint of it")
 	m.mirror("offsets copy --apply", 0, "the source does not answer", "moved   yes")
 	m.expect("RUNNING", "billing", 50)
+}
+
+func TestACheckpointOfADeletedTopicSkipsNothing(t *testing.T) {
+	t.Parallel()
+	m := startMove(t, mirrorClass, nil)
+	m.mirror("verify copy", 0)
+	m.create("checkpoints", "MirrorCheckpointConnector", map[string]string{"emit.checkpoints.interval.seconds": "1"})
+	_, err := m.target.WaitRecords("source.checkpoints.internal", 1, rig.ReadUncommitted)
+	rig.Check(t, err)
+	rig.Check(t, m.api.Expect(204, "PUT", "/connectors/checkpoints/stop", nil))
+	rig.Check(t, m.api.WaitState("checkpoints", "STOPPED", 0))
+	m.setState("stop")
+	for _, cluster := range []*rig.Kafka{m.source, m.target} {
+		client, err := cluster.Client()
+		rig.Check(t, err)
+		defer client.Close()
+		request := kmsg.NewPtrDeleteTopicsRequest()
+		request.TopicNames, request.Topics = []string{"orders"}, []kmsg.DeleteTopicsRequestTopic{{Topic: kmsg.StringPtr("orders")}}
+		_, err = request.RequestWith(t.Context(), client)
+		rig.Check(t, err)
+		rig.Check(t, cluster.CreateTopic("orders", 1, nil))
+	}
+	m.source, m.target = rig.AttachKafka(t, m.source.Bootstrap()), rig.AttachKafka(t, m.target.Bootstrap()) // the old clients know the old ids
+	rig.Check(t, m.source.Produce(newOrders(100)...))
+	rig.Check(t, m.api.Expect(200, "DELETE", "/connectors/copy/offsets", nil))
+	m.setState("resume")
+	m.mirror("verify copy", 0)
+	m.mirror("offsets copy --from-checkpoints --apply", 0, "made anew since the checkpoint")
+	m.expect("RUNNING", "billing", 0)
 }
 
 func TestSecretsAreHiddenInMessagesButNamesStay(t *testing.T) {

@@ -3,6 +3,7 @@ package mirror
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/url"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/groups"
+	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
 )
 
@@ -41,7 +43,7 @@ func Checkpoint() connect.Plugin {
 
 type checkpointSource struct {
 	settings checkpointSettings
-	planned  []string // the groups of the latest plan
+	planned  []string // the groups that had offsets at the latest plan
 }
 
 var _ interface {
@@ -65,7 +67,8 @@ func (s *checkpointSource) AlterOffsets(_ context.Context, _ connect.Env, change
 	return checkUnusedOffsets(changes, checkpointPartition(groups.CheckpointKey{}))
 }
 
-// Plan deals out, in turn, the groups that have an offset on a mirrored topic.
+// Plan deals out, in turn, the groups that have an offset on a mirrored topic, and
+// those whose checkpoints a task must reset if their topic is deleted.
 func (s *checkpointSource) Plan(ctx context.Context, env connect.Env, maxTasks int) ([]map[string]string, error) {
 	if s.settings.isOff() {
 		return nil, nil
@@ -82,8 +85,20 @@ func (s *checkpointSource) Plan(ctx context.Context, env connect.Env, maxTasks i
 	if s.planned, err = s.findGroups(ctx, f.groups); err != nil {
 		return nil, err
 	}
-	shares := make([][]string, min(maxTasks, len(s.planned)))
-	for i, group := range s.planned {
+	earlier, err := groups.ReadCheckpoints(ctx, f.target, s.settings.topic.name, s.settings.groups.matches)
+	if err != nil && !errors.Is(err, kafka.ErrDenied) { // a task reports a denial
+		return nil, err
+	}
+	names := slices.Clone(s.planned)
+	for key, checkpoint := range earlier {
+		if checkpoint.CanOutlive() {
+			names = append(names, key.Group)
+		}
+	}
+	slices.Sort(names)
+	names = slices.Compact(names)
+	shares := make([][]string, min(maxTasks, len(names)))
+	for i, group := range names {
 		shares[i%len(shares)] = append(shares[i%len(shares)], group)
 	}
 	tasks := make([]map[string]string, len(shares))

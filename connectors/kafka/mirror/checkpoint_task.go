@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -40,7 +39,7 @@ type checkpointTask struct {
 
 // trackedCheckpoint is the latest checkpoint of one group and partition.
 type trackedCheckpoint struct {
-	mm2.Checkpoint
+	groups.Checkpoint
 	partition *connect.Partition // nil until this task writes it
 	// unwritten says that Kafka did not confirm it.
 	unwritten bool
@@ -143,9 +142,25 @@ func (t *checkpointTask) round(ctx context.Context) error {
 	}
 	if emit {
 		t.lastEmit = began
-		t.enqueue(found)
+		return t.resetOutlived(ctx, t.enqueue(found))
 	}
 	return nil
+}
+
+// resetOutlived overwrites checkpoints of deleted topics with offset 0, which cannot
+// skip. A tombstone would make Java's RemoteClusterUtils throw.
+func (t *checkpointTask) resetOutlived(ctx context.Context, idle []groups.Checkpoint) error {
+	return t.settings.withinTimeout(ctx, func(ctx context.Context) error {
+		outlived, err := t.flow.groups.Outlived(ctx, idle)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		for _, c := range outlived {
+			tracked := t.tracked[groups.KeyOf(c.Checkpoint)]
+			tracked.Upstream, tracked.Downstream, tracked.Metadata = 0, 0, ""
+			t.queue = append(t.queue, t.record(tracked, time.Now()))
+		}
+		return err
+	})
 }
 
 // load reads earlier checkpoints, Java's too, so that none is repeated or lowered.
@@ -171,11 +186,13 @@ func (t *checkpointTask) load(ctx context.Context) error {
 	return nil
 }
 
-// enqueue queues the checkpoints that are due, and forgets offsets that are gone.
-func (t *checkpointTask) enqueue(found []groups.Group) {
+// enqueue queues the checkpoints that are due. It returns those that no offset on
+// the source keeps up to date, and that could outlive their topic.
+func (t *checkpointTask) enqueue(found []groups.Group) (idle []groups.Checkpoint) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	now, seen, failed := time.Now(), make(map[groups.CheckpointKey]bool, len(t.tracked)), map[string]bool{}
+	translated := make(map[groups.CheckpointKey]bool, len(t.tracked))
 	for _, g := range found {
 		failed[g.Name] = g.Err != nil
 		for _, p := range g.Partitions {
@@ -183,35 +200,59 @@ func (t *checkpointTask) enqueue(found []groups.Group) {
 			if seen[key] = true; p.Offset == groups.None {
 				continue
 			}
-			next := mm2.Checkpoint{
+			translated[key] = true
+			next := groups.Checkpoint{TopicID: p.TargetID, Checkpoint: mm2.Checkpoint{
 				Group: g.Name, Topic: p.Target.Topic, Partition: p.Target.Partition,
 				Upstream: p.SourceOffset, Downstream: p.Offset, Metadata: p.Metadata,
-			}
+			}}
 			switch last := t.tracked[key]; {
 			case last == nil:
 				t.tracked[key] = &trackedCheckpoint{Checkpoint: next}
 			case replaces(next, last.Checkpoint, p.Limit):
 				last.Checkpoint = next
+			case last.TopicID == "" && next.TopicID != "": // Java's, which still holds
+				last.TopicID = next.TopicID
 			case !last.unwritten:
 				continue
 			}
 			t.queue = append(t.queue, t.record(t.tracked[key], now))
 		}
 	}
-	maps.DeleteFunc(t.tracked, func(key groups.CheckpointKey, _ *trackedCheckpoint) bool { return !seen[key] && !failed[key.Group] })
+	for key, c := range t.tracked {
+		gone := !seen[key] && !failed[key.Group]
+		if gone {
+			c.latency = latency{}
+		}
+		switch {
+		case translated[key]:
+		case c.CanOutlive():
+			idle = append(idle, c.Checkpoint)
+		case c.unwritten:
+			t.queue = append(t.queue, t.record(c, now))
+		case gone:
+			delete(t.tracked, key)
+		}
+	}
+	return idle
 }
 
 // replaces lets a checkpoint go back only if the group did, or if the last one would
 // now skip records, as after the target's topic was made anew.
-func replaces(next, last mm2.Checkpoint, limit int64) bool {
-	return next != last && (next.Downstream >= last.Downstream || next.Upstream < last.Upstream || last.Downstream > limit)
+func replaces(next, last groups.Checkpoint, limit int64) bool {
+	if last.TopicID != "" && next.TopicID != "" && last.TopicID != next.TopicID {
+		return true
+	}
+	return next.Checkpoint != last.Checkpoint && (next.Downstream >= last.Downstream || next.Upstream < last.Upstream || last.Downstream > limit)
 }
 
 func (t *checkpointTask) record(c *trackedCheckpoint, now time.Time) connect.Record {
 	if c.unwritten = false; c.partition == nil {
-		c.partition = unusedOffsetIn(checkpointPartition(groups.KeyOf(c.Checkpoint)))
+		c.partition = unusedOffsetIn(checkpointPartition(groups.KeyOf(c.Checkpoint.Checkpoint)))
 	}
 	record := t.settings.topic.record(c.Key(), c.Value(), now, c.partition)
+	if name, value := c.Header(); value != nil {
+		record.Headers = []connect.Header{{Name: name, Value: connect.Data{Schema: requiredBytes, Raw: value}}}
+	}
 	record.Token = &sentCheckpoint{c, now}
 	return record
 }

@@ -96,6 +96,13 @@ func (w *checkpointWorld) round(task *checkpointTask, result connect.Result) (wr
 		c, err := mm2.ParseCheckpoint(one[0].Key.Raw, one[0].Value.Raw)
 		must(w, err)
 		written = append(written, fmt.Sprintf("%s:%d>%d", c.Group, c.Upstream, c.Downstream))
+		if result == connect.Written {
+			record := &kgo.Record{Topic: one[0].Topic, Key: one[0].Key.Raw, Value: one[0].Value.Raw}
+			for _, h := range one[0].Headers {
+				record.Headers = append(record.Headers, kgo.RecordHeader{Key: h.Name, Value: h.Value.Raw})
+			}
+			w.put(w.target, record)
+		}
 		task.Settle([]connect.Outcome{{Token: one[0].Token, Result: result}})
 	}
 	return written
@@ -201,8 +208,9 @@ func TestCheckpointsGoBackOnlyWithTheGroupOrToAvoidSkipping(t *testing.T) {
 		w.commit(c.Group, "in", 50)
 	}
 	task := w.open(settings{"task.assigned.groups": "better, same,stale,gone"})
-	wantEqual(t, "first round", w.round(task, connect.Unknown), []string{"stale:50>11"})
-	wantEqual(t, "after a failed write", w.round(task, connect.Written), []string{"stale:50>11"})
+	withIDs := []string{"better:50>41", "same:50>11", "stale:50>11"}
+	wantEqual(t, "first round", w.round(task, connect.Unknown), withIDs)
+	wantEqual(t, "after a failed write", w.round(task, connect.Written), withIDs)
 	wantEqual(t, "with no change", w.round(task, connect.Written), nil)
 	wantError(t, errors.New(w.notices["inexact offsets"]), `"better" on in-0`, "sparse")
 
@@ -210,6 +218,30 @@ func TestCheckpointsGoBackOnlyWithTheGroupOrToAvoidSkipping(t *testing.T) {
 	w.commit("better", "in", 10)
 	wantEqual(t, "rewound and advanced", w.round(task, connect.Written), []string{"better:10>10", "same:50>50", "stale:50>50"})
 	wantEqual(t, "notice", w.notices["inexact offsets"], "")
+}
+
+func TestACheckpointOutlivesItsGroupButNotItsTopic(t *testing.T) {
+	w := newCheckpointWorld(t, nil)
+	w.sync(90)
+	w.commit("g", "in", 90)
+	plan := func() []settings {
+		tasks, err := w.connector(Checkpoint(), nil).Plan(w.source.Ctx, w.env(), 1)
+		must(t, err)
+		return tasks
+	}
+	wantEqual(t, "first round", w.round(w.open(plan()[0]), connect.Written), []string{"g:90>90"})
+	wantEqual(t, "after a restart", w.round(w.open(plan()[0]), connect.Written), nil)
+
+	w.settings["source.cluster.bootstrap.servers"] = kafkatest.New(t, standin.KafkaOptions{}).Kafka.Addr() // it has no group
+	task := w.open(plan()[0])
+	wantEqual(t, "with the group gone", w.round(task, connect.Written), nil)
+
+	must(t, w.target.Kafka.DeleteTopic("a.in"))
+	must(t, w.target.Kafka.CreateTopic("a.in", 1, nil))
+	wantEqual(t, "with the topic made anew", w.round(task, connect.Unknown), []string{"g:0>0"})
+	wantEqual(t, "after a failed write", w.round(task, connect.Written), []string{"g:0>0"})
+	wantEqual(t, "once it is reset", w.round(task, connect.Written), nil)
+	wantEqual(t, "tasks", len(plan()), 0)
 }
 
 func TestGroupsAreSyncedOnlyIfAsked(t *testing.T) {

@@ -32,6 +32,21 @@ type Record struct {
 	Offset     int64
 	Time       time.Time
 	Key, Value []byte
+
+	fetched fetch.Record
+}
+
+// Header returns the value of the first header with that name, or nil.
+func (r Record) Header(name string) []byte {
+	if r.fetched == (fetch.Record{}) {
+		return nil
+	}
+	for i := range r.fetched.Headers() {
+		if found, value := r.fetched.Header(i); found == name {
+			return value
+		}
+	}
+	return nil
 }
 
 // Reader follows every partition of a topic from its start.
@@ -202,7 +217,7 @@ func (r *Reader) take(ctx context.Context, want *fetch.PartitionRequest, part *f
 	defer r.applying.Unlock()
 	for ; part.Records.Len() > 0; part.Records.DropFirst() {
 		record := part.Records.First()
-		r.apply(Record{Partition: want.Partition, Offset: record.Offset(), Time: record.Time(), Key: record.Key(), Value: record.Value()})
+		r.apply(Record{Partition: want.Partition, Offset: record.Offset(), Time: record.Time(), Key: record.Key(), Value: record.Value(), fetched: record})
 	}
 	want.Offset = part.Next
 	return part.Err

@@ -2,15 +2,71 @@ package groups
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/mm2"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/kafka/tail"
 )
+
+// MirrorMaker's format names a topic and not its id, so a checkpoint would pass for
+// one of a later topic of that name. A header, which Java ignores, has the id.
+const (
+	topicIDHeader  = "penstock.topic.id"
+	topicIDVersion = "1:"
+)
+
+// Checkpoint is MirrorMaker's checkpoint, with the topic that it was written for.
+type Checkpoint struct {
+	mm2.Checkpoint
+	// TopicID is the target topic's id, or "" if it is not known, as in Java's checkpoints.
+	TopicID string
+}
+
+// Header returns the record's header. Its value is nil if there is none to write.
+func (c Checkpoint) Header() (name string, value []byte) {
+	if c.TopicID == "" {
+		return topicIDHeader, nil
+	}
+	return topicIDHeader, []byte(topicIDVersion + c.TopicID)
+}
+
+// CanOutlive reports whether the checkpoint would be seen to outlive its topic, and
+// could then skip records.
+func (c Checkpoint) CanOutlive() bool { return c.TopicID != "" && (c.Upstream > 0 || c.Downstream > 0) }
+
+func (c Checkpoint) isOfAnotherTopic(id string) bool {
+	return c.TopicID != "" && id != "" && c.TopicID != id
+}
+
+// Outlived returns those of the checkpoints whose topic the target has deleted since.
+func (s *Service) Outlived(ctx context.Context, checkpoints []Checkpoint) (outlived []Checkpoint, err error) {
+	if len(checkpoints) == 0 {
+		return nil, nil
+	}
+	byTopic := map[string][]Checkpoint{}
+	for _, c := range checkpoints {
+		byTopic[c.Topic] = append(byTopic[c.Topic], c)
+	}
+	metadata, err := s.config.Target.Metadata(ctx, slices.Collect(maps.Keys(byTopic)))
+	if err != nil {
+		return nil, onTarget(err)
+	}
+	for name, ofTopic := range byTopic {
+		topic, err := cluster.TopicIn(metadata, name)
+		for _, c := range ofTopic {
+			if errors.Is(err, kafka.ErrUnknownTopic) || c.isOfAnotherTopic(topic.ID) {
+				outlived = append(outlived, c)
+			}
+		}
+	}
+	return outlived, nil
+}
 
 // CheckpointKey is what a checkpoint is about.
 type CheckpointKey struct {
@@ -25,8 +81,8 @@ func KeyOf(c mm2.Checkpoint) CheckpointKey {
 
 // ReadCheckpoints returns the latest checkpoints of the groups that match. A
 // missing topic has none.
-func ReadCheckpoints(ctx context.Context, client *cluster.Client, topic string, match func(group string) (bool, error)) (map[CheckpointKey]mm2.Checkpoint, error) {
-	latest, wanted := map[CheckpointKey]mm2.Checkpoint{}, map[string]bool{}
+func ReadCheckpoints(ctx context.Context, client *cluster.Client, topic string, match func(group string) (bool, error)) (map[CheckpointKey]Checkpoint, error) {
+	latest, wanted := map[CheckpointKey]Checkpoint{}, map[string]bool{}
 	var matchErr error
 	apply := func(record tail.Record) {
 		checkpoint, err := mm2.ParseCheckpoint(record.Key, record.Value)
@@ -37,7 +93,11 @@ func ReadCheckpoints(ctx context.Context, client *cluster.Client, topic string, 
 			wanted[checkpoint.Group], matchErr = matches(match, checkpoint.Group)
 		}
 		if wanted[checkpoint.Group] {
-			latest[KeyOf(checkpoint)] = checkpoint
+			id, known := strings.CutPrefix(string(record.Header(topicIDHeader)), topicIDVersion)
+			if !known {
+				id = ""
+			}
+			latest[KeyOf(checkpoint)] = Checkpoint{checkpoint, id}
 		}
 	}
 	// Uncommitted, as Java reads them: an aborted checkpoint is as true as any, and
@@ -90,10 +150,15 @@ func (s *Service) FromCheckpoints(ctx context.Context, topic string, match func(
 
 // fromCheckpoint translates a checkpoint's upstream offset again, since the copy
 // may have gone further after it was written.
-func (c *partitionCopy) fromCheckpoint(checkpoint mm2.Checkpoint) Translation {
+func (c *partitionCopy) fromCheckpoint(checkpoint Checkpoint) Translation {
 	t := c.translate(checkpoint.Upstream)
 	if c.target.err != nil || c.chain.IsVoid() {
 		return t
+	}
+	if checkpoint.isOfAnotherTopic(c.target.topicID) {
+		return Translation{
+			Offset: c.target.start, Limit: c.target.end, Why: "the target topic was deleted and made anew since the checkpoint was written",
+		}
 	}
 	own := Translation{
 		Offset: max(checkpoint.Downstream, c.target.start), Limit: t.Limit,

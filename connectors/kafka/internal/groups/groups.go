@@ -54,6 +54,8 @@ type Partition struct {
 	SourceOffset   int64
 	Metadata       string
 	Translation
+	// TargetID is the id of the target topic that [Service.Translate] saw, or "".
+	TargetID string
 	// Current is what the group has committed on the target, or None.
 	Current int64
 	// Moved says that [Service.Commit] has changed it.

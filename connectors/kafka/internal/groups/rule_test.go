@@ -116,7 +116,7 @@ func TestSyncsNeverSkip(t *testing.T) {
 func TestCheckpointAloneIsNeverBeyondTheTarget(t *testing.T) {
 	c := partitionCopy{target: logOf(10, 100)}
 	for downstream, want := range map[int64]int64{5: 10, 50: 50, 100: 100, 101: None} {
-		if got := c.fromCheckpoint(mm2.Checkpoint{Upstream: 500, Downstream: downstream}); got.Offset != want || got.Exact || got.Why == "" {
+		if got := c.fromCheckpoint(Checkpoint{Checkpoint: mm2.Checkpoint{Upstream: 500, Downstream: downstream}}); got.Offset != want || got.Exact || got.Why == "" {
 			t.Errorf("downstream %d gives %+v, want %d", downstream, got, want)
 		}
 	}

@@ -111,6 +111,7 @@ func (s *Service) Translate(ctx context.Context, names []string) ([]Group, error
 	}
 	waits := map[kafka.TopicPartition]wait{}
 	for _, p := range partitionsIn(groups) {
+		p.TargetID = copies[p.Source].target.topicID
 		if p.Translation = copies[p.Source].translate(p.SourceOffset); !p.Pending {
 			continue
 		}
