@@ -62,11 +62,10 @@ is safe to run again, also after an interruption or once it has finished.`,
 // cutOver has the worker do what needs Kafka. Stopping is an ordinary request,
 // which the worker forwards to its leader.
 func (m mirrorRun) cutOver(ctx context.Context, request mirrorapi.CutoverRequest, wait time.Duration) (*cutover, error) {
-	status, err := m.worker.Status(ctx, m.connector)
+	status, health, err := m.awaitHealth(ctx, wait)
 	if err != nil {
 		return nil, err
 	}
-	health := checkHealth(status)
 	if !health.OK {
 		return &cutover{DryRun: request.DryRun, Steps: []mirrorapi.Step{health}, Groups: []mirrorapi.Group{}, Ends: []mirrorapi.End{}, Stopped: []string{}}, nil
 	}
@@ -81,6 +80,9 @@ func (m mirrorRun) cutOver(ctx context.Context, request mirrorapi.CutoverRequest
 	}
 	result.Steps = slices.Insert(result.Steps, 0, health)
 	if !result.OK {
+		if now, found := m.trouble(ctx); found { // it began during the steps
+			result.Steps[0] = now
+		}
 		return result, nil
 	}
 	names, remark := connectorsToStop(m.connector, all)
@@ -101,20 +103,6 @@ func (m mirrorRun) cutOver(ctx context.Context, request mirrorapi.CutoverRequest
 	result.add(mirrorapi.Step{Name: "stop", OK: true, Detail: "stopped " + strings.Join(names, " and ") + remark})
 	result.add(m.recheck(ctx, result.Ends))
 	return result, nil
-}
-
-func checkHealth(status runtime.ConnectorStatus) mirrorapi.Step {
-	states := []runtime.State{status.Connector}
-	for _, task := range status.Tasks {
-		states = append(states, task.State)
-	}
-	for _, state := range states {
-		if state.State == "FAILED" {
-			cause, _, _ := strings.Cut(state.Trace, "\n")
-			return mirrorapi.Step{Name: "connector", Detail: "has failed: " + cause, Fix: "Remove the cause, and restart the connector and its tasks."}
-		}
-	}
-	return mirrorapi.Step{Name: "connector", OK: true, Detail: "is " + strings.ToLower(status.Connector.State)}
 }
 
 // connectorsToStop adds the checkpoint connectors of a mirror's flow, unless

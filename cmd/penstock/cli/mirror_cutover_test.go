@@ -2,6 +2,7 @@ package cli
 
 import (
 	"cmp"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -264,8 +265,26 @@ func TestOnlyTheFlowsOwnCheckpointsAreStopped(t *testing.T) {
 	}
 }
 
+func TestAllCommandsGiveTheCauseOfAStall(t *testing.T) {
+	t.Parallel()
+	m := startMove(t, mirrorClass, map[string]string{"replication.factor": "5"})
+	const cause = "replication.factor is 5"
+	rig.Eventually(t, rig.Patience, func() error {
+		status, err := m.api.Status("copy")
+		for _, task := range status.Tasks {
+			if strings.HasPrefix(task.Trace, "Stalled since") {
+				return nil
+			}
+		}
+		return cmp.Or(err, errors.New("no task is stalled"))
+	})
+	m.refuses("--wait 0s", "FAIL  connector     is stalled since", cause)
+	m.mirror("verify copy --wait 1h", 1, "the connector is stalled since", cause)
+	m.mirror("offsets copy", 1, "the connector is stalled since", cause, "1 offset cannot be translated.")
+}
+
 func TestAFailedTaskStopsACutover(t *testing.T) {
-	step := checkHealth(runtime.ConnectorStatus{
+	step, _ := checkHealth(runtime.ConnectorStatus{
 		Connector: runtime.State{State: "RUNNING"},
 		Tasks:     []runtime.TaskStatus{{State: runtime.State{State: "RUNNING"}}, {State: runtime.State{State: "FAILED", Trace: "records are gone\nat ..."}}},
 	})

@@ -23,14 +23,18 @@ If the source does not answer, the groups' last checkpoints are used.
 
 Only --apply changes anything. It never touches a group that has members on the
 target, and lowers an offset only with --rewind. Exits 1 if a group could not be
-read or moved, else 0.`,
+read, translated or moved, else 0.`,
 		Example: "  penstock mirror offsets orders\n  penstock mirror offsets orders --group billing --apply",
 	}, func(ctx context.Context, m mirrorRun) (mirrorResult, error) {
 		if request.Rewind && len(request.Groups) == 0 {
 			return nil, console.UsageError("--rewind makes consumers read records again, so name each group with --group")
 		}
 		result := new(translation)
-		return result, m.operate(ctx, mirrorapi.Offsets, request, result)
+		err := m.operate(ctx, mirrorapi.Offsets, request, result)
+		if err == nil && result.anyPosition(func(p mirrorapi.Position) bool { return !p.Exact }) {
+			m.noteTrouble(ctx, &result.Notes)
+		}
+		return result, err
 	})
 	flags := command.Flags()
 	addGroupFlag(command, &request.Groups)
@@ -47,7 +51,12 @@ func addGroupFlag(command *cobra.Command, groups *[]string) {
 type translation mirrorapi.Translation
 
 func (t *translation) succeeded() bool {
-	return !slices.ContainsFunc(t.Groups, func(g mirrorapi.Group) bool { return g.Problem != "" })
+	return !slices.ContainsFunc(t.Groups, func(g mirrorapi.Group) bool { return g.Problem != "" }) &&
+		!t.anyPosition(func(p mirrorapi.Position) bool { return p.Action == mirrorapi.ActionNone })
+}
+
+func (t *translation) anyPosition(test func(mirrorapi.Position) bool) bool {
+	return slices.ContainsFunc(t.Groups, func(g mirrorapi.Group) bool { return slices.ContainsFunc(g.Partitions, test) })
 }
 
 func (t *translation) print(out io.Writer) {
@@ -69,8 +78,11 @@ func (t *translation) print(out io.Writer) {
 		console.PrintLine(out, "Committed %s.", mirrorapi.Count(actions[mirrorapi.ActionMoved], "offset"))
 	case moves > 0:
 		console.PrintLine(out, "Nothing was changed. --apply would commit %s.", mirrorapi.Count(moves, "offset"))
-	default:
+	case actions[mirrorapi.ActionNone] == 0:
 		console.PrintLine(out, "There is nothing to commit.")
+	}
+	if n := actions[mirrorapi.ActionNone]; n > 0 {
+		console.PrintLine(out, "%s cannot be translated.", mirrorapi.Count(n, "offset"))
 	}
 }
 

@@ -33,13 +33,18 @@ Else it exits 1.`,
 		if wait < 0 {
 			return nil, console.UsageError("--wait must be 0 or more, as in 2m")
 		}
-		status, err := m.worker.Status(ctx, m.connector)
+		status, health, err := m.awaitHealth(ctx, wait)
 		if err != nil {
 			return nil, err
 		}
-		request.Waiting = waitingFor(status, wait)
+		if request.Waiting = waitingFor(status, wait); !health.OK {
+			request.WaitMillis = 0
+		}
 		result := new(verification)
-		return result, m.operate(ctx, mirrorapi.Verify, request, result)
+		if err = m.operate(ctx, mirrorapi.Verify, request, result); err == nil && !result.Whole {
+			m.noteTrouble(ctx, &result.Notes)
+		}
+		return result, err
 	})
 	command.Flags().StringArrayVar(&request.Topics, "topic", nil, "compare only this source `topic`; may be repeated")
 	addWaitFlag(command, &wait)
