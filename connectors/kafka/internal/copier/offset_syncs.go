@@ -24,7 +24,7 @@ const (
 	// syncsPause lets syncs gather between two writes.
 	syncsPause = time.Second
 	// syncsTimeout bounds one write, and lastSyncsTimeout that of a task that stops.
-	syncsTimeout, lastSyncsTimeout = 15 * time.Second, time.Second
+	syncsTimeout, lastSyncsTimeout = 15 * time.Second, 3 * time.Second
 )
 
 // syncWriter writes a task's offset syncs, for MirrorMaker's checkpoint connector.
