@@ -36,7 +36,8 @@ func (s *Service) Report(groups []Group, notice func(subject, text string)) (com
 		case !p.Exact && !p.Pending:
 			early.add("%.100q on %v: %.400s", g.Name, p.Source, p.Why)
 		case p.Doubled > 0:
-			early.add("%.100q on %v: %d records ahead of it were copied twice, or written by others", g.Name, p.Source, p.Doubled)
+			// No count: it falls as the group reads, and a notice is logged each time it changes.
+			early.add("%.100q on %v: records ahead of it were copied twice, or written by others", g.Name, p.Source)
 		}
 	}
 	if complete = missing.count == 0 || time.Since(s.opened) >= startingTime; !complete {
