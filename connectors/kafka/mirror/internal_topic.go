@@ -38,6 +38,10 @@ func (t *internalTopic) declare(c *connect.Config, kind string) {
 				c.WarnOn(key, "%s is %s, so nothing can read the %s: remove it", key, class, kind)
 			}
 		}
+		const headers = "header.converter"
+		if class, _ := c.Lookup(headers); kind == "checkpoints" && class != "" && !strings.Contains(class, "ByteArray") {
+			c.WarnOn(headers, "%s is %s, so a checkpoint can outlive its topic and skip records: remove it", headers, class)
+		}
 		return nil
 	})
 }
