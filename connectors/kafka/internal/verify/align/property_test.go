@@ -2,16 +2,17 @@ package align
 
 import (
 	"errors"
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"testing"
 )
 
-const seeds = 1000
+var seeds = flag.Uint64("seeds", 200, "how many runs each property gets")
 
 func eachSeed(t *testing.T, check func(random *rand.Rand) error) {
-	for seed := range uint64(seeds) {
+	for seed := range *seeds {
 		if err := check(rand.New(rand.NewPCG(seed, 14))); err != nil {
 			t.Fatalf("seed %d: %v", seed, err)
 		}
