@@ -199,7 +199,8 @@ func TestMirrorWritesOffsetSyncs(t *testing.T) {
 			h.put("in", 0, 60, 2)
 			eventually(t, "the rest is copied", func() bool { return h.destination.PartitionInfo("a.in", 0).HighWatermark == 52 })
 			h.stopConnector()
-			wantEqual(t, "syncs", strings.Join(syncsIn(t, holder, topic), " "), "10>0 31>21 52>42 59>49 61>51")
+			syncs := slices.Compact(syncsIn(t, holder, topic)) // a stop repeats the write that it interrupts
+			wantEqual(t, "syncs", strings.Join(syncs, " "), "10>0 31>21 52>42 59>49 61>51")
 			wantEqual(t, "cleanup.policy", *holder.TopicInfo(topic).Configs["cleanup.policy"], "compact")
 		})
 	}
