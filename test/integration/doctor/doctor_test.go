@@ -102,8 +102,13 @@ func canISwitch(t *testing.T, kafka *rig.Kafka) {
 		return err
 	})
 
+	// Penstock has every class that this Java worker has, so store one that another would.
+	rig.Check(t, kafka.Produce(&kgo.Record{Topic: "java-configs", Key: []byte("connector-files"),
+		Value: []byte(`{"properties":{"name":"files","connector.class":"com.example.FileSourceConnector"}}`)}))
+
 	before := contents(t, kafka)
-	examine(t, java.Properties, 1, "FAIL  connector beats: .*MirrorHeartbeatConnector", canRun, "ok    group java: it has 0 live workers", ".* 1 failed")
+	examine(t, java.Properties, 1, "FAIL  connector files: .*FileSourceConnector", canRun,
+		`ok    connector beats: can run as \S+MirrorHeartbeatConnector`, "ok    group java: it has 0 live workers", ".* 1 failed")
 	if after := contents(t, kafka); !maps.Equal(before, after) {
 		t.Errorf("the topics went from %v to %v", before, after)
 	}
