@@ -66,7 +66,7 @@ func (c *transactionCommitter) run() {
 		c.report.Status.Await(task.AwaitingKafka)
 		began := time.Now()
 		c.commit(size.Bytes >= largeTransaction || c.throttle.IsRecent())
-		c.window.observe(size.Bytes, waited+time.Since(began), false)
+		c.window.observe(size.Bytes, waited+time.Since(began), waited > 0 || c.throttle.IsRecent())
 		for _, b := range c.batches {
 			c.settler.settle(b)
 		}

@@ -25,6 +25,9 @@ const (
 	firstTransactionBytes = 256 << 10
 	minPacedBytes         = 8 << 10
 	longestPace           = 5 * time.Second
+	// With no throttle, a slow transaction is slow for its round trips, which a
+	// smaller one has too.
+	minUnthrottledBytes = 32 << 10
 )
 
 // window decides how much a task may have in flight: what buffer.memory and the
@@ -98,7 +101,9 @@ func (w *window) observe(bytes int64, took time.Duration, throttled bool) {
 	switch pace := w.settings.pace; {
 	case took > pace && (throttled || w.settings.exactlyOnce):
 		inTime := int64(float64(bytes) * pace.Seconds() / took.Seconds())
-		w.paced = max(min(w.paced, inTime), minPacedBytes)
+		if w.paced = max(min(w.paced, inTime), minPacedBytes); !throttled {
+			w.paced = max(w.paced, minUnthrottledBytes)
+		}
 	case took < pace/2:
 		w.paced = max(w.paced, 2*bytes)
 	}

@@ -96,6 +96,17 @@ func TestTransactionsAreSizedToTheRate(t *testing.T) {
 	}
 }
 
+func TestOnlyAThrottleMakesTransactionsTiny(t *testing.T) {
+	settled := func(throttled bool) int64 {
+		w := newWindow(windowSettings{bufferMemory: 8 << 20, exactlyOnce: true, pace: longestPace})
+		for range 20 {
+			w.observe(w.limit(ample).Half().Bytes, 2*longestPace, throttled)
+		}
+		return w.limit(ample).Half().Bytes
+	}
+	wantEqual(t, "on slow brokers, and under a quota", []int64{settled(false), settled(true)}, 32<<10, 8<<10)
+}
+
 func TestForwardingToANearBrokerHalvesOnlyTheDefaultWindow(t *testing.T) {
 	const full = 8 << 20
 	limit := func(fixed bool, roundTrip time.Duration, encoded bool) int64 {
