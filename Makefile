@@ -31,10 +31,13 @@ fuzz:
 
 # Needs a JDK, Maven, the gcloud SDK's Pub/Sub emulator, Chromium, promtool and Docker Compose (but no engine).
 # Each package runs JVMs of its own, so two at a time; its tests mostly wait, so more of those.
+# The chaos round runs alone, since its short timeouts expire by themselves on busy cores.
+INTEGRATION = PENSTOCK_RIG_BINARY="$(CURDIR)/bin/integration/penstock" \
+	go test -tags integration -count=1 -p 2 -parallel 4 -timeout 20m $(FLAGS)
 integration:
 	$(BUILD) -o bin/integration/penstock ./cmd/penstock
-	PENSTOCK_RIG_BINARY="$(CURDIR)/bin/integration/penstock" \
-		go test -tags integration -count=1 -p 2 -parallel 4 -timeout 20m $(FLAGS) ./test/... ./runtime/internal/parity
+	$(INTEGRATION) $$(go list -tags integration ./test/... | grep -v '/test/chaos$$') ./runtime/internal/parity
+	$(INTEGRATION) ./test/chaos
 
 # Rewrites docs/settings.md and docs/metrics.md from the declarations.
 docs:
