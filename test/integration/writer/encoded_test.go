@@ -39,6 +39,7 @@ func TestEncodedBatchesOfEveryCodec(t *testing.T) {
 				}
 				batch, err := builder.End()
 				rig.Check(t, err)
+				recordbatch.Stamp(batch, recordbatch.Producer{ID: 987654}) // as fetched, with a good checksum
 				msgs = append(msgs, producer.Message{Topic: f.topic, Encoded: batch})
 			}
 			w := f.writer(producer.Options{TransactionalID: id, SkipRejected: true}, nil)
