@@ -109,8 +109,9 @@ func (w *Writer) nextBatch(p *partitionWriter) sealedBatch {
 	if first.encoded && !worthMerging(first) {
 		return b
 	}
-	// Over a long link, a request for each change of codec would stall the partition.
-	mixCodecs := backedUp && w.RoundTrip() >= longRoundTrip
+	// A request for each change of codec would stall the partition over a long link,
+	// and anywhere can make a backlog miss its delivery timeout.
+	mixCodecs := backedUp && (w.RoundTrip() >= longRoundTrip || !first.msg.Deadline.IsZero())
 	for _, e := range waiting[1:] {
 		if recordbatch.HeaderSize+b.bytes+e.size > t.batchLimit || e.encoded && (b.messages >= maxMerged || !worthMerging(e)) {
 			break

@@ -246,10 +246,31 @@ func TestOrdinaryBatchesAreMergedOnlyWhenTheyBackUpOnALongLink(t *testing.T) {
 		w.noteRoundTrip(c.roundTrip)
 		p := &partitionWriter{topic: &topicWriter{batchLimit: 1_000_000}}
 		for range c.batches {
-			p.queue.push(entry{size: 20_000, records: 64, encoded: true, codec: recordbatch.Zstd})
+			p.queue.push(entry{msg: &Message{}, size: 20_000, records: 64, encoded: true, codec: recordbatch.Zstd})
 		}
 		for range 100 {
 			p.queue.push(entry{size: 900_000, records: 1, codec: recordbatch.Zstd})
+		}
+		if got := w.nextBatch(p).messages; got != c.want {
+			t.Errorf("%s: %d messages share a batch, want %d", name, got, c.want)
+		}
+	}
+}
+
+func TestABacklogOfMixedCodecsIsMergedNearbyOnlyUnderADeadline(t *testing.T) {
+	for name, c := range map[string]struct {
+		deadline      time.Time
+		batches, want int
+	}{
+		"no deadline":   {time.Time{}, 20, 1},
+		"a few waiting": {time.Now().Add(time.Minute), 4, 1},
+		"a backlog":     {time.Now().Add(time.Minute), 20, 20},
+	} {
+		w := &Writer{maxRecordSize: largestRequest}
+		p := &partitionWriter{topic: &topicWriter{batchLimit: 1_000_000}}
+		codecs := []recordbatch.Codec{recordbatch.Zstd, recordbatch.None}
+		for i := range c.batches {
+			p.queue.push(entry{msg: &Message{Deadline: c.deadline}, size: 500, records: 4, encoded: true, codec: codecs[i%2]})
 		}
 		if got := w.nextBatch(p).messages; got != c.want {
 			t.Errorf("%s: %d messages share a batch, want %d", name, got, c.want)

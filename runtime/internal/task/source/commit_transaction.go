@@ -41,7 +41,7 @@ type transactionCommitter struct {
 	precommitter    connect.Precommitter // nil if the source has no records of its own
 	topics          *topicPreparer
 
-	// offsetsTaken says that Kafka has taken offsets from this session's writer.
+	// offsetsTaken says that Kafka has taken offsets from the current writer.
 	offsetsTaken bool
 	positions    positions
 	batches      []*batch // of the open transaction
