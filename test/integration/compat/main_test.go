@@ -72,6 +72,8 @@ func mirrorCopy(bootstrap, topic string) settings {
 	return settings{
 		"connector.class": "org.apache.kafka.connect.mirror.MirrorSourceConnector", "source.cluster.bootstrap.servers": bootstrap,
 		"topics": topic, "source.cluster.alias": "copy", "replication.factor": "-1", "key.converter": bytes, "value.converter": bytes,
+		// Tests that share a broker would all copy the heartbeats that one of them makes.
+		"heartbeats.replication.enabled": "false",
 	}
 }
 
