@@ -11,7 +11,9 @@ DIST ?= dist
 # Everything is compiled alike, since other flags mean compiling every dependency again.
 # -trimpath also lets a checkout of a released commit share what is already compiled.
 export GOFLAGS := $(strip $(filter-out -trimpath,$(shell go env GOFLAGS)) -trimpath)
-BUILD = CGO_ENABLED=0 go build
+# gRPC's trace pages use text/template, for which the linker keeps every exported method:
+# 5 MB more to keep resident.
+BUILD = CGO_ENABLED=0 go build -tags grpcnotrace
 STAMP = -X main.version=$(VERSION)
 
 build:
