@@ -146,6 +146,19 @@ func TestATaskWhosePartitionIsClaimedStoresNoOffsetAndStartsOver(t *testing.T) {
 	wantEqual(t, "logged", h.logged("another task has claimed in-0"), true)
 }
 
+func TestATaskThatCannotOpenItsSourceClaimsNothing(t *testing.T) {
+	h := hostCopy(newWorld(t, 1, 1, nil), "disabled")
+	h.put("in", 0, 0, 10)
+	h.create().awaitStored(":10")
+	before := len(committedIn(t, h.destination, h.mapTopic, 0))
+
+	h.source.Close()
+	must(t, h.host.RestartTask(t.Context(), "copy", 0))
+	eventually(t, "the task has stopped", func() bool { return h.logged("msg=Stopped connector=copy task=0") })
+	h.awaitTask("cannot reach")
+	wantEqual(t, "records in the map", len(committedIn(t, h.destination, h.mapTopic, 0)), before)
+}
+
 func TestTheMapIsBegunAgainAfterItsTopicIsDeleted(t *testing.T) {
 	h := hostCopy(newWorld(t, 1, 1, nil), "disabled")
 	h.put("in", 0, 0, 10)

@@ -94,15 +94,18 @@ func (a *mapAccess) write(ctx context.Context, records []offsetmap.Record) error
 	return kafka.NeedsRight(err, "Write", "topic", a.settings.Topic)
 }
 
-// createAndWrite creates the map's topic, and writes records to it. With none it
-// writes a tombstone, since a transaction must not be the first to meet a denial.
-func (a *mapAccess) createAndWrite(ctx context.Context, records []offsetmap.Record) error {
+// create creates the map's topic, unless it exists.
+func (a *mapAccess) create(ctx context.Context) error {
 	err := mapstore.Create(ctx, a.env.Topics, a.settings.Topic, int16(a.settings.Replication))
 	if errors.Is(err, kafka.ErrTooFewBrokers) {
 		return fmt.Errorf("offset.map.topic.replication.factor is %d: %w", a.settings.Replication, err)
-	} else if err != nil {
-		return err
 	}
+	return err
+}
+
+// writeOrProbe writes records. With none it writes a tombstone, since a
+// transaction must not be the first to meet a denial.
+func (a *mapAccess) writeOrProbe(ctx context.Context, records []offsetmap.Record) error {
 	if len(records) == 0 {
 		records = []offsetmap.Record{{Key: []byte("probe")}}
 	}

@@ -21,6 +21,8 @@ const recheckTopicsEvery = 30 * time.Second
 // mapKeeper writes one task's part of the offset map. See map_open.go for its start.
 type mapKeeper struct {
 	mapAccess
+	// reading closes once the task's reader is open.
+	reading <-chan struct{}
 	// opening ends once the map is open, or the task goes on without it.
 	opening context.Context
 	// Neither gains or loses an entry. The lock guards what may change in them.

@@ -26,12 +26,13 @@ const (
 	reportOpeningAfter = 3 * time.Second
 )
 
-// startMap opens the offset map in the background, beside the first fetch and the
-// creation of destinations. Only the first write waits for it: see [mapKeeper.prepared].
-func (t *task) startMap(reopens *reopenHistory, partitions []kafka.TopicPartition, stored storedOffsets, planned map[kafka.TopicPartition]int64) {
+// startMap opens the offset map in the background, while the task opens its reader and
+// creates destinations. Only the first write waits for it: see [mapKeeper.prepared].
+func (t *task) startMap(reopens *reopenHistory, reading <-chan struct{}, partitions []kafka.TopicPartition, stored storedOffsets, planned map[kafka.TopicPartition]int64) {
 	k := &mapKeeper{
 		mapAccess: mapAccess{settings: &t.settings.Map, env: t.clusters.env, reopens: reopens},
-		flushing:  make(chan struct{}, 1), chains: map[*taskPartition]*keptChain{}, destinations: map[string]*keptDestination{},
+		reading:   reading, flushing: make(chan struct{}, 1),
+		chains: map[*taskPartition]*keptChain{}, destinations: map[string]*keptDestination{},
 	}
 	for _, tp := range partitions {
 		p := t.partitions[microbatch.TopicPartition(tp)]
@@ -146,7 +147,15 @@ type startingState struct {
 }
 
 func (k *mapKeeper) claim(ctx context.Context, writer *offsetmap.Writer, follower *mapstore.Follower) (startingState, error) {
-	if err := k.createAndWrite(ctx, writer.Claim()); err != nil {
+	if err := k.create(ctx); err != nil {
+		return startingState{}, err
+	}
+	follower.Start(ctx)
+	// A task that cannot reach its source must not add claims at every try.
+	if !signal.Wait(ctx, k.reading) {
+		return startingState{}, ctx.Err()
+	}
+	if err := k.writeOrProbe(ctx, writer.Claim()); err != nil {
 		return startingState{}, err
 	}
 	if err := follower.CatchUp(ctx); err != nil {
@@ -234,7 +243,10 @@ func (k *mapKeeper) check(ctx context.Context) error {
 	if err := k.reopens.tooOften(); err != nil {
 		return err
 	}
-	if err := k.createAndWrite(ctx, nil); err != nil {
+	if err := k.create(ctx); err != nil {
+		return err
+	}
+	if err := k.writeOrProbe(ctx, nil); err != nil {
 		return err
 	}
 	if _, err := mapstore.Read(ctx, k.target, k.settings.Topic, func(offsetmap.ID) bool { return false }); err != nil {

@@ -141,8 +141,12 @@ func (t *task) open(ctx context.Context, partitions []kafka.TopicPartition, reop
 	}
 	config := t.settings.ReaderConfig(env, partitions, starts)
 	config.Store = stored
-	if t.reader, err = microbatch.Open(ctx, config); err == nil && t.settings.Map.Enabled && env.Bookkeeper != nil {
-		t.startMap(reopens, partitions, stored, starts)
+	reading := make(chan struct{})
+	if t.settings.Map.Enabled && env.Bookkeeper != nil {
+		t.startMap(reopens, reading, partitions, stored, starts)
+	}
+	if t.reader, err = microbatch.Open(ctx, config); err == nil {
+		close(reading)
 	}
 	return err
 }

@@ -75,6 +75,14 @@ func Follow(target *cluster.Client, topic string, keep func(offsetmap.ID) bool) 
 	return f
 }
 
+// Start begins to read, so that the next CatchUp has less to wait for. That call
+// reports any fault.
+func (f *Follower) Start(ctx context.Context) {
+	if f.checkTopic(ctx) == nil && f.hold() {
+		f.release()
+	}
+}
+
 // CatchUp returns once the map has all that the topic holds now. It fails with
 // [ErrMissing], [ErrRemade] or [kafka.ErrDenied], and with a retriable error if
 // the cluster or an open transaction holds it up for 90 seconds.
