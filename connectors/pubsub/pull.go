@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/dedup"
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/message"
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/subscriber"
+	"github.com/penstock-connect/penstock/internal/kafka"
 )
 
 const leaseKey = "max.ack.deadline.sec"
@@ -89,7 +90,7 @@ func (s *pullSource) declareExactlyOnce(c *connect.Config) {
 	s.boundary, _ = c.Lookup("transaction.boundary")
 	c.String(&s.ledgerTopic, dedup.LedgerTopicKey,
 		"Compacted Kafka topic that holds the IDs of delivered messages under exactly.once.support=required. "+
-			"It is created if missing. The default is penstock-ledger- and the connector's name.").KafkaTopic().Validate(checkTopicName)
+			"It is created if missing. The default is penstock-ledger- and the connector's name.").KafkaTopic().Validate(kafka.CheckTopicName)
 	c.Check(func() error {
 		switch {
 		case s.ledgerTopic == "":

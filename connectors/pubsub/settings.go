@@ -9,6 +9,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/conn"
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/dedup"
+	"github.com/penstock-connect/penstock/internal/kafka"
 )
 
 const (
@@ -37,7 +38,6 @@ type config struct {
 var (
 	plainName        = regexp.MustCompile(`^[^/\s]+$`)
 	subscriptionName = regexp.MustCompile(`^(projects/[^/\s]+/subscriptions/)?[^/\s]+$`)
-	topicName        = regexp.MustCompile(`^[a-zA-Z0-9._-]{1,249}$`)
 )
 
 func matching(pattern *regexp.Regexp, fix string) func(string) error {
@@ -49,19 +49,12 @@ func matching(pattern *regexp.Regexp, fix string) func(string) error {
 	}
 }
 
-func checkTopicName(name string) error {
-	if name == "." || name == ".." {
-		return errors.New("use another name, since Kafka refuses this one")
-	}
-	return matching(topicName, "use at most 249 letters, digits, dots, underscores and hyphens")(name)
-}
-
 func (cfg *config) declareRoute(c *connect.Config, projectKey, subscriptionKey, topicKey string) {
 	c.String(&cfg.project, projectKey, "ID of the Google Cloud project that holds the subscription.").
 		Required().Validate(matching(plainName, "use the project's ID alone, such as my-project"))
 	c.String(&cfg.subscription, subscriptionKey, "Pub/Sub subscription to pull from. It must exist.").
 		Required().Validate(matching(subscriptionName, "use the subscription's name, or projects/PROJECT/subscriptions/NAME"))
-	c.String(&cfg.topic, topicKey, "Kafka topic to write to.").Required().KafkaTopic().Validate(checkTopicName)
+	c.String(&cfg.topic, topicKey, "Kafka topic to write to.").Required().KafkaTopic().Validate(kafka.CheckTopicName)
 }
 
 func (cfg *config) declareFlow(c *connect.Config, messagesKey, bytesKey, streamsKey string) (messages, bytes *connect.Key) {
