@@ -154,7 +154,7 @@ func (d *doctor) group(ctx context.Context) (string, error) {
 	if err != nil {
 		return "", withGrant(err, "Read on the group")
 	}
-	group, err := group.Describe(ctx, d.client, id)
+	group, err := group.Named(d.client, id).Describe(ctx)
 	if err != nil {
 		return "", err
 	}

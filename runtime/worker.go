@@ -261,10 +261,10 @@ func (w *Worker) prepareKafka(ctx context.Context, client *cluster.Client, c *se
 func (c *services) replay(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, replayTimeout)
 	defer cancel()
-	err := c.configs.CatchUp(ctx)
-	if err == nil {
-		err = c.statuses.CatchUp(ctx)
-	}
+	reads, untilFault := errgroup.WithContext(ctx)
+	reads.Go(func() error { return c.configs.CatchUp(untilFault) })
+	reads.Go(func() error { return c.statuses.CatchUp(untilFault) })
+	err := reads.Wait()
 	if ctx.Err() != nil {
 		return connect.Retriable(err)
 	}

@@ -105,15 +105,15 @@ func TestEveryRequestFitsKafka21(t *testing.T) {
 	if offsets, err := GroupOffsets(r.Ctx, c, "offsets"); err != nil || offsets[tp] != 7 {
 		t.Error(offsets, err)
 	}
-	member := group.NewMember(c, group.Options{ID: "g", ProtocolType: "connect", SessionTimeout: time.Minute, RebalanceTimeout: time.Minute})
+	member := group.Named(c, "g").NewMember(group.Options{ProtocolType: "connect", SessionTimeout: time.Minute, RebalanceTimeout: time.Minute})
 	joined, err := member.Join(r.Ctx, []group.Protocol{{Name: "p", Metadata: []byte{}}})
 	r.Must(err)
 	_, err = member.Sync(r.Ctx, map[string][]byte{joined.MemberID: nil})
 	r.Must(errors.Join(err, member.Heartbeat(r.Ctx), producer.Fence(r.Ctx, c, "id")))
 	for range 2 { // the second time, there is no such member
-		r.Must(group.RemoveMember(r.Ctx, c, "g", joined.MemberID))
+		r.Must(group.Named(c, "g").RemoveMember(r.Ctx, joined.MemberID))
 	}
-	if described, err := group.Describe(r.Ctx, c, "g"); err != nil || len(described.Members) != 0 {
+	if described, err := group.Named(c, "g").Describe(r.Ctx); err != nil || len(described.Members) != 0 {
 		t.Error(described, err)
 	}
 }
@@ -177,7 +177,7 @@ func TestADenialNamesTheRightAndTheResource(t *testing.T) {
 		{kmsg.IncrementalAlterConfigs, kerr.TopicAuthorizationFailed, func() error { return SetTopicConfig(r.Ctx, c, "t", nil, "retention.ms") }, `AlterConfigs on topic "t"`},
 		{kmsg.OffsetCommit, kerr.TopicAuthorizationFailed, func() error { return CommitGroupOffsets(r.Ctx, c, "g", offsets) }, `Read on topic "t"`},
 		{kmsg.OffsetCommit, kerr.GroupAuthorizationFailed, func() error { return CommitGroupOffsets(r.Ctx, c, "g", offsets) }, `Read on group "g"`},
-		{kmsg.JoinGroup, kerr.GroupAuthorizationFailed, func() error { _, err := group.NewMember(c, group.Options{ID: "g"}).Join(r.Ctx, nil); return err }, `Read on group "g"`},
+		{kmsg.JoinGroup, kerr.GroupAuthorizationFailed, func() error { _, err := group.Named(c, "g").NewMember(group.Options{}).Join(r.Ctx, nil); return err }, `Read on group "g"`},
 		{kmsg.InitProducerID, kerr.TransactionalIDAuthorizationFailed, func() error { return producer.Fence(r.Ctx, c, "x") }, `Write on transactional id "x"`},
 	} {
 		r.Fault(denial.key, denial.code, 1)

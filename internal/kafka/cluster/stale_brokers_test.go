@@ -145,7 +145,7 @@ func TestALeaderEpochNeverGoesBack(t *testing.T) {
 func TestAMemberLeavesAFencedCoordinator(t *testing.T) {
 	t.Parallel()
 	s := newSplitCluster(t, beforeFence, beforeFence, beforeFence)
-	member := group.NewMember(s.Client, group.Options{ID: "g"})
+	member := group.Named(s.Client, "g").NewMember(group.Options{})
 	s.Must(member.Heartbeat(s.Ctx))
 	s.set(beforeFence, afterFence, afterFence)
 	s.Until("an answer of the new coordinator", func() bool { return member.Heartbeat(s.Ctx) != nil })

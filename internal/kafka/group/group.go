@@ -11,14 +11,24 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
-// RemoveMember takes a member out of a group without waiting for its session to
+// Group is one classic group. Its requests and its members share one lookup of the coordinator.
+type Group struct {
+	id          string
+	client      *cluster.Client
+	coordinator *cluster.Coordinator
+}
+
+// Named returns the group with this id. It does no I/O.
+func Named(c *cluster.Client, id string) *Group { return &Group{id, c, c.GroupCoordinator(id)} }
+
+// RemoveMember takes a member out of the group without waiting for its session to
 // time out. It is no error if the group has no such member.
-func RemoveMember(ctx context.Context, c *cluster.Client, group, memberID string) error {
-	err := c.GroupCoordinator(group).Ask(ctx, func(broker *sarama.Broker) error { return leaveGroup(broker, group, memberID) })
+func (g *Group) RemoveMember(ctx context.Context, memberID string) error {
+	err := g.coordinator.Ask(ctx, func(broker *sarama.Broker) error { return leaveGroup(broker, g.id, memberID) })
 	if err == nil || errors.Is(err, kafka.ErrEvicted) || kafka.CodeOf(err) == sarama.ErrGroupIDNotFound {
 		return nil
 	}
-	return fmt.Errorf("remove member %s from group %q: %w", memberID, group, kafka.NeedsRight(err, "Read", "group", group))
+	return fmt.Errorf("remove member %s from group %q: %w", memberID, g.id, kafka.NeedsRight(err, "Read", "group", g.id))
 }
 
 func leaveGroup(broker *sarama.Broker, group, memberID string) error {
@@ -41,11 +51,11 @@ type Description struct {
 	Members             []MemberInfo
 }
 
-// Describe asks for a group's state and members.
-func Describe(ctx context.Context, c *cluster.Client, group string) (Description, error) {
+// Describe asks for the group's state and members.
+func (g *Group) Describe(ctx context.Context) (Description, error) {
 	var found *sarama.GroupDescription
-	err := c.GroupCoordinator(group).Ask(ctx, func(broker *sarama.Broker) error {
-		reply, err := broker.DescribeGroups(&sarama.DescribeGroupsRequest{Version: 4, Groups: []string{group}})
+	err := g.coordinator.Ask(ctx, func(broker *sarama.Broker) error {
+		reply, err := broker.DescribeGroups(&sarama.DescribeGroupsRequest{Version: 4, Groups: []string{g.id}})
 		if err != nil {
 			return err
 		}
@@ -59,7 +69,7 @@ func Describe(ctx context.Context, c *cluster.Client, group string) (Description
 	case kafka.CodeOf(err) == sarama.ErrGroupIDNotFound:
 		return Description{State: "Dead"}, nil
 	case err != nil:
-		return Description{}, fmt.Errorf("describe group %q: %w", group, kafka.NeedsRight(err, "Describe", "group", group))
+		return Description{}, fmt.Errorf("describe group %q: %w", g.id, kafka.NeedsRight(err, "Describe", "group", g.id))
 	}
 	description := Description{State: found.State, ProtocolType: found.ProtocolType}
 	for id, m := range found.Members {

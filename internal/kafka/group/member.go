@@ -12,13 +12,12 @@ import (
 	"github.com/IBM/sarama"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
-	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 	"github.com/penstock-connect/penstock/internal/kafka/transport"
 )
 
 // Options describes a member of a group.
 type Options struct {
-	ID, ProtocolType, ClientID       string
+	ProtocolType, ClientID           string
 	SessionTimeout, RebalanceTimeout time.Duration
 }
 
@@ -38,18 +37,17 @@ type Joined struct {
 // Member is one member of a classic group, on its own connection to the
 // coordinator. It is for one goroutine, which must end with Leave.
 type Member struct {
-	options     Options
-	client      *cluster.Client
-	coordinator *cluster.Coordinator
-	conn        *transport.SaramaConn
-	memberID    string
-	generation  int32
+	options    Options
+	group      *Group
+	conn       *transport.SaramaConn
+	memberID   string
+	generation int32
 }
 
 // NewMember returns a member that has yet to join.
-func NewMember(c *cluster.Client, o Options) *Member {
-	o.ClientID = cmp.Or(o.ClientID, c.ClientID())
-	return &Member{options: o, client: c, coordinator: c.GroupCoordinator(o.ID), generation: -1}
+func (g *Group) NewMember(o Options) *Member {
+	o.ClientID = cmp.Or(o.ClientID, g.client.ClientID())
+	return &Member{options: o, group: g, generation: -1}
 }
 
 // Join waits for the group's next generation. Protocols are in order of preference.
@@ -76,7 +74,7 @@ func (m *Member) Join(ctx context.Context, protocols []Protocol) (Joined, error)
 
 func (m *Member) join(ctx context.Context, protocols []Protocol) (reply *sarama.JoinGroupResponse, err error) {
 	request := &sarama.JoinGroupRequest{
-		Version: 5, GroupId: m.options.ID, ProtocolType: m.options.ProtocolType,
+		Version: 5, GroupId: m.group.id, ProtocolType: m.options.ProtocolType,
 		SessionTimeout:   int32(m.options.SessionTimeout.Milliseconds()),
 		RebalanceTimeout: int32(m.options.RebalanceTimeout.Milliseconds()),
 	}
@@ -99,7 +97,7 @@ func (m *Member) join(ctx context.Context, protocols []Protocol) (reply *sarama.
 // Sync hands in the leader's assignments, by member id, and returns this
 // member's own. Other members pass nil.
 func (m *Member) Sync(ctx context.Context, assignments map[string][]byte) (own []byte, err error) {
-	request := &sarama.SyncGroupRequest{Version: 3, GroupId: m.options.ID, GenerationId: m.generation, MemberId: m.memberID}
+	request := &sarama.SyncGroupRequest{Version: 3, GroupId: m.group.id, GenerationId: m.generation, MemberId: m.memberID}
 	for member, assignment := range assignments {
 		request.AddGroupAssignment(member, append([]byte{}, assignment...)) // never null
 	}
@@ -117,8 +115,8 @@ func (m *Member) Sync(ctx context.Context, assignments map[string][]byte) (own [
 // Heartbeat keeps the membership alive. It returns [kafka.ErrRebalancing] or
 // [kafka.ErrEvicted] when the member has to join again.
 func (m *Member) Heartbeat(ctx context.Context) error {
-	return m.ask(ctx, "heartbeat to", m.client.RequestTimeout(), func(broker *sarama.Broker) error {
-		reply, err := broker.Heartbeat(&sarama.HeartbeatRequest{Version: 3, GroupId: m.options.ID, GenerationId: m.generation, MemberId: m.memberID})
+	return m.ask(ctx, "heartbeat to", m.group.client.RequestTimeout(), func(broker *sarama.Broker) error {
+		reply, err := broker.Heartbeat(&sarama.HeartbeatRequest{Version: 3, GroupId: m.group.id, GenerationId: m.generation, MemberId: m.memberID})
 		if err != nil {
 			return err
 		}
@@ -137,8 +135,8 @@ func (m *Member) Leave(ctx context.Context) error {
 	if m.memberID == "" {
 		return nil
 	}
-	err := m.ask(ctx, "leave", m.client.RequestTimeout(), func(broker *sarama.Broker) error {
-		return leaveGroup(broker, m.options.ID, m.memberID)
+	err := m.ask(ctx, "leave", m.group.client.RequestTimeout(), func(broker *sarama.Broker) error {
+		return leaveGroup(broker, m.group.id, m.memberID)
 	})
 	if errors.Is(err, kafka.ErrEvicted) {
 		return nil
@@ -148,18 +146,18 @@ func (m *Member) Leave(ctx context.Context) error {
 
 // joinTimeout bounds a request that the coordinator holds until all members are in.
 func (m *Member) joinTimeout() time.Duration {
-	return max(m.options.RebalanceTimeout+5*time.Second, m.client.RequestTimeout())
+	return max(m.options.RebalanceTimeout+5*time.Second, m.group.client.RequestTimeout())
 }
 
 func (m *Member) ask(ctx context.Context, verb string, timeout time.Duration, request func(*sarama.Broker) error) error {
-	err := m.coordinator.Follow(ctx, func(address string) (err error) {
+	err := m.group.coordinator.Follow(ctx, func(address string) (err error) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		if m.conn != nil && m.conn.Addr() != address {
 			m.conn.Close()
 		}
 		if m.conn == nil || m.conn.IsClosed() {
-			if m.conn, err = m.client.Dialer().DialSarama(ctx, address, m.options.ClientID, m.joinTimeout()); err != nil {
+			if m.conn, err = m.group.client.Dialer().DialSarama(ctx, address, m.options.ClientID, m.joinTimeout()); err != nil {
 				return err
 			}
 		}
@@ -171,5 +169,5 @@ func (m *Member) ask(ctx context.Context, verb string, timeout time.Duration, re
 	if kafka.CodeOf(err) == sarama.ErrUnknownMemberId {
 		m.memberID = ""
 	}
-	return fmt.Errorf("%s group %q: %w", verb, m.options.ID, kafka.NeedsRight(err, "Read", "group", m.options.ID))
+	return fmt.Errorf("%s group %q: %w", verb, m.group.id, kafka.NeedsRight(err, "Read", "group", m.group.id))
 }

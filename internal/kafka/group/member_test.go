@@ -24,9 +24,10 @@ func TestGroupMembership(t *testing.T) {
 		}
 		return joined, string(own)
 	}
-	options := Options{ID: "g", ProtocolType: "connect", ClientID: "worker", SessionTimeout: time.Minute, RebalanceTimeout: time.Minute}
-	a, b := NewMember(r.Client, options), NewMember(r.Client, options)
-	if d, err := Describe(r.Ctx, r.Client, "g"); err != nil || d.State != "Dead" {
+	options := Options{ProtocolType: "connect", ClientID: "worker", SessionTimeout: time.Minute, RebalanceTimeout: time.Minute}
+	g := Named(r.Client, "g")
+	a, b := g.NewMember(options), g.NewMember(options)
+	if d, err := g.Describe(r.Ctx); err != nil || d.State != "Dead" {
 		t.Fatal(d, err)
 	}
 	join(a, "a")
@@ -38,7 +39,7 @@ func TestGroupMembership(t *testing.T) {
 	if first, _ := join(a, "a"); first.Generation != (<-second).Generation {
 		t.Fatal("the generations differ")
 	}
-	if d, err := Describe(r.Ctx, r.Client, "g"); err != nil || len(d.Members) != 2 || d.Members[0].ClientID != "worker" || d.ProtocolType != "connect" {
+	if d, err := g.Describe(r.Ctx); err != nil || len(d.Members) != 2 || d.Members[0].ClientID != "worker" || d.ProtocolType != "connect" {
 		t.Fatal(d, err)
 	}
 	r.Must(b.Leave(r.Ctx))

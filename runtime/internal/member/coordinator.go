@@ -26,20 +26,17 @@ type Session interface {
 
 // OnKafka returns a group's coordinator on a real cluster.
 func OnKafka(client *cluster.Client, groupID string) Coordinator {
-	return kafkaCoordinator{client, groupID}
+	return kafkaCoordinator{group.Named(client, groupID)}
 }
 
-type kafkaCoordinator struct {
-	client  *cluster.Client
-	groupID string
-}
+type kafkaCoordinator struct{ group *group.Group }
 
-func (c kafkaCoordinator) NewSession(o group.Options) Session { return group.NewMember(c.client, o) }
+func (c kafkaCoordinator) NewSession(o group.Options) Session { return c.group.NewMember(o) }
 
 func (c kafkaCoordinator) Describe(ctx context.Context) (group.Description, error) {
-	return group.Describe(ctx, c.client, c.groupID)
+	return c.group.Describe(ctx)
 }
 
 func (c kafkaCoordinator) Remove(ctx context.Context, memberID string) error {
-	return group.RemoveMember(ctx, c.client, c.groupID, memberID)
+	return c.group.RemoveMember(ctx, memberID)
 }

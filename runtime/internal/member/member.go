@@ -160,7 +160,7 @@ func (m *Member) Run(ctx context.Context) error {
 		m.removePredecessors(ctx, idPrefix)
 	}
 	m.session = m.opts.Coordinator.NewSession(group.Options{
-		ID: m.opts.GroupID, ProtocolType: wire.ProtocolType, ClientID: markedClientID(idPrefix, m.opts.ClientID),
+		ProtocolType: wire.ProtocolType, ClientID: markedClientID(idPrefix, m.opts.ClientID),
 		SessionTimeout: m.opts.SessionTimeout, RebalanceTimeout: m.opts.RebalanceTimeout,
 	})
 	defer m.leave(ctx)
