@@ -37,6 +37,10 @@ func (t *task) keepFresh(ctx context.Context) {
 		t.awaitProgress(ctx, &retry)
 		flushed := time.Now()
 		busy, _ := t.takeIdle()
+		if busy == 0 {
+			t.finishMap(ctx)
+			continue
+		}
 		for busy > 0 && signal.Sleep(ctx, max(idleAfter, time.Duration(busy)*idlePerPartition)) {
 			var idle bool
 			if busy, idle = t.takeIdle(); idle {
@@ -72,6 +76,17 @@ func (t *task) takeIdle() (busy int, idle bool) {
 		return !p.busy
 	})
 	return len(t.busy), len(t.busy) < before
+}
+
+// finishMap writes what a task with nothing to copy owes the map, and frees the
+// connection that reads it back.
+func (t *task) finishMap(ctx context.Context) {
+	if t.keeper == nil || !t.keeper.isOpen() {
+		return
+	}
+	t.flushMap(ctx)
+	t.flushMap(ctx) // earlier owners' keys are deleted only after a first flush
+	t.keeper.follower.Rest()
 }
 
 // flushMap returns when it began. An error is met again, and shown, when offsets are stored.

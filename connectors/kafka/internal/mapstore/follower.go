@@ -130,13 +130,16 @@ func (f *Follower) release() {
 	case f.idle != nil:
 		f.idle.Reset(f.linger)
 	default:
-		f.idle = time.AfterFunc(f.linger, func() {
-			f.runMu.Lock()
-			defer f.runMu.Unlock()
-			if f.waiting == 0 {
-				f.stopReading()
-			}
-		})
+		f.idle = time.AfterFunc(f.linger, f.Rest)
+	}
+}
+
+// Rest stops reading until the next CatchUp, unless one is under way.
+func (f *Follower) Rest() {
+	f.runMu.Lock()
+	defer f.runMu.Unlock()
+	if f.waiting == 0 {
+		f.stopReading()
 	}
 }
 
