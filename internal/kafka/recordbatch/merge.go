@@ -1,6 +1,9 @@
 package recordbatch
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // AddBatch adds the records of a batch that is [Batch.Forwardable]. It rewrites
 // their offsets and timestamps, and copies the rest unread. It adds nothing and
@@ -22,6 +25,9 @@ func (b *Builder) AddBatch(batch []byte, limit int) bool {
 	}
 	buffer, in := b.records(), fields{bytes: plain}
 	dst, base, first, newest := *buffer, int64At(batch, firstTimestampAt), b.firstTimestamp, b.maxTimestamp
+	if cap(dst)-len(dst) < len(plain) {
+		dst = slices.Grow(dst, max(len(plain), len(dst))) // append alone grows it by only a quarter
+	}
 	for i := range int(header.Count) {
 		record := fields{bytes: in.take(in.varint())}
 		record.take(1) // attributes, which no record uses

@@ -9,6 +9,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -122,12 +123,26 @@ func (c *Conn) write(ctx context.Context, request kmsg.Request) (Pending, error)
 	c.correlationID++
 	buffer, _ := spareBuffers.Get().(*[]byte)
 	defer spareBuffers.Put(buffer)
-	if *buffer = c.formatter.AppendRequest((*buffer)[:0], request, c.correlationID); *buffer == nil {
+	if *buffer = c.formatter.AppendRequest(slices.Grow((*buffer)[:0], roomFor(request)), request, c.correlationID); *buffer == nil {
 		c.Close()
 		return Pending{}, fmt.Errorf("cannot make a request for broker %s: client.id, or a name in it, is too long", c.address)
 	}
 	err := c.transfer(ctx, func() error { _, err := c.stream.Write(*buffer); return err })
 	return Pending{c.correlationID, request.GetVersion()}, err
+}
+
+// roomFor estimates a Produce request's size. Growing to it step by step would
+// leave four times as much garbage.
+func roomFor(request kmsg.Request) (bytes int) {
+	const partitionFields = 64
+	if produce, ok := request.(*kmsg.ProduceRequest); ok {
+		for _, topic := range produce.Topics {
+			for _, partition := range topic.Partitions {
+				bytes += partitionFields + len(partition.Records)
+			}
+		}
+	}
+	return bytes
 }
 
 // Receive reads the answer to a request, and returns its size. response points
