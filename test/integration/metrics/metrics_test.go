@@ -66,7 +66,16 @@ func fillTopic(t *testing.T, partitions, records int) string {
 	for i := range batch {
 		batch[i] = &kgo.Record{Topic: topic, Partition: int32(i % partitions), Key: []byte(strconv.Itoa(i)), Value: []byte("a value")}
 	}
-	rig.Check(t, kafka.Produce(batch...))
+	// One batch a partition, so that a rate limit has it decoded. Forwarded bytes count otherwise.
+	client, err := kafka.Client(kgo.ManualFlushing(), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(records+1))
+	rig.Check(t, err)
+	defer client.Close()
+	sent := kgo.AbortingFirstErrPromise(client)
+	for _, record := range batch {
+		client.Produce(t.Context(), record, sent.Promise())
+	}
+	rig.Check(t, client.Flush(t.Context()))
+	rig.Check(t, sent.Err())
 	return topic
 }
 
