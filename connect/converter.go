@@ -35,13 +35,30 @@ type Converter interface {
 	Encode(ctx context.Context, c *Conversion, d Data) ([]byte, error)
 }
 
+// Decoder is a [Converter] that also reads, as a sink's converters must.
+type Decoder interface {
+	// Decode returns the data that b stands for; a nil b is a null. It must not change
+	// or keep b or the Conversion. The result may point into b, and must not change in
+	// later calls. Its errors count as Encode's do.
+	Decode(ctx context.Context, c *Conversion, b []byte) (Data, error)
+}
+
+// RawHeader is a record header as Kafka holds it. A nil Value is a null.
+type RawHeader struct {
+	Name  string
+	Value []byte
+}
+
 // Conversion says where the data given to a [Converter] belongs.
 type Conversion struct {
-	// Topic is the record's topic, after transforms.
+	// Topic is the Kafka topic that the bytes go to or came from.
 	Topic string
 	Part  Part
 	// Header is the header's name, for [PartHeader].
 	Header string
+	// Headers are for a key or a value. Decode finds the record's headers there.
+	// Encode finds none, and those that it appends are added to the record.
+	Headers []RawHeader
 }
 
 // Part is a part of a record that has a converter of its own.

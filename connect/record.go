@@ -5,7 +5,7 @@ import (
 	"unsafe"
 )
 
-// Record is one record on its way to Kafka.
+// Record is one record on its way to or from Kafka.
 type Record struct {
 	Topic      string
 	Key, Value Data
@@ -25,6 +25,9 @@ type Record struct {
 	// Compression is the codec that the record came in. It is written with the
 	// same, unless the user sets the producer's compression.type.
 	Compression Compression
+	// Offset counts only with HasOffset, which the worker sets for a sink's records.
+	HasOffset bool
+	Offset    int64
 	// Encoded, if not nil, stands for many records, with one Position and one
 	// Outcome. Key, Value, Headers and Time are then unused, and HasPartition must
 	// be set. Position is that of the last record; each one before it has an

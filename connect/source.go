@@ -9,6 +9,10 @@
 //
 // On its way to Kafka, a record passes through each [Transform] whose
 // [Predicate] holds, and then a [Converter] for its key, value and headers.
+//
+// A Plugin that makes [Sink] values works the other way: the worker reads Kafka,
+// passes each record through the converters and then the transforms, and puts it
+// to a [SinkTask].
 package connect
 
 import (
@@ -29,6 +33,8 @@ type Plugin struct {
 	Version string
 	// New returns a fresh Source for each validation, plan, run and task.
 	New func() Source
+	// NewSink is New for a sink. Set one of the two.
+	NewSink func() Sink
 	// Metrics lists what the plugin's tasks report through [Measurer].
 	Metrics []*Metric
 	// Deleted, if set, frees what the plugin keeps for a connector between runs.
@@ -69,7 +75,8 @@ type SourceTask interface {
 	Close(context.Context) error
 }
 
-// Result is what became of a polled record.
+// Result is what became of a record. Its values are described for a source; for
+// a sink, read "the destination" for "Kafka".
 type Result uint8
 
 // An outage or a time-out is never Skipped.
@@ -83,6 +90,9 @@ const (
 	// Skipped records were filtered, dead-lettered, or dropped for a fault of
 	// their own under errors.tolerance=all.
 	Skipped
+	// Refused is a sink's word for a record that is itself at fault, so that no
+	// retry can help. errors.tolerance decides. A source is never told this.
+	Refused
 )
 
 // Done reports whether the source may forget the record.
@@ -90,7 +100,7 @@ func (r Result) Done() bool { return r == Written || r == Skipped }
 
 // String returns the result's name.
 func (r Result) String() string {
-	return [...]string{"Unsent", "Unknown", "Written", "Skipped"}[r]
+	return [...]string{"Unsent", "Unknown", "Written", "Skipped", "Refused"}[r]
 }
 
 // Outcome settles one record, or all those of a [Record.Encoded]. Such a batch is

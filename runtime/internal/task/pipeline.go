@@ -204,15 +204,29 @@ func (p *Pipeline) convert(ctx context.Context, using *converters, r *connect.Re
 		m.Key, m.Value = r.Key.Raw, r.Value.Raw // the common case, without two calls
 		return nil
 	}
-	c.Part, c.Header = connect.PartKey, ""
+	c.Part, c.Header, c.Headers = connect.PartKey, "", nil
 	if m.Key, err = using.key.Encode(ctx, c, r.Key); err != nil {
 		return pluginError(ctx, stageKey, r.Topic, err)
 	}
+	addHeaders(c, m, headers)
 	c.Part = connect.PartValue
 	if m.Value, err = using.value.Encode(ctx, c, r.Value); err != nil {
 		return pluginError(ctx, stageValue, r.Topic, err)
 	}
+	addHeaders(c, m, headers)
 	return nil
+}
+
+// addHeaders moves the headers that a converter added to m, whose own are last in headers.
+func addHeaders(c *connect.Conversion, m *producer.Message, headers *[]producer.Header) {
+	if len(c.Headers) == 0 {
+		return
+	}
+	first := len(*headers) - len(m.Headers)
+	for _, h := range c.Headers {
+		*headers = append(*headers, producer.Header{Name: h.Name, Value: h.Value})
+	}
+	m.Headers, c.Headers = (*headers)[first:len(*headers):len(*headers)], nil
 }
 
 // pluginError decides whether the record is at fault for a plugin's error. Only

@@ -1,0 +1,91 @@
+package connect
+
+import "context"
+
+// Sink is a connector that takes records out of Kafka. The worker reads the
+// topics, converts and transforms each record, and commits the offsets.
+//
+// A Sink may also be a [SinkPlanner], a [Defaulter] (only OwnConverters counts), a
+// [Runner], a [Replanner], an [Operator] or an [OffsetAlterer]. Its offset changes
+// have the fields kafka_topic, kafka_partition and kafka_offset.
+type Sink interface {
+	// Declare binds the connector's settings to its fields. It is called first, and
+	// does no I/O. The names topics and topics.regex belong to the worker.
+	Declare(*Config)
+	// Open starts one task. The context bounds the call, not the task.
+	Open(ctx context.Context, env Env) (SinkTask, error)
+}
+
+// SinkPlanner is a [Sink] whose tasks differ. Any other gets tasks.max tasks,
+// all with the connector's settings.
+type SinkPlanner interface {
+	// Plan is as for a [Source].
+	Plan(ctx context.Context, env Env, maxTasks int) ([]map[string]string, error)
+}
+
+// SinkTask delivers records. The worker calls it from one goroutine at a time.
+// It may also be a [PartitionWatcher], a [PreCommitter] or a [Measurer].
+type SinkTask interface {
+	// Put starts to deliver records, which are in order within each partition. It
+	// may block for room. It sets each record's Result and then calls done once,
+	// before it returns or later, on any goroutine. Until then the records and their
+	// bytes are the task's; afterwards the worker reuses them. The worker bounds how
+	// much it puts ahead.
+	//
+	// The context outlasts the call. It ends for all unfinished records at once, when
+	// the worker can wait no longer, as in a rebalance. The task must then send no
+	// more of them and call done soon. Those that it did not write are offered again,
+	// here or elsewhere.
+	//
+	// If Put returns an error, it must not call done. After a [Retriable] error the
+	// records that have no Result yet are offered again. Any other fails the task.
+	Put(ctx context.Context, records []SinkRecord, done func()) error
+	// Close releases the task. Nothing is called after it.
+	Close(context.Context) error
+}
+
+// SinkRecord is one record on its way out of Kafka.
+type SinkRecord struct {
+	// Record is as the converters and transforms left it. Its Offset is the record's
+	// place in Origin.
+	Record
+	// Origin is where the record was read, whatever transforms did to its topic.
+	Origin TopicPartition
+	// Result is set by the task. An offset is committed only when that record and
+	// all before it are [Written], [Skipped], or [Refused] and tolerated.
+	//
+	// The zero value is [Unsent], so forgetting it loses nothing. Such a record, or an
+	// [Unknown] one, is offered again after a backoff if Err is nil or [Retriable], and
+	// otherwise fails the task. Later records may have been put meanwhile, so a task that
+	// keeps order either finishes inside Put, or retries by itself and reports the
+	// cause through [Env.Trouble].
+	Result Result
+	// Err says why the record is not Written.
+	Err error
+}
+
+// TopicPartition names a partition of a Kafka topic.
+type TopicPartition struct {
+	Topic     string
+	Partition int32
+}
+
+// PartitionWatcher is a [SinkTask] that keeps something for each partition. An
+// error from it fails the task.
+type PartitionWatcher interface {
+	// Assigned comes before the first record of these partitions.
+	Assigned(ctx context.Context, partitions []TopicPartition) error
+	// Revoked comes after their last record is finished and their offsets are
+	// committed, also when the task stops.
+	Revoked(ctx context.Context, partitions []TopicPartition) error
+}
+
+// PreCommitter is a [SinkTask] whose Written records are durable only after a
+// further step, such as syncing a file.
+type PreCommitter interface {
+	// PreCommit is called before each commit. offsets has, for each partition, the
+	// offset after the finished records. It returns those that are durable: the same
+	// map, lower offsets, or fewer partitions. After a [Retriable] error, records are
+	// read again from the last commit. Any other fails the task.
+	PreCommit(ctx context.Context, offsets map[TopicPartition]int64) (map[TopicPartition]int64, error)
+}
