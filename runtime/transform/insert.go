@@ -36,8 +36,9 @@ func (t *hoistField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, e
 }
 
 type insertField struct {
-	structs    structRewriter
-	insertions []insertion
+	structs     structRewriter
+	insertions  []insertion
+	needsOffset bool
 	// lastTopic is boxed once for all the records of a topic.
 	lastTopic any
 }
@@ -55,7 +56,8 @@ func (t *insertField) Declare(c *connect.Config) {
 	var static any
 	t.declareField(c, "topic", "the topic's name", connect.Schema{Type: connect.TypeString}, t.topicOf)
 	t.declareField(c, "partition", "the partition, if the record names one", connect.Schema{Type: connect.TypeInt32}, partitionOf)
-	c.Refuse("offset.field", "a record has no Kafka offset before it is written, so this works only in sinks; remove it")
+	t.declareField(c, "offset", "the record's offset, in a sink", connect.Schema{Type: connect.TypeInt64}, offsetOf)
+	_, t.needsOffset = c.Lookup("offset.field")
 	t.declareField(c, "timestamp", "the record's timestamp", *temporalSchema(connect.LogicalTimestamp), timestampOf)
 	t.declareField(c, "static", "static.value", connect.Schema{Type: connect.TypeString}, func(*connect.Record, bool) any { return static })
 	c.String(nil, "static.value", "The text for static.field.").Parse(func(text string) error {
@@ -68,10 +70,10 @@ func (t *insertField) Declare(c *connect.Config) {
 			return connect.Fault(errors.New("static.field needs a value: set static.value"), "static.value")
 		}
 		if len(t.insertions) == 0 {
-			return errors.New("there is nothing to insert: set topic.field, partition.field, timestamp.field or static.field")
+			return errors.New("there is nothing to insert: set topic.field, partition.field, offset.field, timestamp.field or static.field")
 		}
 		return nil
-	}, "topic.field", "offset.field")
+	}, "topic.field")
 }
 
 func (t *insertField) declareField(c *connect.Config, key, what string, schema connect.Schema, source valueSource) {
@@ -100,6 +102,8 @@ func partitionOf(r *connect.Record, _ bool) any {
 	return r.Partition
 }
 
+func offsetOf(r *connect.Record, _ bool) any { return r.Offset }
+
 func timestampOf(r *connect.Record, inStruct bool) any {
 	switch {
 	case r.Time.IsZero():
@@ -114,6 +118,8 @@ func (t *insertField) rewrite(r *connect.Record, d connect.Data) (connect.Data, 
 	switch {
 	case d.IsNull():
 		return d, nil
+	case t.needsOffset && !r.HasOffset:
+		return d, errors.New("offset.field is set, but " + model.NoOffsetYet)
 	case d.Schema == nil:
 		return t.rewriteMap(r, d)
 	case d.Schema.Type != connect.TypeStruct:

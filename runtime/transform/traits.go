@@ -11,6 +11,10 @@ func (k *keyOrValue) Traits() model.Traits {
 		traits.Fields, traits.FieldsKey = t.fields, "spec"
 	case *headerFrom:
 		traits.ChangesHeaders = true
+	case *insertField:
+		if t.needsOffset {
+			traits.OffsetKey = "offset.field"
+		}
 	case *maskField:
 		traits.Fields, traits.FieldsKey, traits.Masks = t.fields, "fields", true
 	case *replaceField:

@@ -56,7 +56,6 @@ func TestMistakesAreCaughtAtValidation(t *testing.T) {
 		{"type=HeaderFrom$Key fields=a,b headers=h operation=copy", "transforms.a.headers", "as many"},
 		{"type=InsertField$Key", "transforms.a.topic.field", "nothing to insert"},
 		{"type=InsertField$Key static.field=f", "transforms.a.static.value", "needs a value"},
-		{"type=InsertField$Key offset.field=f", "transforms.a.offset.field", "only in sinks"},
 		{"type=InsertHeader header=h", "transforms.a.value.literal", "Missing required"},
 		{"type=MaskField$Key fields=a replacement=", "transforms.a.replacement", "remove the setting"},
 		{"type=RegexRouter regex=(.*) replacement=$2", "transforms.a.replacement", "no group 2"},
@@ -128,5 +127,29 @@ func TestTimestampRouterFollowsTimeAndTopic(t *testing.T) {
 		if _, err := chain.Apply(t.Context(), &r); err != nil || r.Topic != want {
 			t.Errorf("got %s, %v, want %s", r.Topic, err, want)
 		}
+	}
+}
+
+func TestOffsetIsInsertedOnlyInSinks(t *testing.T) {
+	const pairs = "type=InsertField$Value offset.field=at! static.field=s static.value=x partition.field=p"
+	schema := &connect.Schema{Type: connect.TypeStruct}
+	r := connect.Record{HasOffset: true, Offset: 1 << 40, Value: connect.Data{Schema: schema, Value: &connect.Struct{Schema: schema}}}
+	if err := applyOne(t, pairs, &r); err != nil || !reflect.DeepEqual(r.Value.Value.(*connect.Struct).Values, []any{nil, int64(1 << 40), "x"}) ||
+		!reflect.DeepEqual(r.Value.Schema.Fields[1], connect.SchemaField{Name: "at", Schema: &connect.Schema{Type: connect.TypeInt64}}) {
+		t.Errorf("got %+v, %v", r.Value.Value, err)
+	}
+	r = connect.Record{HasOffset: true, Value: connect.Data{Value: &connect.Map{}}}
+	if err := applyOne(t, "type=InsertField$Value offset.field=at", &r); err != nil ||
+		!reflect.DeepEqual(r.Value.Value.(*connect.Map).Entries, []connect.MapEntry{{Key: "at", Value: int64(0)}}) {
+		t.Errorf("got %+v, %v", r.Value.Value, err)
+	}
+
+	r.HasOffset = false
+	if err := applyOne(t, pairs, &r); err == nil || !strings.Contains(err.Error(), "only in sinks") {
+		t.Errorf("a source's record gave %v", err)
+	}
+	chain, _ := parseOne(pairs)
+	if p, _ := chain.Try(nil, Converters{}); len(p) != 1 || p[0].Key != "transforms.a.offset.field" || !strings.Contains(p[0].Message, "only in sinks") {
+		t.Errorf("a source's trial gave %v", p)
 	}
 }

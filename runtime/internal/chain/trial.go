@@ -29,6 +29,9 @@ type Converters struct {
 // mask could never find its fields, and warnings if only some records will
 // fail. Whatever it cannot know is taken to work.
 func (ch *Chain) Try(shapes []connect.Shape, converters Converters) (problems []connect.Problem, warnings []connect.Warning) {
+	if problems = ch.needOffsets(); problems != nil {
+		return problems, nil
+	}
 	samples := samplesOf(shapes)
 	t := trial{onlyTombstones: !slices.ContainsFunc(samples, func(s sample) bool { return !s.tombstone })}
 	for _, s := range ch.stages {
@@ -41,6 +44,17 @@ func (ch *Chain) Try(shapes []connect.Shape, converters Converters) (problems []
 	samples = t.convert("key.converter", converters.Key, model.Key, samples)
 	samples = t.convert("value.converter", converters.Value, model.Value, samples)
 	return t.report(slices.ContainsFunc(samples, t.counts))
+}
+
+// needOffsets returns a problem for each setting that works only in a sink.
+func (ch *Chain) needOffsets() (problems []connect.Problem) {
+	for _, s := range ch.stages {
+		if t, ok := s.transform.(builtIn); ok && t.Traits().OffsetKey != "" {
+			key := "transforms." + s.alias + "." + t.Traits().OffsetKey
+			problems = append(problems, connect.Problem{Key: key, Message: key + " is set, but " + model.NoOffsetYet})
+		}
+	}
+	return problems
 }
 
 // trial gathers what one call of Try finds.

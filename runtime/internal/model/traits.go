@@ -18,6 +18,8 @@ type Traits struct {
 	FieldsKey string
 	// Masks says that its purpose is to hide those fields.
 	Masks bool
+	// OffsetKey is the setting, if any, that makes it need a record's Kafka offset.
+	OffsetKey string
 }
 
 // Side is a record's key or its value.
@@ -45,3 +47,6 @@ func (e MissingFieldError) Error() string {
 
 // NeverParsed explains why a field inside a JSON message cannot be reached.
 const NeverParsed = "text and bytes are never parsed, so a field inside them cannot be read, masked or dropped"
+
+// NoOffsetYet explains why a source cannot use a setting that needs an offset.
+const NoOffsetYet = "a record has no Kafka offset before it is written, so this works only in sinks; remove it"
