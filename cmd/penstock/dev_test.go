@@ -46,7 +46,7 @@ func TestDevWithoutDemo(t *testing.T) {
 func TestDevNamesTheFlagOfATakenPort(t *testing.T) {
 	t.Parallel()
 	port := takenPort(t)
-	for flag, value := range map[string]string{"--listen": "127.0.0.1:" + port, "--kafka-port": port, "--pubsub-port": port} {
+	for flag, value := range map[string]string{"--listen": "127.0.0.1:" + port, "--kafka-port": port, "--pubsub-port": port, "--registry-port": port} {
 		startDev(t, flag, value).exits(exitFailure, flag, port)
 	}
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/internal/standin"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
+	"github.com/penstock-connect/penstock/internal/standin/registryfake"
 	"github.com/penstock-connect/penstock/runtime"
 )
 
@@ -35,6 +36,8 @@ const (
 type devFlags struct {
 	listen                string
 	kafkaPort, pubsubPort uint16
+	registryPort          uint16
+	registryPortIsSet     bool
 	noDemo                bool
 	log                   console.LogFlags
 }
@@ -45,9 +48,9 @@ func Command(options runtime.Options) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "dev",
 		Short: "Try Penstock, with stand-ins for Kafka and Pub/Sub",
-		Long: `Run a worker, a Kafka stand-in and a Pub/Sub stand-in in one process, on loopback,
-with a demo connector and a trickle of messages. It prints curl lines to paste,
-and records as they reach Kafka.
+		Long: `Run a worker and stand-ins for Kafka, Pub/Sub and a schema registry in one process
+on loopback, with a demo connector and a trickle of messages. It prints curl lines
+to paste, and records as they reach Kafka.
 
 Nothing is kept after it stops, and no file or CONNECT_ variable is read.
 A port of 0 picks a free one.`,
@@ -61,12 +64,14 @@ A port of 0 picks a free one.`,
 			if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 				return console.UsageError("--listen is %q: use HOST:PORT, as in 127.0.0.1:8083", flags.listen)
 			}
+			flags.registryPortIsSet = command.Flags().Changed("registry-port")
 			return run(command.Context(), options, flags, l, command.OutOrStdout())
 		},
 	}
 	command.Flags().StringVar(&flags.listen, "listen", "127.0.0.1:8083", "`HOST:PORT` of the REST API")
 	command.Flags().Uint16Var(&flags.kafkaPort, "kafka-port", 9092, "`port` of the Kafka stand-in")
 	command.Flags().Uint16Var(&flags.pubsubPort, "pubsub-port", 8085, "`port` of the Pub/Sub stand-in")
+	command.Flags().Uint16Var(&flags.registryPort, "registry-port", 8081, "`port` of the schema registry stand-in; a free one if the default is taken")
 	command.Flags().BoolVar(&flags.noDemo, "no-demo", false, "start with no connector and no sample messages")
 	flags.log.Register(command, "warn")
 	return command
@@ -74,9 +79,10 @@ A port of 0 picks a free one.`,
 
 // playground is what dev has started.
 type playground struct {
-	service service.Service
-	kafka   *standin.Kafka
-	pubsub  *pubsubfake.Server
+	service  service.Service
+	kafka    *standin.Kafka
+	pubsub   *pubsubfake.Server
+	registry *registryfake.Server
 }
 
 func run(ctx context.Context, options runtime.Options, flags devFlags, l console.Logging, out io.Writer) (err error) {
@@ -89,6 +95,13 @@ func run(ctx context.Context, options runtime.Options, flags devFlags, l console
 		return fmt.Errorf("cannot start the Pub/Sub stand-in: %w. Choose another port with --pubsub-port", err)
 	}
 	defer p.pubsub.Close()
+	if p.registry, err = registryfake.Start(int(flags.registryPort)); err != nil && !flags.registryPortIsSet {
+		p.registry, err = registryfake.Start(0) // most uses of dev need no registry
+	}
+	if err != nil {
+		return fmt.Errorf("cannot start the schema registry stand-in: %w. Choose another port with --registry-port", err)
+	}
+	defer p.registry.Close()
 	// This leads every Pub/Sub connector to the stand-in, unless it names another endpoint.
 	if err := os.Setenv("PUBSUB_EMULATOR_HOST", p.pubsub.Addr()); err != nil {
 		return err
@@ -129,7 +142,8 @@ func (p playground) play(ctx context.Context, withDemo bool, out io.Writer) erro
 			return err
 		}
 	}
-	addresses := strings.NewReplacer("$API", p.service.Server.AdvertisedURL(), "$KAFKA", p.kafka.Addr(), "$PUBSUB", p.pubsub.Addr())
+	addresses := strings.NewReplacer("$API", p.service.Server.AdvertisedURL(), "$KAFKA", p.kafka.Addr(), "$PUBSUB", p.pubsub.Addr(),
+		"$REGISTRY", p.registry.URL())
 	if _, err := addresses.WriteString(out, devGuide); err != nil {
 		return err
 	}
@@ -177,6 +191,7 @@ const devGuide = `Penstock is running. Ctrl-C stops it, and nothing is kept.
   Status page       $API/ui
   Kafka stand-in    $KAFKA
   Pub/Sub stand-in  $PUBSUB
+  Registry stand-in $REGISTRY
 
 Create a connector for the subscription "orders", and publish to it:
   curl $API/connectors -H 'Content-Type: application/json' -d '{"name":"orders","config":{"connector.class":"PubSubPullSourceConnector","project":"demo","subscription":"orders","topic":"orders"}}'

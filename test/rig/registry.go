@@ -1,0 +1,81 @@
+package rig
+
+import (
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"testing"
+)
+
+// RegistryVersion is the release of Apicurio Registry, the last whose server is on Maven Central.
+const RegistryVersion = "2.3.1.Final"
+
+// Registry is a real schema registry, Apicurio's, behind its Confluent-compatible
+// API. It keeps schemas in memory, takes all three formats, and has no GUIDs.
+type Registry struct {
+	*Process
+	// REST's URL is the value for schema.registry.url.
+	REST
+}
+
+// NewRegistry is StartRegistry for the length of a test.
+func NewRegistry(t testing.TB) *Registry {
+	t.Helper()
+	r, err := StartRegistry()
+	return adopt(t, r, err)
+}
+
+// StartRegistry starts an empty registry and returns when it serves.
+func StartRegistry() (*Registry, error) {
+	jar, err := registryJar()
+	if err != nil {
+		return nil, err
+	}
+	addr, err := FreeAddr()
+	if err != nil {
+		return nil, err
+	}
+	host, port, _ := net.SplitHostPort(addr)
+	p, err := StartProcess("registry", nil, slices.Concat([]string{"java"}, JVM{}.flags(),
+		[]string{"-Dquarkus.http.host=" + host, "-Dquarkus.http.port=" + port, "-jar", jar})...)
+	if err != nil {
+		return nil, err
+	}
+	r := &Registry{Process: p, REST: REST{URL: "http://" + addr + "/apis/ccompat/v6"}}
+	err = p.await(func() error {
+		reply, err := r.Do(http.MethodGet, "/subjects", nil)
+		if err == nil && reply.Code != http.StatusOK {
+			return fmt.Errorf("GET /subjects: %v", reply)
+		}
+		return err
+	})
+	if err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return r, nil
+}
+
+func registryJar() (string, error) {
+	const name = "apicurio-registry-app-" + RegistryVersion
+	const artifact = "io.apicurio:apicurio-registry-app:" + RegistryVersion + ":tar.gz:all"
+	dir, err := cachePath("registry", artifact)
+	if err != nil {
+		return "", err
+	}
+	return filepath.Join(dir, name+"-runner.jar"), fill(dir, func(draft string) error {
+		mvn := exec.Command("mvn", "--batch-mode", "--quiet", dependencyPlugin+":copy", "-Dartifact="+artifact, "-DoutputDirectory="+draft)
+		mvn.Dir = filepath.Dir(draft)
+		if _, err := Output(mvn); err != nil {
+			return err
+		}
+		archive := filepath.Join(draft, name+"-all.tar.gz")
+		defer os.Remove(archive)
+		_, err := Output(exec.Command("tar", "-xzf", archive, "-C", draft))
+		return err
+	})
+}
