@@ -68,6 +68,9 @@ type Struct struct {
 // entries in order.
 type Map struct {
 	Entries []MapEntry
+	// KeepOrder marks a map whose order came with the data. Built-in transforms
+	// keep that order, and give other maps the order that Java's would.
+	KeepOrder bool
 }
 
 // MapEntry is a member of a [Map].
@@ -75,8 +78,12 @@ type MapEntry struct {
 	Key, Value any
 }
 
-// Decimal is the number Unscaled x 10^-Scale.
+// Decimal is the number Unscaled x 10^-Scale. JSON gives one with no schema, for a
+// number that an int64 or a float64 would change. Scale may then be in the billions.
 type Decimal struct {
 	Unscaled *big.Int
 	Scale    int32
+	// Text, if not empty, is how JSON spelled the number, such as 1e2. JsonConverter
+	// writes it so again, unless Unscaled or Scale has changed.
+	Text string
 }

@@ -34,9 +34,9 @@ func cloneValue(value any) any {
 	case *connect.Map:
 		return &connect.Map{Entries: cloneSlice(v.Entries, func(e connect.MapEntry) connect.MapEntry {
 			return connect.MapEntry{Key: cloneValue(e.Key), Value: cloneValue(e.Value)}
-		})}
+		}), KeepOrder: v.KeepOrder}
 	case connect.Decimal:
-		return connect.Decimal{Unscaled: new(big.Int).Set(v.Unscaled), Scale: v.Scale}
+		return connect.Decimal{Unscaled: new(big.Int).Set(v.Unscaled), Scale: v.Scale, Text: v.Text}
 	}
 	return value
 }

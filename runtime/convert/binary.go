@@ -3,6 +3,7 @@ package convert
 import (
 	"context"
 	"encoding/binary"
+	"fmt"
 	"math"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -21,11 +22,16 @@ func (byteArray) Encode(_ context.Context, _ *connect.Conversion, d connect.Data
 	return nil, cannotWrite("ByteArrayConverter writes only bytes", d)
 }
 
-// fixedWidth writes one type of number, or a boolean, big-endian.
+func (byteArray) Decode(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) {
+	return connect.Bytes(b), nil
+}
+
+// fixedWidth converts one type of number, or a boolean, big-endian.
 type fixedWidth struct {
-	out  arena
-	name string
-	kind connect.Type
+	out    arena
+	name   string
+	kind   connect.Type
+	schema *connect.Schema // of what it reads
 }
 
 // Java has one NaN of each width; Go's has other bits.
@@ -53,4 +59,27 @@ func (f *fixedWidth) Encode(_ context.Context, _ *connect.Conversion, d connect.
 	}
 	b, err := binary.Append(f.out.draft, binary.BigEndian, value)
 	return f.out.keep(b), err
+}
+
+func (f *fixedWidth) Decode(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) {
+	d := connect.Data{Schema: f.schema}
+	switch kind, size := f.kind, len(b); {
+	case b == nil:
+	case kind == connect.TypeBoolean && size == 1 && b[0] <= 1:
+		d.Value = b[0] == 1
+	case kind == connect.TypeInt16 && size == 2:
+		d.Value = int16(binary.BigEndian.Uint16(b))
+	case kind == connect.TypeInt32 && size == 4:
+		d.Value = int32(binary.BigEndian.Uint32(b))
+	case kind == connect.TypeInt64 && size == 8:
+		d.Value = int64(binary.BigEndian.Uint64(b))
+	case kind == connect.TypeFloat32 && size == 4:
+		d.Value = math.Float32frombits(binary.BigEndian.Uint32(b))
+	case kind == connect.TypeFloat64 && size == 8:
+		d.Value = math.Float64frombits(binary.BigEndian.Uint64(b))
+	default:
+		return connect.Data{}, fmt.Errorf("%s reads only %s in binary, which this data of %d bytes is not: "+
+			"use the converter that it was written with, or ByteArrayConverter", f.name, model.DescribeType(kind), size)
+	}
+	return d, nil
 }

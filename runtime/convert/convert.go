@@ -1,6 +1,6 @@
 // Package convert has Apache Kafka's converters, under their Java class names and
-// with their settings and bytes. Every worker has them. A converter of your own
-// can also build on one.
+// with their settings and bytes. Each is also a [connect.Decoder]. Every worker
+// has them. A converter of your own can also build on one.
 package convert
 
 import (
@@ -8,6 +8,7 @@ import (
 	"fmt"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/jsondata"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -21,7 +22,9 @@ const (
 // Converters lists the built-in converters, sorted by class.
 func Converters() []connect.ConverterPlugin {
 	fixed := func(name string, kind connect.Type) connect.ConverterPlugin {
-		return connect.ConverterPlugin{Class: convertersPath + name, New: func() connect.Converter { return &fixedWidth{name: name, kind: kind} }}
+		return connect.ConverterPlugin{Class: convertersPath + name, New: func() connect.Converter {
+			return &fixedWidth{name: name, kind: kind, schema: &connect.Schema{Type: kind, Optional: true}}
+		}}
 	}
 	return []connect.ConverterPlugin{
 		fixed("BooleanConverter", connect.TypeBoolean),
@@ -38,10 +41,13 @@ func Converters() []connect.ConverterPlugin {
 }
 
 // JSON returns a new JsonConverter. Its settings take effect through its Declare.
-func JSON() connect.Converter { return &jsonConverter{envelope: true, useDefaults: true} }
+func JSON() connect.Converter {
+	return &jsonConverter{envelope: true, rules: jsondata.Rules{UseDefaults: true}}
+}
 
 // PassThrough returns the converter for keys and values where none is set:
-// bytes and strings stay as they are, and anything else is an error.
+// bytes and strings stay as they are, and anything else is an error. It reads
+// optional bytes, uncopied.
 func PassThrough() connect.Converter { return passThrough{} }
 
 type passThrough struct{}
@@ -53,6 +59,10 @@ func (passThrough) Encode(_ context.Context, _ *connect.Conversion, d connect.Da
 		return b, nil
 	}
 	return nil, cannotWrite("with no converter set, only bytes and strings can be written", d)
+}
+
+func (passThrough) Decode(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) {
+	return connect.Bytes(b), nil
 }
 
 // ownBytes returns null, bytes or text as they are, uncopied.

@@ -12,23 +12,28 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/internal/jsondata"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
 type jsonConverter struct {
-	out                   arena
-	envelope, useDefaults bool
-	decimalFormat         string
-	plans                 model.Cache[*connect.Schema, *jsonPlan]
+	out           arena
+	envelope      bool
+	rules         jsondata.Rules
+	reader        jsonReader
+	decimalFormat string
+	plans         model.Cache[*connect.Schema, *jsonPlan]
 }
 
 func (j *jsonConverter) Declare(c *connect.Config) {
-	c.Bool(&j.envelope, "schemas.enable", "Write each value in an object with its schema and payload.").Default("true")
+	c.Bool(&j.envelope, "schemas.enable", "Each value is in an object with its schema and payload.").Default("true")
 	c.Int(&j.plans.Limit, "schemas.cache.size", "How many schemas are kept in their JSON form.").Default("1000").AtLeast(0)
 	c.String(&j.decimalFormat, "decimal.format", "Write decimals as base64 text or as numbers.").
 		Default("BASE64").OneOf("BASE64", "NUMERIC").AnyCase()
-	c.Bool(&j.useDefaults, "replace.null.with.default", "Write a schema's default in place of null.").Default("true")
-	c.NoEffect("schema.content", "it applies only when JSON is read, and sources write it")
+	c.Bool(&j.rules.UseDefaults, "replace.null.with.default", "Write and read a schema's default in place of null.").Default("true")
+	c.String(nil, "schema.content", "For reading, with schemas.enable: the schema of every message, which is then the payload alone.").
+		Parse(j.reader.setSchema)
+	j.rules.DeclareUnknownFields(c)
 }
 
 func (j *jsonConverter) Encode(_ context.Context, _ *connect.Conversion, d connect.Data) ([]byte, error) {
@@ -72,6 +77,9 @@ func (j *jsonConverter) appendValue(dst []byte, n *jsonNode, value any) ([]byte,
 	case n.logical:
 		return j.appendLogical(dst, n, value)
 	case !n.takes(model.TypeOf(value)):
+		if d, ok := value.(connect.Decimal); ok && n.schema == nil {
+			return jsondata.AppendDecimal(dst, d), nil
+		}
 		return nil, n.mismatch(value)
 	}
 	switch v := value.(type) {
@@ -118,7 +126,7 @@ func (j *jsonConverter) appendLogical(dst []byte, n *jsonNode, value any) ([]byt
 		return nil, n.mismatch(value)
 	}
 	if j.decimalFormat == "NUMERIC" {
-		return java.AppendDecimal(dst, d.Unscaled, d.Scale), nil
+		return jsondata.AppendDecimal(dst, d), nil
 	}
 	if scale := n.schema.Parameters.Get("scale"); scale != strconv.Itoa(int(d.Scale)) {
 		return nil, fmt.Errorf("a decimal has scale %d, its schema %v: set the converter's decimal.format=NUMERIC", d.Scale, scale)

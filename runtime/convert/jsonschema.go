@@ -74,7 +74,7 @@ func (j *jsonConverter) node(schema *connect.Schema) *jsonNode {
 		logical: model.IsLogical(schema.Name),
 		keys:    j.node(schema.Keys), values: j.node(schema.Values),
 	}
-	if j.useDefaults {
+	if j.rules.UseDefaults {
 		n.fallback = schema.Default
 	}
 	for i, field := range schema.Fields {

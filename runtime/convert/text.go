@@ -2,9 +2,9 @@ package convert
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
@@ -12,13 +12,13 @@ import (
 )
 
 type stringConverter struct {
-	out    arena
-	encode charset // nil: UTF-8
+	out     arena
+	charset charset // nil: UTF-8
 }
 
 func (s *stringConverter) Declare(c *connect.Config) {
 	c.String(nil, "converter.encoding", "The character set of the text.").Default("UTF-8").
-		Parse(connect.Into(&s.encode, findCharset))
+		Parse(connect.Into(&s.charset, findCharset))
 }
 
 func (s *stringConverter) Encode(_ context.Context, _ *connect.Conversion, d connect.Data) ([]byte, error) {
@@ -30,35 +30,27 @@ func (s *stringConverter) Encode(_ context.Context, _ *connect.Conversion, d con
 		}
 		text = s.out.keep(draft)
 	}
-	if s.encode == nil || len(text) == 0 || isBytes(d) {
+	if s.charset == nil || len(text) == 0 || isBytes(d) {
 		return text, nil
 	}
-	return s.out.keep(s.encode(s.out.draft, model.String(text))), nil
+	return s.out.keep(s.charset.encode(s.out.draft, model.String(text))), nil
+}
+
+// Decode keeps what is not text in the character set as bytes, which Encode writes as they are.
+func (s *stringConverter) Decode(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) {
+	if s.charset == nil || len(b) == 0 {
+		if utf8.Valid(b) {
+			return connect.Data{Schema: connect.OptionalString, Raw: b}, nil
+		}
+	} else if text, ok := s.charset.decode(s.out.draft, b); ok {
+		return connect.Data{Schema: connect.OptionalString, Raw: s.out.keep(text)}, nil
+	}
+	return connect.Bytes(b), nil
 }
 
 func isBytes(d connect.Data) bool {
 	_, boxed := d.Value.([]byte)
 	return boxed || d.Value == nil && d.Raw != nil && !model.IsRawText(d)
-}
-
-type simpleHeader struct {
-	out arena
-}
-
-func (*simpleHeader) Declare(*connect.Config) {}
-
-func (s *simpleHeader) Encode(_ context.Context, _ *connect.Conversion, d connect.Data) ([]byte, error) {
-	if b, ok := ownBytes(d); ok {
-		if isBytes(d) {
-			b = s.out.keep(base64.StdEncoding.AppendEncode(s.out.draft, b))
-		}
-		return b, nil
-	}
-	draft, err := headerText.append(s.out.draft, d.Value)
-	if err != nil {
-		return nil, err
-	}
-	return s.out.keep(draft), nil
 }
 
 // textStyle is one of the two ways in which Java prints nested values.

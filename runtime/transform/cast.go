@@ -123,10 +123,6 @@ func castValue(schema *connect.Schema, value any, to connect.Type) (any, error) 
 			n, err := model.TemporalNumber(schema.Name, v)
 			return castScalar(n, to), err
 		}
-	case connect.Decimal:
-		if schema != nil {
-			result = castScalar(v, to)
-		}
 	default:
 		result = castScalar(value, to)
 	}

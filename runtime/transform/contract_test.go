@@ -56,6 +56,12 @@ func TestContract(t *testing.T) {
 		if name == "SetSchemaMetadata" {
 			subject.Samples = subject.Samples[:2]
 		}
+		if name == "ParseJson" {
+			for i, r := range subject.Samples {
+				text := connect.Text(`{"name":"` + r.Topic + `","tags":[1.50,{"a\n":null}]}`)
+				subject.Samples[i].Key, subject.Samples[i].Value = text, connect.Bytes(text.Raw)
+			}
+		}
 		if err := connecttest.TestTransform(t.Context(), subject); err != nil {
 			t.Error(err)
 		}

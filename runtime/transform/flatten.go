@@ -28,7 +28,7 @@ func (t *flatten) rewrite(_ *connect.Record, d connect.Data) (connect.Data, erro
 		}
 		out := newMap(len(in.Entries))
 		err = t.addEntries(&out, "", in)
-		return connect.Data{Value: &connect.Map{Entries: out.entries}}, err
+		return connect.Data{Value: &connect.Map{Entries: out.entries, KeepOrder: in.KeepOrder}}, err
 	}
 	if _, err := asStruct(d); err != nil {
 		return d, err
@@ -62,7 +62,8 @@ func (t *flatten) addEntries(out *mapDraft, prefix string, in *connect.Map) erro
 			}
 			continue
 		}
-		if kind := model.TypeOf(entry.Value); kind == connect.TypeStruct || kind == "" && entry.Value != nil {
+		_, isDecimal := entry.Value.(connect.Decimal)
+		if kind := model.TypeOf(entry.Value); kind == connect.TypeStruct || kind == "" && entry.Value != nil && !isDecimal {
 			return fieldError(name, fmt.Errorf("%s cannot be flattened without a schema", model.Describe(entry.Value)))
 		}
 		if prefix != "" {

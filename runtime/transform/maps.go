@@ -40,6 +40,8 @@ type mapDraft struct {
 	// which decides the order of the result.
 	capacity int
 	index    map[any]int // only for large maps
+	// keepOrder is that of the map that the draft replaces.
+	keepOrder bool
 }
 
 const largeMap = 64
@@ -50,7 +52,7 @@ func newMap(capacity int) mapDraft {
 
 // copyMap starts from m's entries, with room for more.
 func copyMap(m *connect.Map, room int) mapDraft {
-	draft := mapDraft{capacity: java.CopyCapacity(len(m.Entries))}
+	draft := mapDraft{capacity: java.CopyCapacity(len(m.Entries)), keepOrder: m.KeepOrder}
 	draft.entries = append(make([]connect.MapEntry, 0, len(m.Entries)+room), m.Entries...)
 	return draft
 }
@@ -89,8 +91,11 @@ func (d *mapDraft) putOfMany(key, value any) {
 	d.put(key, value)
 }
 
-// hashed finishes the map in the order of a HashMap.
+// hashed finishes the map in the order of a HashMap, unless it keeps its own.
 func (d *mapDraft) hashed() *connect.Map {
+	if d.keepOrder {
+		return &connect.Map{Entries: d.entries, KeepOrder: true}
+	}
 	java.SortAsHashMap(d.entries, d.capacity, func(e connect.MapEntry) int32 {
 		if name, ok := e.Key.(string); ok {
 			return java.HashCode(name)

@@ -56,6 +56,7 @@ func (t *replaceField) rewriteMap(d connect.Data) (connect.Data, error) {
 		return d, err
 	}
 	out := newMap(len(in.Entries))
+	out.keepOrder = in.KeepOrder
 	for _, entry := range in.Entries {
 		name, ok := entry.Key.(string)
 		if !ok {

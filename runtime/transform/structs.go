@@ -22,7 +22,7 @@ func schemaNeedsFields(schema *connect.Schema) error {
 
 // removeTransform does not suggest HoistField: after it, MaskField and ReplaceField
 // would run without an error and leave the fields inside the text as they are.
-const removeTransform = model.NeverParsed + "; remove the transform"
+const removeTransform = model.NeverParsed
 
 func noFields(got, fix string) error {
 	return fmt.Errorf("it needs a struct, or a map with no schema, and got %s: %s", got, fix)

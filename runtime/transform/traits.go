@@ -17,6 +17,8 @@ func (k *keyOrValue) Traits() model.Traits {
 		}
 	case *maskField:
 		traits.Fields, traits.FieldsKey, traits.Masks = t.fields, "fields", true
+	case *parseJSON:
+		traits.Parses, traits.Parsed = true, t.schema.Connect()
 	case *replaceField:
 		traits.Fields, traits.FieldsKey = t.exclude, "exclude"
 		if len(t.exclude) == 0 {

@@ -22,6 +22,8 @@ func Transforms() []connect.TransformPlugin {
 		{Class: classPath + "InsertHeader", New: func() connect.Transform { return &insertHeader{} }},
 		{Class: classPath + "RegexRouter", New: func() connect.Transform { return &regexRouter{} }},
 		{Class: classPath + "TimestampRouter", New: func() connect.Transform { return &timestampRouter{} }},
+		{Class: parseJSONClass + "$Key", New: func() connect.Transform { return &keyOrValue{model.Key, &parseJSON{}} }},
+		{Class: parseJSONClass + "$Value", New: func() connect.Transform { return &keyOrValue{model.Value, &parseJSON{}} }},
 		{Class: classPath + "ValueToKey", New: func() connect.Transform { return &valueToKey{} }},
 	}
 	for name, build := range map[string]func() rewriter{

@@ -27,7 +27,7 @@ const (
 var pure = []string{
 	"runtime/internal/state", "runtime/internal/assign", "runtime/internal/reconcile", "runtime/internal/wire",
 	"connectors/kafka/internal/plan", "connectors/kafka/internal/offsetmap", "connectors/kafka/internal/mm2",
-	"connectors/kafka/internal/verify/align", "internal/java", "internal/kafka/recordbatch",
+	"connectors/kafka/internal/verify/align", "internal/java", "runtime/internal/jsondata", "internal/kafka/recordbatch",
 }
 
 // A layer lists the directories that its packages may import from, besides its

@@ -76,7 +76,7 @@ func TestFailureNamesTheStageAndTheFix(t *testing.T) {
 	err := applyOne(t, "type=MaskField$Value fields=a", &connect.Record{Value: connect.Text(`{"a":"secret"}`)})
 	stage, ok := errors.AsType[*StageError](err)
 	if !ok || stage.Alias != "a" || stage.Class != classPath+"MaskField$Value" ||
-		!strings.Contains(err.Error(), "remove the transform") || strings.Contains(err.Error(), "HoistField") ||
+		!strings.Contains(err.Error(), "ParseJson$Value") || strings.Contains(err.Error(), "HoistField") ||
 		strings.Contains(err.Error(), "secret") {
 		t.Errorf("got %v", err)
 	}

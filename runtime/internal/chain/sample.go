@@ -96,6 +96,20 @@ func (s *sample) data(side model.Side) connect.Data {
 // forget notes that nothing is known of a side any more.
 func (s *sample) forget(side model.Side) { s.known[side] = side == model.Neither }
 
+// parsed gives a side the schema that its text is read by. With none, it may be anything.
+func (s *sample) parsed(side model.Side, schema *connect.Schema) {
+	if schema == nil {
+		s.forget(side)
+		return
+	}
+	d := connect.Data{Schema: schema, Value: valueOf(schema, true)}
+	if side == model.Key {
+		s.record.Key = d
+	} else {
+		s.record.Value = d
+	}
+}
+
 // assuming returns a copy of s of which the predicate says holds.
 func (s sample) assuming(when *condition, holds bool) sample {
 	decided := map[*condition]bool{when: holds}

@@ -123,6 +123,8 @@ func (t *trial) transform(st *stage, samples []sample) []sample {
 		switch keep, err := st.transform.Apply(context.Background(), &s.record); {
 		case err == nil && !keep:
 			continue
+		case traits.Parses && !wasNull && (err == nil || errors.As(err, new(model.ContentError))):
+			s.parsed(traits.Writes, traits.Parsed)
 		case err == nil:
 			s.known[traits.Writes], s.moreFields[traits.Writes] = true, s.moreFields[traits.Reads]
 		case errors.As(err, new(model.ContentError)), s.moreFields[traits.Reads] && errors.As(err, new(model.MissingFieldError)):

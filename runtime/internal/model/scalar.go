@@ -5,6 +5,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/internal/jsondata"
 )
 
 // AppendScalar appends a number or a boolean as Java prints it. It reports
@@ -18,7 +19,7 @@ func AppendScalar(dst []byte, value any) ([]byte, bool) {
 	case bool:
 		return strconv.AppendBool(dst, v), true
 	case connect.Decimal:
-		return java.AppendDecimal(dst, v.Unscaled, v.Scale), true
+		return jsondata.AppendDecimal(dst, v), true
 	}
 	if n, ok := Integer(value); ok {
 		return strconv.AppendInt(dst, n, 10), true

@@ -1,6 +1,10 @@
 package model
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/penstock-connect/penstock/connect"
+)
 
 // Traits say how a built-in transform, predicate or converter treats records.
 // Validation tries only plugins with Traits on sample records, since another
@@ -18,6 +22,9 @@ type Traits struct {
 	FieldsKey string
 	// Masks says that its purpose is to hide those fields.
 	Masks bool
+	// Parses says that what it writes depends on the text that it reads, and has the schema Parsed, if any.
+	Parses bool
+	Parsed *connect.Schema
 	// OffsetKey is the setting, if any, that makes it need a record's Kafka offset.
 	OffsetKey string
 }
@@ -46,7 +53,8 @@ func (e MissingFieldError) Error() string {
 }
 
 // NeverParsed explains why a field inside a JSON message cannot be reached.
-const NeverParsed = "text and bytes are never parsed, so a field inside them cannot be read, masked or dropped"
+const NeverParsed = "a field inside text or bytes cannot be read, masked or dropped until they are parsed: " +
+	"for JSON, start the chain with ParseJson$Value or ParseJson$Key"
 
 // NoOffsetYet explains why a source cannot use a setting that needs an offset.
 const NoOffsetYet = "a record has no Kafka offset before it is written, so this works only in sinks; remove it"

@@ -118,6 +118,7 @@ const (
 	bytesAsText    = "StringConverter passes bytes through"
 	shorterFloat   = "floats have the shortest digits"
 	refusedEarlier = "refused at validation"
+	bareDecimal    = "a decimal needs no schema"
 )
 
 // compareAll checks each case against Java's outcome, and counts the verdicts.
@@ -126,6 +127,9 @@ func compareAll(t *testing.T, cases []testCase) map[string]int {
 	for _, c := range cases {
 		ours := runAllWays(t, c)
 		verdict := judge(ours, *c.Java)
+		if verdict == "" && c.Java.Failed != "" && c.hasBareDecimal() {
+			verdict = bareDecimal
+		}
 		if verdicts[verdict]++; verdict == "" && shown < 40 {
 			shown++
 			theirs := c.Java
@@ -156,6 +160,30 @@ func runAllWays(t *testing.T, c testCase) outcome {
 		}
 	}
 	return first
+}
+
+// hasBareDecimal reports whether the record has a decimal with no schema, before or after its transforms.
+func (c testCase) hasBareDecimal() bool {
+	var bare func(*connect.Schema, any) bool
+	bare = func(s *connect.Schema, value any) bool {
+		inner := cmp.Or(s, &connect.Schema{})
+		switch v := value.(type) {
+		case []any:
+			return slices.ContainsFunc(v, func(item any) bool { return bare(inner.Values, item) })
+		case *connect.Map:
+			return slices.ContainsFunc(v.Entries, func(e connect.MapEntry) bool { return bare(inner.Keys, e.Key) || bare(inner.Values, e.Value) })
+		}
+		_, isDecimal := value.(connect.Decimal)
+		return isDecimal && s == nil
+	}
+	p, _ := newPipeline(c.Config)
+	r := c.record(false)
+	all := []connect.Data{r.Key, r.Value}
+	_, _ = p.chain.Apply(context.Background(), &r) // it has worked once
+	for _, h := range r.Headers {
+		all = append(all, h.Value)
+	}
+	return slices.ContainsFunc(all, func(d connect.Data) bool { return bare(d.Schema, d.Value) })
 }
 
 // lateInJava matches the settings that Java accepts until a record needs them.

@@ -71,7 +71,7 @@ func TestRandomCasesAgainstJava(t *testing.T) {
 	}
 	for _, class := range builtIn.Classes() {
 		name := java.SimpleName(class)
-		if !worked[name] {
+		if isKafkas(class) && !worked[name] {
 			t.Errorf("no case with %s succeeded", name)
 		}
 	}

@@ -4,8 +4,10 @@ package parity
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/runtime/convert"
 	"github.com/penstock-connect/penstock/runtime/transform"
@@ -95,8 +97,10 @@ func (g generator) chainCase() testCase {
 	return c
 }
 
+func isKafkas(class string) bool { return strings.HasPrefix(class, "org.apache.kafka.") }
+
 func (g generator) addTransform(c *testCase, alias string) {
-	class := pick(g, transform.Transforms()...)
+	class := pick(g, slices.DeleteFunc(transform.Transforms(), func(p connect.TransformPlugin) bool { return !isKafkas(p.Class) })...)
 	base, part, _ := strings.Cut(java.SimpleName(class.Class), "$")
 	d, prefix := c.Value, "transforms."+alias+"."
 	if part == "Key" {

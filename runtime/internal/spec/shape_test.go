@@ -52,7 +52,7 @@ const (
 
 func TestChainThatCanNeverWorkIsRefused(t *testing.T) {
 	for _, test := range []struct{ shape, config, key, says string }{
-		{"message", chainOf(drop), "transforms.a.type", "never parsed"},
+		{"message", chainOf(drop), "transforms.a.type", "ParseJson$Value"},
 		{"copy", chainOf(drop), "transforms.a.type", "got bytes"},
 		{"copy", chainOf(drop + " predicate=null negate=true"), "transforms.a.type", "got bytes"},
 		{"copy", chainOf("ValueToKey fields=id"), "transforms.a.type", "got bytes"},
