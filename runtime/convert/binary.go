@@ -28,7 +28,7 @@ func (byteArray) Decode(_ context.Context, _ *connect.Conversion, b []byte) (con
 
 // fixedWidth converts one type of number, or a boolean, big-endian.
 type fixedWidth struct {
-	out    arena
+	out    model.Arena
 	name   string
 	kind   connect.Type
 	schema *connect.Schema // of what it reads
@@ -57,8 +57,8 @@ func (f *fixedWidth) Encode(_ context.Context, _ *connect.Conversion, d connect.
 	} else if v, ok := value.(float64); ok && math.IsNaN(v) {
 		value = uint64(nan64)
 	}
-	b, err := binary.Append(f.out.draft, binary.BigEndian, value)
-	return f.out.keep(b), err
+	b, err := binary.Append(f.out.Draft, binary.BigEndian, value)
+	return f.out.Keep(b), err
 }
 
 func (f *fixedWidth) Decode(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) {

@@ -6,10 +6,11 @@ import (
 	"unicode/utf8"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
 type simpleHeader struct {
-	out arena
+	out model.Arena
 }
 
 func (*simpleHeader) Declare(*connect.Config) {}
@@ -17,15 +18,15 @@ func (*simpleHeader) Declare(*connect.Config) {}
 func (s *simpleHeader) Encode(_ context.Context, _ *connect.Conversion, d connect.Data) ([]byte, error) {
 	if b, ok := ownBytes(d); ok {
 		if isBytes(d) {
-			b = s.out.keep(base64.StdEncoding.AppendEncode(s.out.draft, b))
+			b = s.out.Keep(base64.StdEncoding.AppendEncode(s.out.Draft, b))
 		}
 		return b, nil
 	}
-	draft, err := headerText.append(s.out.draft, d.Value)
+	draft, err := headerText.append(s.out.Draft, d.Value)
 	if err != nil {
 		return nil, err
 	}
-	return s.out.keep(draft), nil
+	return s.out.Keep(draft), nil
 }
 
 var requiredString = &connect.Schema{Type: connect.TypeString}

@@ -17,7 +17,7 @@ import (
 )
 
 type jsonConverter struct {
-	out           arena
+	out           model.Arena
 	envelope      bool
 	rules         jsondata.Rules
 	reader        jsonReader
@@ -44,7 +44,7 @@ func (j *jsonConverter) Encode(_ context.Context, _ *connect.Conversion, d conne
 	if err != nil {
 		return nil, err
 	}
-	out := append(j.out.draft, plan.opening...)
+	out := append(j.out.Draft, plan.opening...)
 	switch {
 	case d.Value != nil || d.Raw == nil:
 		out, err = j.appendValue(out, plan.root, d.Value)
@@ -61,7 +61,7 @@ func (j *jsonConverter) Encode(_ context.Context, _ *connect.Conversion, d conne
 	if j.envelope {
 		out = append(out, '}')
 	}
-	return j.out.keep(out), nil
+	return j.out.Keep(out), nil
 }
 
 var errRequired = errors.New("null where the schema requires a value")

@@ -12,7 +12,7 @@ import (
 )
 
 type stringConverter struct {
-	out     arena
+	out     model.Arena
 	charset charset // nil: UTF-8
 }
 
@@ -24,16 +24,16 @@ func (s *stringConverter) Declare(c *connect.Config) {
 func (s *stringConverter) Encode(_ context.Context, _ *connect.Conversion, d connect.Data) ([]byte, error) {
 	text, own := ownBytes(d)
 	if !own {
-		draft, err := javaText.append(s.out.draft, d.Value)
+		draft, err := javaText.append(s.out.Draft, d.Value)
 		if err != nil {
 			return nil, err
 		}
-		text = s.out.keep(draft)
+		text = s.out.Keep(draft)
 	}
 	if s.charset == nil || len(text) == 0 || isBytes(d) {
 		return text, nil
 	}
-	return s.out.keep(s.charset.encode(s.out.draft, model.String(text))), nil
+	return s.out.Keep(s.charset.encode(s.out.Draft, model.String(text))), nil
 }
 
 // Decode keeps what is not text in the character set as bytes, which Encode writes as they are.
@@ -42,8 +42,8 @@ func (s *stringConverter) Decode(_ context.Context, _ *connect.Conversion, b []b
 		if utf8.Valid(b) {
 			return connect.Data{Schema: connect.OptionalString, Raw: b}, nil
 		}
-	} else if text, ok := s.charset.decode(s.out.draft, b); ok {
-		return connect.Data{Schema: connect.OptionalString, Raw: s.out.keep(text)}, nil
+	} else if text, ok := s.charset.decode(s.out.Draft, b); ok {
+		return connect.Data{Schema: connect.OptionalString, Raw: s.out.Keep(text)}, nil
 	}
 	return connect.Bytes(b), nil
 }

@@ -41,14 +41,19 @@ func (s *oidcSettings) declare(c *connect.Config) {
 	}
 }
 
-// oidcSource gets tokens by the client credentials grant.
-type oidcSource struct {
-	oidcSettings
-	host string
-	tls  tlsconfig.Settings // from the JAAS options, as in Java
+// OIDC gets tokens by the client credentials grant.
+type OIDC struct {
+	Endpoint, ClientID, Secret, Scope string
+	URLEncode                         bool
+	TLS                               tlsconfig.Settings
+	// EndpointKey and TLSKey name, for errors, the settings of the endpoint and of the trust store.
+	EndpointKey, TLSKey string
 }
 
-func newOIDCSource(s oidcSettings, options map[string]string) (*oidcSource, error) {
+// Tokens returns a holder of the provider's tokens, for a service other than Kafka.
+func (s *OIDC) Tokens() *Tokens { return &Tokens{source: s, fetching: make(chan struct{}, 1)} }
+
+func newOIDCSource(s oidcSettings, options map[string]string) (*OIDC, error) {
 	s.clientID, s.secret = cmp.Or(s.clientID, options["clientId"]), cmp.Or(s.secret, options["clientSecret"])
 	s.scope = cmp.Or(s.scope, options["scope"])
 	endpoint, err := url.Parse(s.endpoint)
@@ -60,15 +65,23 @@ func newOIDCSource(s oidcSettings, options map[string]string) (*oidcSource, erro
 	case s.clientID == "" || s.secret == "":
 		return nil, fault(jaasKey, `needs clientId="..." and clientSecret="..." for OIDC`)
 	}
-	source := &oidcSource{oidcSettings: s, host: endpoint.Host}
-	if problems := connect.Parse(source.tls.Declare, options, nil).Problems; len(problems) > 0 {
+	source := &OIDC{
+		Endpoint: s.endpoint, ClientID: s.clientID, Secret: s.secret, Scope: s.scope, URLEncode: s.urlEncode,
+		EndpointKey: endpointKey, TLSKey: "the option ssl.truststore.location in " + jaasKey,
+	}
+	// TLS is set by the JAAS options, as in Java.
+	if problems := connect.Parse(source.TLS.Declare, options, nil).Problems; len(problems) > 0 {
 		return nil, fault(jaasKey, "has a bad option %s", problems[0].Key)
 	}
 	return source, nil
 }
 
-func (s *oidcSource) fetch(ctx context.Context) (string, time.Time, error) {
-	service := "the token endpoint at " + s.host
+func (s *OIDC) fetch(ctx context.Context) (string, time.Time, error) {
+	endpoint, err := url.Parse(s.Endpoint)
+	if err != nil {
+		return "", time.Time{}, fmt.Errorf("%s is not a URL", s.EndpointKey)
+	}
+	service := "the token endpoint at " + endpoint.Host
 	response, err := s.post(ctx)
 	if err != nil {
 		return "", time.Time{}, fmt.Errorf("%s: %w", service, err)
@@ -86,36 +99,36 @@ func (s *oidcSource) fetch(ctx context.Context) (string, time.Time, error) {
 	_ = json.Unmarshal(body, &answer) // what is missing shows below
 	switch {
 	case response.StatusCode != http.StatusOK:
-		return "", time.Time{}, refusedBy(service, response.StatusCode, answer.Error, "check the client id, its secret, the scope and "+endpointKey)
+		return "", time.Time{}, refusedBy(service, response.StatusCode, answer.Error, "check the client id, its secret, the scope and "+s.EndpointKey)
 	case answer.AccessToken == "":
-		return "", time.Time{}, fmt.Errorf("%s sent no access_token: check %s", service, endpointKey)
+		return "", time.Time{}, fmt.Errorf("%s sent no access_token: check %s", service, s.EndpointKey)
 	}
 	return answer.AccessToken, expiryOf(answer.AccessToken, answer.ExpiresIn), nil
 }
 
-func (s *oidcSource) post(ctx context.Context) (*http.Response, error) {
-	config, err := s.tls.Client()
+func (s *OIDC) post(ctx context.Context) (*http.Response, error) {
+	config, err := s.TLS.Client()
 	if err != nil {
-		return nil, fmt.Errorf("%s: %w", jaasKey, err)
+		return nil, fmt.Errorf("check %s and the TLS settings beside it: %w", s.TLSKey, err)
 	}
 	form := url.Values{"grant_type": {"client_credentials"}}
-	if s.scope != "" {
-		form.Set("scope", s.scope)
+	if s.Scope != "" {
+		form.Set("scope", s.Scope)
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.endpoint, strings.NewReader(form.Encode()))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.Endpoint, strings.NewReader(form.Encode()))
 	if err != nil {
 		return nil, errors.New("its URL is not valid")
 	}
 	request.Header.Set("Content-Type", "application/x-www-form-urlencoded")
 	request.Header.Set("Accept", "application/json")
-	if request.SetBasicAuth(s.clientID, s.secret); s.urlEncode {
-		request.SetBasicAuth(url.QueryEscape(s.clientID), url.QueryEscape(s.secret))
+	if request.SetBasicAuth(s.ClientID, s.Secret); s.URLEncode {
+		request.SetBasicAuth(url.QueryEscape(s.ClientID), url.QueryEscape(s.Secret))
 	}
 	// A bare transport follows no redirect, so the secret goes to this host only.
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: config, DisableKeepAlives: true}
 	response, err := transport.RoundTrip(request)
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return nil, fmt.Errorf("%w; to trust its authority, add the option ssl.truststore.location to %s", err, jaasKey)
+		return nil, fmt.Errorf("%w; to trust its authority, set %s", err, s.TLSKey)
 	}
 	return response, connect.Retriable(err)
 }

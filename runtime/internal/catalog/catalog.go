@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/convert"
+	"github.com/penstock-connect/penstock/runtime/convert/registry"
 	"github.com/penstock-connect/penstock/runtime/transform"
 )
 
@@ -65,7 +66,8 @@ func New(own Plugins) (*Catalog, error) {
 // BuiltIn returns a catalog of the plugins that every worker has.
 func BuiltIn() *Catalog {
 	c := new(Catalog)
-	if err := c.register(Plugins{Converters: convert.Converters(), Transforms: transform.Transforms(), Predicates: transform.Predicates()}); err != nil {
+	converters := append(convert.Converters(), registry.Converters()...)
+	if err := c.register(Plugins{Converters: converters, Transforms: transform.Transforms(), Predicates: transform.Predicates()}); err != nil {
 		panic(err) // the lists are fixed, and every test loads them
 	}
 	for i := range c.entries {

@@ -21,7 +21,7 @@ func TestConverterNames(t *testing.T) {
 			t.Errorf("%q found %q", name, p.Class)
 		}
 	}
-	for _, name := range []string{"", "io.confluent.connect.avro.AvroConverter", "com.example.JsonConverter", "SimpleHeaderConverter"} {
+	for _, name := range []string{"", "com.example.AvroConverter", "com.example.JsonConverter", "SimpleHeaderConverter"} {
 		if p, err := plugins.Converter(connect.PartValue, name); err == nil {
 			t.Errorf("%q found %q", name, p.Class)
 		}

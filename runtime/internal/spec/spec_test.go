@@ -104,7 +104,7 @@ func mustLoad(t *testing.T, worker, config string) *Connector {
 }
 
 const (
-	avro     = "value.converter=io.confluent.connect.avro.AvroConverter|value.converter.schema.registry.url=http://r"
+	avro     = "value.converter=com.example.AvroConverter|value.converter.schema.registry.url=http://r"
 	creating = "topic.creation.default.partitions=2|topic.creation.default.replication.factor=-1|"
 	enabled  = "exactly.once.source.support=enabled"
 	login    = `sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required username="u" password="hunter2";`

@@ -1,4 +1,4 @@
-package convert
+package model
 
 // Chunks grow from small, so that an idle task holds little.
 const (
@@ -7,21 +7,21 @@ const (
 	largestDraft = 128 << 10
 )
 
-// arena stores results without an allocation each. A result is built in a reused
+// Arena stores results without an allocation each. A result is built in a reused
 // buffer, the draft, and then copied to a shared chunk, which the garbage
 // collector frees once all its results are written.
-type arena struct {
-	draft []byte // always empty
+type Arena struct {
+	Draft []byte // always empty
 	chunk []byte
 }
 
-// keep takes bytes appended to the draft, and returns a copy that later calls leave alone.
-func (a *arena) keep(b []byte) []byte {
+// Keep takes bytes appended to the draft, and returns a copy that later calls leave alone.
+func (a *Arena) Keep(b []byte) []byte {
 	if cap(b) > largestDraft {
-		a.draft = nil
+		a.Draft = nil
 		return b
 	}
-	a.draft = b[:0]
+	a.Draft = b[:0]
 	if len(b) == 0 || len(b) > largestChunk/4 {
 		return append([]byte{}, b...)
 	}
