@@ -13,11 +13,12 @@ import (
 )
 
 // job is work for a child process that is no worker: this program under -serve,
-// or the Spark reader.
+// or a Java program.
 type job struct {
 	From, To                    string
 	Records, Partitions, Sweeps int
 	Client                      settings
+	Steps                       *steps `json:",omitempty"`
 }
 
 // outcome is the child's account of a job.
@@ -25,6 +26,7 @@ type outcome struct {
 	Records   int
 	Digest    int64
 	CPU, Wall time.Duration
+	Outputs   [][]byte `json:",omitempty"`
 }
 
 func (o outcome) rates() sample { return rates(o.Records, o.CPU, o.Wall) }
@@ -89,6 +91,7 @@ func serveJobs(address string) error {
 	mux.HandleFunc("/health", func(http.ResponseWriter, *http.Request) {})
 	mux.Handle("/forward", jobHandler(forward))
 	mux.Handle("/read", jobHandler(readWithLibrary))
+	mux.Handle("/steps", jobHandler(runSteps))
 	return http.ListenAndServe(address, mux)
 }
 

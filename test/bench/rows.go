@@ -140,6 +140,10 @@ func otherRows() []row {
 			name: "library", title: "microbatch beside Spark, 1 KiB", fleet: "library", sides: librarySides,
 			goals: []goal{{perCPU, report.Target{AtLeast: 2.5}}, {metric: perSecond}},
 		},
+		{
+			name: "parse", title: "Parse, mask and write JSON, 1 KiB", fleet: "parse", unreleased: true, sides: parseSides,
+			goals: []goal{{perCPU, report.Target{AtLeast: 2}}},
+		},
 		{name: "zeros-forwarded", title: "5.4 GB of zeros, forwarded", once: true, goals: []goal{withinCeiling}, sides: zerosSides(nil)},
 		{name: "zeros-decoded", title: "5.4 GB of zeros, decoded", once: true, goals: []goal{withinCeiling}, sides: zerosSides(needsRecords)},
 		{
