@@ -1,6 +1,7 @@
 package pubsubfake
 
 import (
+	"context"
 	"math/rand/v2"
 	"time"
 
@@ -32,7 +33,7 @@ type Stats struct {
 }
 
 // Faults are lasting faults of the whole fake. The zero value is none.
-// Publishing is never affected.
+// [Server.Publish] is never affected.
 type Faults struct {
 	// Outage ends open streams, and fails pulls, acks and extensions, with this code.
 	Outage codes.Code
@@ -49,7 +50,15 @@ type Faults struct {
 	ShiftPublishTime time.Duration
 	// DenyAdmin refuses calls that describe or change topics and subscriptions.
 	DenyAdmin bool
-	// Seed chooses the acks that are lost.
+	// RefusePublishes fails publish requests with this code, and stores nothing.
+	RefusePublishes codes.Code
+	// LosePublishReplies is the share of publish requests, from 0 to 1, that are
+	// stored and then fail as unavailable.
+	LosePublishReplies float64
+	// BeforePublish sees each valid publish request before it is stored. It may
+	// block, or refuse the request as a topic's schema would.
+	BeforePublish func(ctx context.Context, messages []Message) error
+	// Seed chooses the acks and replies that are lost.
 	Seed uint64
 }
 
@@ -111,6 +120,16 @@ func (s *Server) Replay(project, name string) error {
 		sub.replay()
 		return nil
 	})
+}
+
+// Retained returns every message that a subscription has been given, in the order
+// of publishing. It needs [SubscriptionOptions.RetainAcked].
+func (s *Server) Retained(project, name string) (messages []Message) {
+	_ = s.with(subscriptionPath(project, name), func(sub *subscription) error {
+		messages = plainMessages(sub.retained)
+		return nil
+	})
+	return messages
 }
 
 func (s *Server) checkAdmin() error {

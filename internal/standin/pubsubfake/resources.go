@@ -15,15 +15,16 @@ import (
 
 // The service's documented limits.
 const (
-	maxPublishBytes     = 10 << 20
-	maxPublishMessages  = 1000
-	maxAttributes       = 100
-	maxAttributeName    = 256
-	maxAttributeValue   = 1024
-	maxOrderingKey      = 1024
-	maxAckRequestBytes  = 512 << 10
-	shortestAckDeadline = 10 * time.Second
-	longestAckDeadline  = 600 * time.Second
+	maxPublishBytes        = 10 << 20
+	maxPublishRequestBytes = 10_000_000 // as encoded
+	maxPublishMessages     = 1000
+	maxAttributes          = 100
+	maxAttributeName       = 256
+	maxAttributeValue      = 1024
+	maxOrderingKey         = 1024
+	maxAckRequestBytes     = 512 << 10
+	shortestAckDeadline    = 10 * time.Second
+	longestAckDeadline     = 600 * time.Second
 )
 
 // Message is a message to publish. The fake keeps Data and Attributes uncopied.
@@ -98,6 +99,9 @@ func checkPath(path, collection string) error {
 	parts := strings.Split(path, "/")
 	if len(parts) != 4 || parts[0] != "projects" || parts[2] != collection || slices.Contains(parts, "") {
 		return invalid("invalid name %q: use projects/PROJECT/%s/NAME", path, collection)
+	}
+	if strings.HasPrefix(parts[3], "goog") {
+		return invalid("invalid name %q: it must not start with goog", path)
 	}
 	return nil
 }
@@ -194,6 +198,9 @@ func checkMessage(m *pb.PubsubMessage) error {
 	for name, value := range m.Attributes {
 		if name == "" || len(name) > maxAttributeName {
 			return invalid("an attribute's name has %d bytes; use 1 to %d", len(name), maxAttributeName)
+		}
+		if strings.HasPrefix(strings.ToLower(name), "goog") && !strings.HasPrefix(name, "googclient_") {
+			return invalid("attribute %q starts with goog, which is reserved", name)
 		}
 		if len(value) > maxAttributeValue {
 			return invalid("attribute %q has %d bytes; the limit is %d", name, len(value), maxAttributeValue)

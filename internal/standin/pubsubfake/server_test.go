@@ -199,6 +199,29 @@ func TestSizeLimits(t *testing.T) {
 	}
 }
 
+func TestPublishRequestsAreChecked(t *testing.T) {
+	f := start(t, pubsubfake.SubscriptionOptions{})
+	conn, err := grpc.NewClient(f.Addr(), grpc.WithTransportCredentials(insecure.NewCredentials()))
+	must(t, err)
+	defer conn.Close()
+	data := []byte("x")
+	for name, test := range map[string]struct {
+		messages []*pb.PubsubMessage
+		want     codes.Code
+	}{
+		"a client's attribute":     {[]*pb.PubsubMessage{{Attributes: map[string]string{"googclient_x": ""}}}, codes.OK},
+		"a reserved attribute":     {[]*pb.PubsubMessage{{Attributes: map[string]string{"Google": ""}}}, codes.InvalidArgument},
+		"an ordering key alone":    {[]*pb.PubsubMessage{{OrderingKey: "a"}}, codes.InvalidArgument},
+		"two ordering keys":        {[]*pb.PubsubMessage{{Data: data, OrderingKey: "a"}, {Data: data}}, codes.FailedPrecondition},
+		"too large by its framing": {[]*pb.PubsubMessage{{Data: make([]byte, 10_000_000)}}, codes.InvalidArgument},
+	} {
+		_, err := pb.NewPublisherClient(conn).Publish(t.Context(), &pb.PublishRequest{Topic: "projects/p/topics/t", Messages: test.messages})
+		if status.Code(err) != test.want {
+			t.Errorf("%s: got %v, want %v", name, err, test.want)
+		}
+	}
+}
+
 func TestREST(t *testing.T) {
 	f := start(t, pubsubfake.SubscriptionOptions{})
 	for _, step := range [][4]string{
