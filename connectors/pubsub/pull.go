@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/dedup"
+	"github.com/penstock-connect/penstock/connectors/pubsub/internal/layout"
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/message"
 	"github.com/penstock-connect/penstock/connectors/pubsub/internal/subscriber"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -32,6 +33,7 @@ type pullSource struct {
 
 	timeAttribute string
 	headers       bool
+	restore       bool
 
 	exactlyOnce        bool
 	ledgerTopic        string
@@ -50,6 +52,15 @@ func (s *pullSource) Declare(c *connect.Config) {
 	c.String(&s.config.idAttribute, "id.attribute",
 		"Attribute that identifies a message in place of its ID, so that a publisher's retry writes no second record. "+
 			"Messages with the same value count as one, whatever their data.")
+	c.Bool(&s.restore, "restore.records",
+		"Whether to rebuild the Kafka records that PubSubSinkConnector published, with their nulls, binary keys and headers. "+
+			"key.attribute then defaults to key, and a message without it has a null key.").Default("false").
+		Parse(func(string) error {
+			if s.restore {
+				s.config.keyAttribute = cmp.Or(s.config.keyAttribute, defaultKeyAttribute)
+			}
+			return nil
+		})
 	s.config.declareStreaming(c, strconv.Itoa(4<<20))
 	_, bytesGiven := c.Lookup(maxBytesKey)
 	s.config.widen = !bytesGiven
@@ -67,7 +78,11 @@ func (s *pullSource) Declare(c *connect.Config) {
 	s.declareExactlyOnce(c)
 }
 
-func (s *pullSource) Defaults() connect.Defaults { return s.config.defaults() }
+func (s *pullSource) Defaults() connect.Defaults {
+	defaults := s.config.defaults()
+	defaults.OwnConverters = s.restore
+	return defaults
+}
 
 func (s *pullSource) Plan(_ context.Context, _ connect.Env, maxTasks int) ([]map[string]string, error) {
 	return identicalTasks(maxTasks), nil
@@ -80,6 +95,10 @@ func (s *pullSource) AlterOffsets(_ context.Context, env connect.Env, changes []
 
 // Shapes implements [connect.Shaper].
 func (s *pullSource) Shapes() []connect.Shape {
+	if s.restore {
+		optional := connect.DataShape{Schema: connect.OptionalBytes}
+		return []connect.Shape{{Key: optional, Value: optional}}
+	}
 	return []connect.Shape{{Key: stringKey, Value: bytesValue}}
 }
 
@@ -138,7 +157,12 @@ func (s *pullSource) record(m *message.Content, r *connect.Record) {
 	if text, ok := m.Attributes.Lookup(s.timeAttribute); ok {
 		r.Time = epochMillis(text, rfc3339(text, m.PublishTime))
 	}
-	if s.headers {
+	if s.restore {
+		names := layout.Names{Key: s.config.keyAttribute, ID: s.config.idAttribute, Timestamp: s.timeAttribute}
+		if r.Fault = names.Restore(m, r); !s.headers {
+			r.Headers = nil
+		}
+	} else if s.headers {
 		r.Headers = attributeHeaders(m.Attributes, "")
 	}
 }

@@ -2,6 +2,10 @@
 // one only after Kafka has confirmed it. [PullSource] is Penstock's own class;
 // [VideoplazaSource] and [GoogleSource] give the same task the settings and
 // records of two Java connectors.
+//
+// It also moves records the other way, and lets an offset be committed only after
+// Pub/Sub has confirmed its message. [Sink] is Penstock's own class, and
+// [GoogleSink] has the settings and messages of Google's.
 package pubsub
 
 import (

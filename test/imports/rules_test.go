@@ -45,6 +45,9 @@ var layers = []layer{
 	{[]string{pubsub + "avrobatch"}, []string{pubsub + "message"}},
 	{[]string{pubsub + "dedup"}, []string{pubsub + "message", "connect", "internal"}},
 	{[]string{pubsub + "subscriber"}, []string{pubsub + "message", pubsub + "conn", "internal/fault", "internal/signal"}},
+	{[]string{pubsub + "publisher"}, []string{pubsub + "message", pubsub + "conn", "connect", "internal/fault", "internal/signal"}},
+	{[]string{pubsub + "render"}, []string{"connect", "internal/java"}},
+	{[]string{pubsub + "layout"}, []string{pubsub + "message", pubsub + "render", "connect"}},
 	{[]string{pubsub + "task"}, []string{"connectors/pubsub/internal", "connect", "internal/fault", "internal/signal"}},
 	{[]string{"connectors"}, []string{"connect", "internal"}},
 	{[]string{taskParts}, []string{

@@ -1,4 +1,4 @@
-// Package message defines the content of a Pub/Sub message, for the packages that read it.
+// Package message defines the content of a Pub/Sub message, and the service's limits on it.
 package message
 
 import (
