@@ -13,13 +13,14 @@ import (
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/client"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/jsonschema"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
 // Converters lists the registry converters. Each is also a [connect.Decoder].
 func Converters() []connect.ConverterPlugin {
 	return []connect.ConverterPlugin{
-		// One line for each format: plugin("io.confluent.connect.avro.AvroConverter", avro.New).
+		plugin("io.confluent.connect.json.JsonSchemaConverter", jsonschema.New),
 	}
 }
 

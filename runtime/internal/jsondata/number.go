@@ -167,3 +167,14 @@ func twosComplement(b []byte) *big.Int {
 	}
 	return n
 }
+
+// CanonicalNumber returns the same text for parsed numbers that are equal, however they were spelled.
+func CanonicalNumber(value any) string {
+	d, ok := asDecimal(value)
+	if !ok || d.Unscaled.Sign() == 0 {
+		return "0"
+	}
+	digits := d.Unscaled.String()
+	trimmed := strings.TrimRight(digits, "0")
+	return trimmed + "e" + strconv.FormatInt(int64(len(digits)-len(trimmed))-int64(d.Scale), 10)
+}

@@ -75,14 +75,14 @@ func (r *reader) value(s *Schema, value any) (any, error) {
 	case schema.Type == connect.TypeMap:
 		return r.entries(s, value)
 	default:
-		return scalar(schema, value)
+		return Scalar(schema, value)
 	}
 }
 
 func (r *reader) fields(s *Schema, value any) (_ any, err error) {
 	object, ok := value.(*connect.Map)
 	if !ok {
-		return nil, mismatch("an object", value)
+		return nil, Mismatch("an object", value)
 	}
 	values := make([]any, len(s.fields))
 	for i, entry := range object.Entries {
@@ -94,12 +94,12 @@ func (r *reader) fields(s *Schema, value any) (_ any, err error) {
 		if known {
 			values[i] = entry.Value
 		} else if !r.DropUnknown {
-			return nil, at(name, errors.New("the schema lacks it: add it there, or set unknown.fields=drop"))
+			return nil, At(name, errors.New("the schema lacks it: add it there, or set unknown.fields=drop"))
 		}
 	}
 	for i, field := range s.fields {
 		if values[i], err = r.value(field, values[i]); err != nil {
-			return nil, at(s.schema.Fields[i].Name, err)
+			return nil, At(s.schema.Fields[i].Name, err)
 		}
 	}
 	return &connect.Struct{Schema: s.schema, Values: values}, nil
@@ -108,11 +108,11 @@ func (r *reader) fields(s *Schema, value any) (_ any, err error) {
 func (r *reader) items(s *Schema, value any) (_ any, err error) {
 	items, ok := value.([]any)
 	if !ok {
-		return nil, mismatch("an array", value)
+		return nil, Mismatch("an array", value)
 	}
 	for i := range items {
 		if items[i], err = r.value(s.values, items[i]); err != nil {
-			return nil, at(strconv.Itoa(i), err)
+			return nil, At(strconv.Itoa(i), err)
 		}
 	}
 	return value, nil
@@ -126,7 +126,7 @@ func (r *reader) entries(s *Schema, value any) (_ any, err error) {
 			return nil, err
 		}
 	} else if !isObject {
-		return nil, mismatch("an object", value)
+		return nil, Mismatch("an object", value)
 	}
 	for i := range m.Entries {
 		entry := &m.Entries[i]
@@ -134,7 +134,7 @@ func (r *reader) entries(s *Schema, value any) (_ any, err error) {
 			entry.Value, err = r.value(s.values, entry.Value)
 		}
 		if err != nil { // A map's keys are data, so the error counts entries.
-			return nil, at(strconv.Itoa(i), err)
+			return nil, At(strconv.Itoa(i), err)
 		}
 	}
 	if !isObject {
@@ -146,20 +146,21 @@ func (r *reader) entries(s *Schema, value any) (_ any, err error) {
 func pairs(value any) (*connect.Map, error) {
 	items, ok := value.([]any)
 	if !ok {
-		return nil, mismatch("an array of [key, value] pairs", value)
+		return nil, Mismatch("an array of [key, value] pairs", value)
 	}
 	m := &connect.Map{Entries: make([]connect.MapEntry, len(items)), KeepOrder: true}
 	for i, item := range items {
 		pair, _ := item.([]any)
 		if len(pair) != 2 {
-			return nil, at(strconv.Itoa(i), errors.New("the schema wants a [key, value] pair"))
+			return nil, At(strconv.Itoa(i), errors.New("the schema wants a [key, value] pair"))
 		}
 		m.Entries[i] = connect.MapEntry{Key: pair[0], Value: pair[1]}
 	}
 	return m, nil
 }
 
-func mismatch(want string, value any) error {
+// Mismatch is the error for a parsed value of the wrong kind.
+func Mismatch(want string, value any) error {
 	return fmt.Errorf("the schema wants %s, and the JSON has %s", want, describe(value))
 }
 
@@ -183,7 +184,8 @@ type pathError struct {
 	err   error
 }
 
-func at(step string, err error) error {
+// At puts a field or an index in front of the path that err gives.
+func At(step string, err error) error {
 	e, ok := err.(*pathError) //nolint:errorlint // a wrapped one is inside a default, and keeps its own path
 	if !ok {
 		e = &pathError{err: err}

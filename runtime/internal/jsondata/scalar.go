@@ -13,7 +13,8 @@ import (
 	"github.com/penstock-connect/penstock/internal/java"
 )
 
-func scalar(schema *connect.Schema, value any) (any, error) {
+// Scalar gives a value from [Parser.Parse] the type of schema, which is not a container.
+func Scalar(schema *connect.Schema, value any) (any, error) {
 	switch schema.Name {
 	case connect.LogicalDecimal:
 		return decimal(schema, value)
@@ -54,7 +55,7 @@ func scalar(schema *connect.Schema, value any) (any, error) {
 
 func exactly[T any](want string, value any) (any, error) {
 	if _, ok := value.(T); !ok {
-		return nil, mismatch(want, value)
+		return nil, Mismatch(want, value)
 	}
 	return value, nil
 }
@@ -62,7 +63,7 @@ func exactly[T any](want string, value any) (any, error) {
 func fromBase64(value any) ([]byte, error) {
 	text, ok := value.(string)
 	if !ok {
-		return nil, mismatch("bytes in base64", value)
+		return nil, Mismatch("bytes in base64", value)
 	}
 	b, err := base64.StdEncoding.DecodeString(text)
 	if err != nil {
@@ -76,7 +77,7 @@ func integer(value any, least, most int64) (int64, error) {
 	if !fits {
 		d, ok := asDecimal(value)
 		if !ok {
-			return 0, mismatch("an integer", value)
+			return 0, Mismatch("an integer", value)
 		}
 		d, fits = rescale(d, 0)
 		n, fits = d.Unscaled.Int64(), fits && d.Unscaled.IsInt64()
@@ -96,7 +97,7 @@ func float(value any, bits int) (float64, error) {
 	}
 	d, ok := asDecimal(value)
 	if !ok {
-		return 0, mismatch("a number", value)
+		return 0, Mismatch("a number", value)
 	}
 	f, err := strconv.ParseFloat(string(AppendDecimal(nil, d)), bits)
 	if err != nil {

@@ -140,7 +140,7 @@ func (r *reader) readFields(s *Schema, fields []any) error {
 		}
 		child, err := r.schema(object)
 		if err != nil {
-			return at(name, err)
+			return At(name, err)
 		}
 		child.cost += len(name) / bytesPerValue
 		s.places[name], s.fields = i, append(s.fields, child)
