@@ -23,6 +23,8 @@ type Definition struct {
 	IsInert bool
 	// IsKafkaTopic says that the value names a Kafka topic that the connector writes to.
 	IsKafkaTopic bool
+	// IsBookkeeping says that this topic holds the connector's own state.
+	IsBookkeeping bool
 	// Choices lists the legal values, if they are few.
 	Choices []string
 	// Aliases are other names the setting is accepted under.
@@ -61,6 +63,13 @@ func (k *Key) Default(text string) *Key {
 func (k *Key) KafkaTopic() *Key {
 	k.IsKafkaTopic = true
 	return k
+}
+
+// BookkeepingTopic is [Key.KafkaTopic] for a topic that holds the connector's own
+// state, to which no record may route itself.
+func (k *Key) BookkeepingTopic() *Key {
+	k.IsBookkeeping = true
+	return k.KafkaTopic()
 }
 
 // Alias accepts the setting under other names too. Two names with different

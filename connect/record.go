@@ -111,6 +111,9 @@ type Partition struct {
 	Offset func(Position) Fields
 	// Describe, if set, names the record at a position, for error messages.
 	Describe func(Position) string
+	// Topic, if set, is the Kafka topic that the records are read from. A decoder is
+	// told it in place of the record's own.
+	Topic string
 	// Informational says that the source does not resume from this offset. A
 	// record that was not written then neither holds it back nor reopens the task.
 	Informational bool

@@ -109,7 +109,7 @@ func (s *pullSource) declareExactlyOnce(c *connect.Config) {
 	s.boundary, _ = c.Lookup("transaction.boundary")
 	c.String(&s.ledgerTopic, dedup.LedgerTopicKey,
 		"Compacted Kafka topic that holds the IDs of delivered messages under exactly.once.support=required. "+
-			"It is created if missing. The default is penstock-ledger- and the connector's name.").KafkaTopic().Validate(kafka.CheckTopicName)
+			"It is created if missing. The default is penstock-ledger- and the connector's name.").BookkeepingTopic().Validate(kafka.CheckTopicName)
 	c.Check(func() error {
 		switch {
 		case s.ledgerTopic == "":

@@ -26,6 +26,8 @@ var (
 	// ErrTooFewBrokers means that a topic cannot have its replication factor.
 	// It is retriable, since brokers may be starting.
 	ErrTooFewBrokers = errors.New("too few brokers are up for the replication factor")
+	// ErrLoop means that a connector would write to a topic that it reads.
+	ErrLoop = errors.New("the connector would feed itself")
 	// ErrFenced means that the producer no longer holds its transactional id.
 	ErrFenced = errors.New("the producer was fenced")
 	// ErrRebalancing asks a member to join its group again.
@@ -181,4 +183,10 @@ func ExplainWriteError(err error) error {
 	default:
 		return err
 	}
+}
+
+// IsTopicRefused reports whether err is about a topic's very name, so that no retry,
+// grant or setting of the topic can help.
+func IsTopicRefused(err error) bool {
+	return errors.Is(err, ErrLoop) || CodeOf(err) == sarama.ErrInvalidTopic
 }

@@ -17,6 +17,7 @@ type cast struct {
 	whole   connect.Type // empty when fields are cast
 	fields  []string
 	kinds   map[string]connect.Type
+	nested  *nestedEditor // nil under V1
 }
 
 const castTypes = "int8, int16, int32, int64, float32, float64, boolean, string"
@@ -25,6 +26,7 @@ func (t *cast) Declare(c *connect.Config) {
 	c.List(nil, "spec", "A list of field:type, or one type for the whole key or value. Types: "+castTypes+".").
 		Required().Parse(t.parseSpec)
 	declareDefaults(c, &t.structs.useDefaults)
+	t.nested = declareNested(c, &t.structs.useDefaults)
 }
 
 func (t *cast) parseSpec(text string) error {
@@ -48,16 +50,27 @@ func (t *cast) parseSpec(text string) error {
 			t.fields, t.kinds[field] = append(t.fields, field), kind
 		}
 	}
-	t.fields = java.HashOrder(distinct(t.fields))
-	return nil
+	if t.fields = java.HashOrder(distinct(t.fields)); t.nested == nil {
+		return nil
+	}
+	return t.nested.edit(t.fields, false, func(field string, e *fieldEdit) {
+		kind := t.kinds[field]
+		e.change = func(schema *connect.Schema, value any) (any, error) { return castValue(schema, value, kind) }
+		e.retype = func(source *connect.Schema) (*connect.Schema, error) {
+			schema := &connect.Schema{Type: kind}
+			return schema, castOptions(source, schema)
+		}
+	})
 }
 
-func (t *cast) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
+func (t *cast) rewrite(r *connect.Record, d connect.Data) (connect.Data, error) {
 	switch {
 	case d.IsNull():
 		return d, nil
 	case t.whole != "":
 		return t.castWhole(d)
+	case t.nested != nil:
+		return t.nested.rewrite(r, d)
 	case d.Schema == nil:
 		return updateMap(d, t.fields, func(name string, value any) (any, error) { return castValue(nil, value, t.kinds[name]) })
 	}

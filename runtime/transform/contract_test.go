@@ -1,6 +1,7 @@
 package transform_test
 
 import (
+	"maps"
 	"strings"
 	"testing"
 	"time"
@@ -12,21 +13,25 @@ import (
 )
 
 var settings = map[string]map[string]string{
-	"Cast":               {"spec": "id:string"},
-	"DropHeaders":        {"headers": "first"},
-	"ExtractField":       {"field": "id"},
-	"HeaderFrom":         {"fields": "name", "headers": "moved", "operation": "move"},
-	"HoistField":         {"field": "whole"},
-	"InsertField":        {"topic.field": "topic", "static.field": "static", "static.value": "x"},
-	"InsertHeader":       {"header": "added", "value.literal": "[1, 2]"},
-	"MaskField":          {"fields": "name"},
-	"RegexRouter":        {"regex": "(.*)", "replacement": "$1-copy"},
-	"ReplaceField":       {"exclude": "id", "renames": "name:title"},
-	"SetSchemaMetadata":  {"schema.name": "renamed"},
-	"TimestampConverter": {"field": "id", "target.type": "string", "format": "yyyy-MM-dd"},
-	"ValueToKey":         {"fields": "id"},
-	"HasHeaderKey":       {"name": "first"},
-	"TopicNameMatches":   {"pattern": "a.*"},
+	"Cast":                    {"spec": "id:string"},
+	"DropHeaders":             {"headers": "first"},
+	"ExtractField":            {"field": "id"},
+	"HeaderFrom":              {"fields": "name", "headers": "moved", "operation": "move"},
+	"HoistField":              {"field": "whole"},
+	"InsertField":             {"topic.field": "topic", "static.field": "static", "static.value": "x"},
+	"InsertHeader":            {"header": "added", "value.literal": "[1, 2]"},
+	"MaskField":               {"fields": "name"},
+	"RegexRouter":             {"regex": "(.*)", "replacement": "$1-copy"},
+	"ReplaceField":            {"exclude": "id", "renames": "name:title"},
+	"SetSchemaMetadata":       {"schema.name": "renamed"},
+	"TimestampConverter":      {"field": "id", "target.type": "string", "format": "yyyy-MM-dd"},
+	"ValueToKey":              {"fields": "id"},
+	"TemplateRouter":          {"topic.format": "${topic}-${header.first}-${key.id}-${value.name}"},
+	"FieldValueMatches$Key":   {"field": "id", "pattern": "0"},
+	"FieldValueMatches$Value": {"field": "name", "pattern": "a.*"},
+	"HeaderValueMatches":      {"name": "first", "pattern": "a.*"},
+	"HasHeaderKey":            {"name": "first"},
+	"TopicNameMatches":        {"pattern": "a.*"},
 }
 
 // samples returns two records with a schema, and then two without.
@@ -64,6 +69,13 @@ func TestContract(t *testing.T) {
 		}
 		if err := connecttest.TestTransform(t.Context(), subject); err != nil {
 			t.Error(err)
+		}
+		subject.Config = map[string]string{"field.syntax.version": "V2"}
+		maps.Copy(subject.Config, settings[name])
+		if connect.Parse(plugin.New().Declare, subject.Config, nil).Unknown == nil {
+			if err := connecttest.TestTransform(t.Context(), subject); err != nil {
+				t.Error("with V2:", err)
+			}
 		}
 	}
 	for _, plugin := range transform.Predicates() {

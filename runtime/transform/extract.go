@@ -2,57 +2,10 @@ package transform
 
 import (
 	"context"
-	"errors"
-	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
-
-// path leads to a field, through nested structs or maps.
-type path []string
-
-// declarePathSyntax returns a parser that follows field.syntax.version.
-func declarePathSyntax(c *connect.Config) func(string) (path, error) {
-	const key = "field.syntax.version"
-	c.String(nil, key, "V1 takes a field name literally. In V2 dots lead into nested fields, and backticks protect a name with dots.").
-		Default("V1").OneOf("V1", "V2").AnyCase()
-	if version, _ := c.Lookup(key); strings.EqualFold(version, "V2") {
-		return parsePath
-	}
-	return func(name string) (path, error) { return path{name}, nil }
-}
-
-func parsePath(text string) (path, error) {
-	var steps path
-	for more := true; more; {
-		var step string
-		if quoted, ok := strings.CutPrefix(text, "`"); !ok {
-			step, text, more = strings.Cut(text, ".")
-		} else if step, text, more, ok = cutQuotedStep(quoted); !ok {
-			return nil, errors.New("close the backtick, just before a dot or the end")
-		}
-		steps = append(steps, step)
-	}
-	return steps, nil
-}
-
-// cutQuotedStep reads up to a backtick that is followed by a dot or the end,
-// and has no backslash before it.
-func cutQuotedStep(text string) (step, rest string, more, ok bool) {
-	for {
-		piece, after, more := strings.Cut(text, "`.")
-		if !more {
-			piece, ok = strings.CutSuffix(text, "`")
-			return step + piece, "", false, ok && !strings.HasSuffix(piece, `\`)
-		}
-		piece, escaped := strings.CutSuffix(piece, `\`)
-		if !escaped {
-			return step + piece, after, true, true
-		}
-		step, text = step+piece+"`.", after
-	}
-}
 
 // inMap returns nil where a step is missing.
 func (p path) inMap(value any) (any, error) {
@@ -80,7 +33,7 @@ func (p path) resolve(schema *connect.Schema) (route, error) {
 	for _, step := range p {
 		i := fieldIndex(r.schema, step)
 		if i < 0 {
-			return r, unknownField(strings.Join(p, "."))
+			return r, unknownField(p.String())
 		}
 		r.indexes, r.schema = append(r.indexes, i), r.schema.Fields[i].Schema
 	}
@@ -110,7 +63,7 @@ type extractField struct {
 func (t *extractField) Declare(c *connect.Config) {
 	field := c.String(nil, "field", "The field that replaces the whole key or value.").Required()
 	declareDefaults(c, &t.useDefaults)
-	field.Parse(connect.Into(&t.path, declarePathSyntax(c)))
+	field.Parse(connect.Into(&t.path, declareSyntax(c, "V1").parse))
 }
 
 func (t *extractField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
@@ -144,7 +97,7 @@ type keyPlan struct {
 func (t *valueToKey) Declare(c *connect.Config) {
 	fields := c.List(nil, "fields", "The fields of the value that make up the key.").Required().Validate(noEmptyItems)
 	declareDefaults(c, &t.useDefaults)
-	parse := declarePathSyntax(c)
+	parse := declareSyntax(c, "V1").parse
 	fields.Parse(func(text string) error {
 		t.names = distinct(connect.SplitList(text))
 		for _, name := range t.names {

@@ -11,7 +11,11 @@ import (
 type flatten struct {
 	delimiter string
 	schemas   model.Cache[*connect.Schema, *connect.Schema]
+	planned   int // fields visited for the schema in hand
 }
+
+// maxFlattened bounds the work on a schema that uses its structs many times over.
+const maxFlattened = 100_000
 
 func (t *flatten) Declare(c *connect.Config) {
 	c.String(&t.delimiter, "delimiter", "What joins the names of nested fields.").Default(".")
@@ -76,14 +80,18 @@ func (t *flatten) addEntries(out *mapDraft, prefix string, in *connect.Map) erro
 
 func (t *flatten) plan(source *connect.Schema) (*connect.Schema, error) {
 	flat := derivedSchema(source, connect.TypeStruct)
-	if err := t.addFields(flat, "", *source); err != nil {
+	t.planned = 0
+	if err := t.addFields(flat, "", *source, 0); err != nil {
 		return nil, err
 	}
 	return flat, checkDistinct(flat)
 }
 
 // addFields adds the leaves under parent, which pass its optionality and its default on.
-func (t *flatten) addFields(flat *connect.Schema, prefix string, parent connect.Schema) error {
+func (t *flatten) addFields(flat *connect.Schema, prefix string, parent connect.Schema, depth int) error {
+	if t.planned += len(parent.Fields); depth > maxSteps || t.planned > maxFlattened {
+		return fmt.Errorf("the schema holds itself, or has more than %d levels or %d fields: drop some with ReplaceField first", maxSteps, maxFlattened)
+	}
 	for i, field := range parent.Fields {
 		name, child := t.join(prefix, field.Name), *field.Schema
 		child.Optional = child.Optional || parent.Optional
@@ -94,7 +102,7 @@ func (t *flatten) addFields(flat *connect.Schema, prefix string, parent connect.
 		case connect.TypeMap:
 			return fieldError(name, errors.New("a map in a struct cannot be flattened: drop it with ReplaceField first"))
 		case connect.TypeStruct:
-			if err := t.addFields(flat, name, child); err != nil {
+			if err := t.addFields(flat, name, child, depth+1); err != nil {
 				return err
 			}
 		default:

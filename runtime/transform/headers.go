@@ -47,13 +47,17 @@ type headerFrom struct {
 	structs         structRewriter
 	fields, headers []string
 	operation       string
+	// These are for V2.
+	paths  []path
+	nested *nestedEditor
 }
 
 func (t *headerFrom) Declare(c *connect.Config) {
-	c.List(&t.fields, "fields", "The fields that become headers.").Required()
+	c.List(&t.fields, "fields", "The fields that become headers.").Required().Parse(t.parsePaths)
 	c.List(&t.headers, "headers", "The headers' names, one for each field.").Required()
 	c.String(&t.operation, "operation", "Whether the fields are removed (move) or stay (copy).").Required().OneOf("move", "copy")
 	declareDefaults(c, &t.structs.useDefaults)
+	t.nested = declareNested(c, &t.structs.useDefaults)
 	c.Check(func() error {
 		if len(t.fields) != len(t.headers) {
 			return errors.New("list as many headers as fields")
@@ -62,7 +66,41 @@ func (t *headerFrom) Declare(c *connect.Config) {
 	}, "headers", "fields")
 }
 
+func (t *headerFrom) parsePaths(string) error {
+	if t.nested == nil {
+		return nil
+	}
+	return t.nested.edit(t.fields, false, func(_ string, e *fieldEdit) { e.drop, t.paths = true, append(t.paths, e.path) })
+}
+
+// rewriteNested gives a null header for what a map lacks, as V1 does.
+func (t *headerFrom) rewriteNested(r *connect.Record, d connect.Data) (connect.Data, error) {
+	if d.IsNull() {
+		return d, needsFields(nil)
+	}
+	growHeaders(r, len(t.paths))
+	for n, p := range t.paths {
+		value, err := p.read(d, t.structs.useDefaults)
+		if errors.Is(err, errNoField) {
+			if _, inStruct := value.Value.(*connect.Struct); inStruct {
+				return d, unknownField(p.String())
+			}
+			value = connect.Data{}
+		} else if err != nil {
+			return d, fieldError(p.String(), err)
+		}
+		r.Headers = append(r.Headers, connect.Header{Name: t.headers[n], Value: value})
+	}
+	if t.operation == "copy" {
+		return d, nil
+	}
+	return t.nested.rewrite(r, d)
+}
+
 func (t *headerFrom) rewrite(r *connect.Record, d connect.Data) (connect.Data, error) {
+	if t.nested != nil {
+		return t.rewriteNested(r, d)
+	}
 	if d.Schema == nil {
 		return t.rewriteMap(r, d)
 	}

@@ -2,6 +2,7 @@ package transform
 
 import (
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -13,13 +14,33 @@ type hoistField struct {
 	name    string
 	schemas model.Cache[*connect.Schema, *connect.Schema]
 	maker   structMaker
+	outer   *hoistField // wraps the result in turn, for a path
 }
 
 func (t *hoistField) Declare(c *connect.Config) {
-	c.String(&t.name, "field", "The name of the one field that the key or value is wrapped in.").Required()
+	field := c.String(nil, "field", "The name of the one field that the key or value is wrapped in.").Required()
+	syntax := declareSyntax(c, "V1")
+	field.Parse(func(text string) error {
+		p, err := syntax.parse(text)
+		if err != nil {
+			return err
+		}
+		for _, name := range p[:len(p)-1] {
+			t.outer = &hoistField{name: name, outer: t.outer}
+		}
+		t.name = p[len(p)-1]
+		return nil
+	})
 }
 
-func (t *hoistField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
+func (t *hoistField) rewrite(_ *connect.Record, d connect.Data) (_ connect.Data, err error) {
+	for ; t != nil && err == nil; t = t.outer {
+		d, err = t.wrap(d)
+	}
+	return d, err
+}
+
+func (t *hoistField) wrap(d connect.Data) (connect.Data, error) {
 	value := model.Box(d)
 	if d.Schema == nil {
 		return connect.Data{Value: &connect.Map{Entries: []connect.MapEntry{{Key: t.name, Value: value}}}}, nil
@@ -39,6 +60,7 @@ type insertField struct {
 	structs     structRewriter
 	insertions  []insertion
 	needsOffset bool
+	nested      *nestedEditor // nil under V1
 	// lastTopic is boxed once for all the records of a topic.
 	lastTopic any
 }
@@ -65,6 +87,7 @@ func (t *insertField) Declare(c *connect.Config) {
 		return nil
 	})
 	declareDefaults(c, &t.structs.useDefaults)
+	t.nested = declareNested(c, &t.structs.useDefaults)
 	c.Check(func() error {
 		if _, given := c.Lookup("static.field"); given && static == nil {
 			return connect.Fault(errors.New("static.field needs a value: set static.value"), "static.value")
@@ -83,9 +106,28 @@ func (t *insertField) declareField(c *connect.Config, key, what string, schema c
 			if schema.Optional = !required; !required {
 				name = strings.TrimSuffix(name, "?")
 			}
-			t.insertions = append(t.insertions, insertion{name, connect.SchemaField{Name: name, Schema: &schema}, source})
-			return nil
+			each := insertion{name, connect.SchemaField{Name: name, Schema: &schema}, source}
+			if t.insertions = append(t.insertions, each); t.nested == nil {
+				return nil
+			}
+			return t.insertNested(&each)
 		})
+}
+
+func (t *insertField) insertNested(each *insertion) error {
+	edits, err := t.nested.add(each.field.Name)
+	if err != nil {
+		return err
+	}
+	last := edits[len(edits)-1]
+	if last.inserts || slices.ContainsFunc(edits, func(e *fieldEdit) bool { return e.insert != nil }) {
+		return errors.New("another inserted field is at that path, inside it or around it: rename one")
+	}
+	for _, e := range edits {
+		e.inserts = true
+	}
+	last.insert = each
+	return nil
 }
 
 func (t *insertField) topicOf(r *connect.Record, _ bool) any {
@@ -120,6 +162,8 @@ func (t *insertField) rewrite(r *connect.Record, d connect.Data) (connect.Data, 
 		return d, nil
 	case t.needsOffset && !r.HasOffset:
 		return d, errors.New("offset.field is set, but " + model.NoOffsetYet)
+	case t.nested != nil:
+		return t.nested.rewrite(r, d)
 	case d.Schema == nil:
 		return t.rewriteMap(r, d)
 	case d.Schema.Type != connect.TypeStruct:

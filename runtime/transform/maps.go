@@ -115,13 +115,20 @@ func updateMap(d connect.Data, names []string, change func(name string, value an
 	}
 	out := copyMap(in, 0)
 	for _, name := range names {
-		switch i := entryIndex(out.entries, name); {
-		case i < 0:
-			out.put(name, nil)
-		case out.entries[i].Value != nil:
-			if out.entries[i].Value, err = change(name, out.entries[i].Value); err != nil {
-				return d, fieldError(name, err)
+		found := false
+		for i := range out.entries { // all of them, since a name may repeat
+			entry := &out.entries[i]
+			if key, ok := entry.Key.(string); !ok || key != name {
+				continue
 			}
+			if found = true; entry.Value != nil {
+				if entry.Value, err = change(name, entry.Value); err != nil {
+					return d, fieldError(name, err)
+				}
+			}
+		}
+		if !found {
+			out.put(name, nil)
 		}
 	}
 	return connect.Data{Value: out.hashed()}, nil

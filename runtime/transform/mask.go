@@ -14,6 +14,8 @@ import (
 type maskField struct {
 	structs structRewriter
 	fields  []string
+	nested  *nestedEditor // nil under V1
+	literal literalNames
 	// masks holds the mask for each type that has one.
 	masks map[connect.Type]any
 }
@@ -30,10 +32,7 @@ var numericTypes = []connect.Type{
 
 func (t *maskField) Declare(c *connect.Config) {
 	t.masks = emptyMasks()
-	c.List(nil, "fields", "The fields to mask.").Required().Validate(noEmptyItems).Parse(func(text string) error {
-		t.fields = java.HashOrder(distinct(connect.SplitList(text)))
-		return nil
-	})
+	fields := c.List(nil, "fields", "The fields to mask.").Required().Validate(noEmptyItems)
 	c.String(nil, "replacement", "What replaces strings and numbers. By default each field gets its type's empty value.").
 		Parse(func(text string) error {
 			if t.masks = replacementMasks(text); text == "" {
@@ -42,6 +41,17 @@ func (t *maskField) Declare(c *connect.Config) {
 			return nil
 		})
 	declareDefaults(c, &t.structs.useDefaults)
+	t.nested = declareNested(c, &t.structs.useDefaults)
+	required := declareMissing(c, "Whether a record that lacks one of the fields is a bad record. The default is fail with V2, and ignore with V1.", t.nested != nil)
+	fields.Parse(func(text string) error {
+		if t.fields = java.HashOrder(distinct(connect.SplitList(text))); t.nested == nil {
+			t.literal = checkLiterally(t.fields, required)
+			return nil
+		}
+		return t.nested.edit(t.fields, required, func(_ string, e *fieldEdit) {
+			e.change = func(_ *connect.Schema, value any) (any, error) { return t.mask(value) }
+		})
+	})
 }
 
 func emptyMasks() map[connect.Type]any {
@@ -63,7 +73,13 @@ func replacementMasks(text string) map[connect.Type]any {
 	return masks
 }
 
-func (t *maskField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
+func (t *maskField) rewrite(r *connect.Record, d connect.Data) (connect.Data, error) {
+	if t.nested != nil {
+		return t.nested.rewrite(r, d)
+	}
+	if err := t.literal.check(d); err != nil {
+		return d, err
+	}
 	if d.Schema == nil {
 		return updateMap(d, t.fields, func(_ string, value any) (any, error) { return t.mask(value) })
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
-const parseJSONClass = "io.penstock.transforms.ParseJson"
+const parseJSONClass = ownClassPath + "ParseJson"
 
 type parseJSON struct {
 	parser jsondata.Parser

@@ -14,6 +14,8 @@ type replaceField struct {
 	structs          structRewriter
 	exclude, include []string
 	renames          map[string]any // boxed once, for use as keys
+	nested           *nestedEditor  // nil under V1
+	literal          literalNames
 }
 
 func (t *replaceField) Declare(c *connect.Config) {
@@ -22,6 +24,55 @@ func (t *replaceField) Declare(c *connect.Config) {
 	declareNames(c, &t.include, "include", "If set, the only fields to keep.").Default("").Alias("whitelist")
 	c.List(nil, "renames", "A list of old:new field names.").Default("").Parse(t.parseRenames)
 	declareDefaults(c, &t.structs.useDefaults)
+	t.nested = declareNested(c, &t.structs.useDefaults)
+	required := declareMissing(c, "Whether a record that lacks a field in exclude is a bad record. The default is ignore.", false)
+	c.Check(func() error {
+		if t.nested == nil {
+			t.literal = checkLiterally(t.exclude, required)
+			return nil
+		}
+		return t.nested.edit(t.exclude, required, func(_ string, e *fieldEdit) { e.drop = true })
+	}, "exclude")
+	c.Check(t.includeNested, "include")
+}
+
+func (t *replaceField) includeNested() error {
+	if t.nested == nil || len(t.include) == 0 {
+		return nil
+	}
+	for _, text := range t.include {
+		edits, err := t.nested.add(text)
+		if err != nil {
+			return err
+		}
+		for i, e := range edits {
+			e.included = true
+			if e.whole = e.whole || i == len(edits)-1; e.whole {
+				e.onlyIncluded = false
+				break
+			}
+			e.onlyIncluded = true
+		}
+	}
+	return nil
+}
+
+// renameNested takes a new name alone, or a path that ends in it.
+func (t *replaceField) renameNested(from, to string) error {
+	edits, err := t.nested.add(from)
+	if err != nil {
+		return err
+	}
+	parent, e := edits[len(edits)-2], edits[len(edits)-1]
+	p, err := parsePath(to)
+	if err != nil {
+		return err
+	}
+	if len(p) > 1 && !slices.Equal(p[:len(p)-1], parent.path) {
+		return errors.New("a renamed field stays where it is: write each as in user.mail:email")
+	}
+	e.newName, parent.renamesInside = p[len(p)-1], true
+	return nil
 }
 
 func (t *replaceField) parseRenames(text string) error {
@@ -31,7 +82,11 @@ func (t *replaceField) parseRenames(text string) error {
 		if len(names) != 2 {
 			return errors.New("write each as old:new")
 		}
-		t.renames[names[0]] = names[1]
+		if t.renames[names[0]] = names[1]; t.nested != nil {
+			if err := t.renameNested(names[0], names[1]); err != nil {
+				return err
+			}
+		}
 	}
 	return nil
 }
@@ -40,10 +95,12 @@ func (t *replaceField) keeps(name string) bool {
 	return !slices.Contains(t.exclude, name) && (len(t.include) == 0 || slices.Contains(t.include, name))
 }
 
-func (t *replaceField) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
-	switch {
-	case d.IsNull():
-		return d, nil
+func (t *replaceField) rewrite(r *connect.Record, d connect.Data) (connect.Data, error) {
+	switch err := t.literal.check(d); {
+	case err != nil, d.IsNull():
+		return d, err
+	case t.nested != nil:
+		return t.nested.rewrite(r, d)
 	case d.Schema == nil:
 		return t.rewriteMap(d)
 	}

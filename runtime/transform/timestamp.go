@@ -15,6 +15,7 @@ type timestampConverter struct {
 	structs                  structRewriter
 	field, target, precision string
 	format                   *java.DateFormat
+	nested                   *nestedEditor // nil under V1
 }
 
 var unixUnits = map[string]time.Duration{
@@ -22,7 +23,7 @@ var unixUnits = map[string]time.Duration{
 }
 
 func (t *timestampConverter) Declare(c *connect.Config) {
-	c.String(&t.field, "field", "The field that holds the time. Empty means the whole key or value.").Default("")
+	c.String(&t.field, "field", "The field that holds the time. Empty means the whole key or value.").Default("").Parse(t.parseField)
 	c.String(&t.target, "target.type", "What the time becomes.").Required().OneOf("string", "unix", "Date", "Time", "Timestamp")
 	c.String(nil, "format", "A SimpleDateFormat pattern, for reading or writing strings, in UTC.").Default("").
 		Parse(func(pattern string) (err error) {
@@ -34,6 +35,7 @@ func (t *timestampConverter) Declare(c *connect.Config) {
 	c.String(&t.precision, "unix.precision", "The unit of integer times, read or written.").
 		Default("milliseconds").OneOf("nanoseconds", "microseconds", "milliseconds", "seconds")
 	declareDefaults(c, &t.structs.useDefaults)
+	t.nested = declareNested(c, &t.structs.useDefaults)
 	c.Check(func() error {
 		if t.target == "string" && t.format == nil {
 			return errors.New("target.type=string needs a format, such as yyyy-MM-dd")
@@ -42,8 +44,23 @@ func (t *timestampConverter) Declare(c *connect.Config) {
 	}, "format", "target.type")
 }
 
-func (t *timestampConverter) rewrite(_ *connect.Record, d connect.Data) (connect.Data, error) {
+func (t *timestampConverter) parseField(field string) error {
+	if field == "" || t.nested == nil {
+		t.nested = nil
+		return nil
+	}
+	return t.nested.edit([]string{field}, false, func(_ string, e *fieldEdit) {
+		e.change = func(_ *connect.Schema, value any) (any, error) { return t.convert(value) }
+		e.retype = func(source *connect.Schema) (*connect.Schema, error) {
+			return t.targetSchema(source), checkHoldsTime(source)
+		}
+	})
+}
+
+func (t *timestampConverter) rewrite(r *connect.Record, d connect.Data) (connect.Data, error) {
 	switch {
+	case t.nested != nil:
+		return t.nested.rewrite(r, d)
 	case d.Schema == nil && d.IsNull():
 		return d, nil
 	case d.Schema == nil && t.field == "":

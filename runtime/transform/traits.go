@@ -6,9 +6,10 @@ import "github.com/penstock-connect/penstock/runtime/internal/model"
 
 func (k *keyOrValue) Traits() model.Traits {
 	traits := model.Traits{Reads: k.side, Writes: k.side}
+	var nested *nestedEditor
 	switch t := k.rewriter.(type) {
 	case *cast:
-		traits.Fields, traits.FieldsKey = t.fields, "spec"
+		traits.Fields, traits.FieldsKey, nested = t.fields, "spec", t.nested
 	case *headerFrom:
 		traits.ChangesHeaders = true
 	case *insertField:
@@ -16,18 +17,21 @@ func (k *keyOrValue) Traits() model.Traits {
 			traits.OffsetKey = "offset.field"
 		}
 	case *maskField:
-		traits.Fields, traits.FieldsKey, traits.Masks = t.fields, "fields", true
+		traits.Fields, traits.FieldsKey, traits.Masks, nested = t.fields, "fields", true, t.nested
 	case *parseJSON:
 		traits.Parses, traits.Parsed = true, t.schema.Connect()
 	case *replaceField:
-		traits.Fields, traits.FieldsKey = t.exclude, "exclude"
+		traits.Fields, traits.FieldsKey, nested = t.exclude, "exclude", t.nested
 		if len(t.exclude) == 0 {
 			traits.Fields, traits.FieldsKey = t.include, "include"
 		}
 	case *timestampConverter:
 		if t.field != "" {
-			traits.Fields, traits.FieldsKey = []string{t.field}, "field"
+			traits.Fields, traits.FieldsKey, nested = []string{t.field}, "field", t.nested
 		}
+	}
+	if nested != nil {
+		traits.Fields = topLevel(traits.Fields)
 	}
 	return traits
 }

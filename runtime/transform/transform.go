@@ -1,6 +1,8 @@
 // Package transform has Apache Kafka's single message transforms and predicates,
-// under their Java class names and with their settings and results. Every worker
-// has them. A transform of your own can also build on one.
+// under their Java class names and with their settings and results, and a few of
+// Penstock's own. Every worker has them.
+//
+// A transform of your own can also build on one.
 package transform
 
 import (
@@ -12,7 +14,10 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
-const classPath = "org.apache.kafka.connect.transforms."
+const (
+	classPath    = "org.apache.kafka.connect.transforms."
+	ownClassPath = "io.penstock.transforms."
+)
 
 // Transforms lists the built-in transforms, sorted by class.
 func Transforms() []connect.TransformPlugin {
@@ -24,6 +29,7 @@ func Transforms() []connect.TransformPlugin {
 		{Class: classPath + "TimestampRouter", New: func() connect.Transform { return &timestampRouter{} }},
 		{Class: parseJSONClass + "$Key", New: func() connect.Transform { return &keyOrValue{model.Key, &parseJSON{}} }},
 		{Class: parseJSONClass + "$Value", New: func() connect.Transform { return &keyOrValue{model.Value, &parseJSON{}} }},
+		{Class: ownClassPath + "TemplateRouter", New: func() connect.Transform { return &templateRouter{} }},
 		{Class: classPath + "ValueToKey", New: func() connect.Transform { return &valueToKey{} }},
 	}
 	for name, build := range map[string]func() rewriter{
@@ -48,7 +54,13 @@ func Transforms() []connect.TransformPlugin {
 
 // Predicates lists the built-in predicates, sorted by class.
 func Predicates() []connect.PredicatePlugin {
+	matches := func(name string, side model.Side) connect.PredicatePlugin {
+		return connect.PredicatePlugin{Class: ownClassPath + "predicates." + name, New: func() connect.Predicate { return &valueMatches{from: selector{side: side}} }}
+	}
 	return []connect.PredicatePlugin{
+		matches("FieldValueMatches$Key", model.Key),
+		matches("FieldValueMatches$Value", model.Value),
+		matches("HeaderValueMatches", model.Neither),
 		{Class: classPath + "predicates.HasHeaderKey", New: func() connect.Predicate { return &hasHeaderKey{} }},
 		{Class: classPath + "predicates.RecordIsTombstone", New: func() connect.Predicate { return recordIsTombstone{} }},
 		{Class: classPath + "predicates.TopicNameMatches", New: func() connect.Predicate { return &topicNameMatches{} }},

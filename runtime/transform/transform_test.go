@@ -44,7 +44,7 @@ func TestParsePath(t *testing.T) {
 func FuzzPath(f *testing.F) {
 	f.Add("a.`b.\\`.c`.")
 	f.Fuzz(func(t *testing.T, text string) {
-		if p, _ := parsePath(text); !strings.Contains(text, "`") && strings.Join(p, ".") != text {
+		if p, _ := parsePath(text); !strings.Contains(text, "`") && strings.Count(text, ".") < maxSteps && strings.Join(p, ".") != text {
 			t.Fatalf("got %q", p)
 		}
 	})

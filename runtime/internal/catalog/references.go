@@ -19,6 +19,10 @@ type Reference struct {
 	InUse bool
 }
 
+// DecoderKey is the setting that names the converter with which a source's bytes
+// are read before its transforms.
+func DecoderKey(part connect.Part) string { return string(part) + ".decoder" }
+
 // References lists the plugins that a config names, by key.
 func References(config map[string]string) []Reference {
 	listed := map[string]bool{}
@@ -37,6 +41,8 @@ func References(config map[string]string) []Reference {
 			r.Kind = Source
 		case key == "key.converter", key == "value.converter", key == "header.converter":
 			r.Kind, r.Prefix = converterKind(connect.Part(strings.TrimSuffix(key, ".converter"))), key+"."
+		case key == "key.decoder", key == "value.decoder", key == "header.decoder":
+			r.Kind, r.Prefix = converterKind(connect.Part(strings.TrimSuffix(key, ".decoder"))), key+"."
 		default:
 			prefix, ok := strings.CutSuffix(key, ".type")
 			list, alias, _ := strings.Cut(prefix, ".")

@@ -1,5 +1,5 @@
-// Package chain runs a connector's transforms and predicates in order, and
-// finds out at validation whether they can work on a source's records.
+// Package chain runs a connector's decoders, transforms and predicates in order,
+// and finds out at validation whether they can work on a source's records.
 package chain
 
 import (
@@ -19,6 +19,12 @@ type Chain struct {
 	stages     []*stage
 	conditions []*condition
 	scratch    model.Scratch
+	// reserved are the topics that no record may choose, besides those that are internal by name.
+	reserved []string
+
+	decoders   []decoder
+	conversion connect.Conversion
+	rawHeaders []connect.RawHeader
 }
 
 // stage is one alias in transforms.
@@ -27,6 +33,8 @@ type stage struct {
 	transform    connect.Transform
 	when         *condition // nil: always
 	negate       bool
+	// routesByContent says that it lets a record choose its topic.
+	routesByContent bool
 }
 
 // condition is one alias in predicates.
@@ -47,8 +55,16 @@ func (e *StageError) Error() string {
 
 func (e *StageError) Unwrap() error { return e.Err }
 
-// Empty reports whether there is no transform.
-func (ch *Chain) Empty() bool { return len(ch.stages) == 0 }
+// Empty reports whether there is neither a transform nor a decoder.
+func (ch *Chain) Empty() bool { return len(ch.stages) == 0 && len(ch.decoders) == 0 }
+
+// RoutesByContent reports whether a built-in transform lets records choose their topics.
+func (ch *Chain) RoutesByContent() bool {
+	return slices.ContainsFunc(ch.stages, func(s *stage) bool { return s.routesByContent })
+}
+
+// ReserveTopics makes it a record's own fault to choose one of these topics.
+func (ch *Chain) ReserveTopics(topics ...string) { ch.reserved = append(ch.reserved, topics...) }
 
 // MayRoute reports whether a transform may change a record's topic.
 func (ch *Chain) MayRoute() bool {
@@ -87,9 +103,15 @@ func (ch *Chain) ReuseStructs(next Converters) {
 
 // Apply transforms r and reports whether it is to be written. It changes *r
 // but nothing that r pointed to, so a shallow copy keeps the original. An
-// error is a [*StageError]. A plugin's panic is left to the caller.
+// error is a [*DecodeError] or a [*StageError]. A plugin's panic is left to the caller.
 func (ch *Chain) Apply(ctx context.Context, r *connect.Record) (keep bool, err error) {
 	ch.scratch.Reset()
+	if len(ch.decoders) > 0 {
+		if err := ch.decode(ctx, r); err != nil {
+			return false, err
+		}
+	}
+	var router *stage
 	for _, s := range ch.stages {
 		if s.when != nil {
 			holds, err := s.when.predicate.Test(ctx, r)
@@ -105,15 +127,30 @@ func (ch *Chain) Apply(ctx context.Context, r *connect.Record) (keep bool, err e
 		} else if !keep {
 			return false, nil
 		}
+		if s.routesByContent {
+			router = s
+		}
+	}
+	// This comes last, since a later transform may rename the topic that a record chose.
+	if router != nil && (slices.Contains(ch.reserved, r.Topic) || model.IsReservedTopic(r.Topic)) {
+		return false, &StageError{router.alias, router.class, model.ReservedTopicError(r.Topic)}
 	}
 	return true, nil
 }
 
 // ReleaseRecord drops the chain's references to the last record's memory.
-func (ch *Chain) ReleaseRecord() { ch.scratch.Reset() }
+func (ch *Chain) ReleaseRecord() {
+	ch.scratch.Reset()
+	clear(ch.rawHeaders[:cap(ch.rawHeaders)])
+}
 
-// Closers returns the transforms and predicates that must be closed.
+// Closers returns the decoders, transforms and predicates that must be closed.
 func (ch *Chain) Closers() (closers []io.Closer) {
+	for _, d := range ch.decoders {
+		if closer, ok := d.converter.(io.Closer); ok {
+			closers = append(closers, closer)
+		}
+	}
 	for _, s := range ch.stages {
 		if closer, ok := s.transform.(io.Closer); ok {
 			closers = append(closers, closer)

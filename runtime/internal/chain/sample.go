@@ -102,7 +102,10 @@ func (s *sample) parsed(side model.Side, schema *connect.Schema) {
 		s.forget(side)
 		return
 	}
-	d := connect.Data{Schema: schema, Value: valueOf(schema, true)}
+	s.set(side, connect.Data{Schema: schema, Value: valueOf(schema, true)})
+}
+
+func (s *sample) set(side model.Side, d connect.Data) {
 	if side == model.Key {
 		s.record.Key = d
 	} else {

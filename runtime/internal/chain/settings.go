@@ -70,6 +70,12 @@ func (s *stage) declare(c *connect.Config, plugins *catalog.Catalog, conditions 
 		})
 	c.Bool(&s.negate, "negate", "Apply the transform where the predicate does not hold.").Default("false")
 	c.Check(func() error {
+		if t, ok := s.transform.(builtIn); ok { // its settings are parsed by now
+			s.routesByContent = t.Traits().Routes && t.Traits().ByContent
+		}
+		return nil
+	})
+	c.Check(func() error {
 		if s.negate && alias == "" {
 			return errors.New("there is no predicate to negate: set the transform's predicate too")
 		}

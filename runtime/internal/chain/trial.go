@@ -34,6 +34,9 @@ func (ch *Chain) Try(shapes []connect.Shape, converters Converters) (problems []
 	}
 	samples := samplesOf(shapes)
 	t := trial{onlyTombstones: !slices.ContainsFunc(samples, func(s sample) bool { return !s.tombstone })}
+	for _, d := range ch.decoders {
+		samples = t.decode(d, converters, samples)
+	}
 	for _, s := range ch.stages {
 		if _, ok := s.transform.(builtIn); !ok || len(samples) > maxSamples {
 			return t.report(true)
@@ -107,9 +110,13 @@ func (t *trial) report(someWritten bool) ([]connect.Problem, []connect.Warning) 
 // transform returns the samples that get past a stage.
 func (t *trial) transform(st *stage, samples []sample) []sample {
 	traits := st.transform.(builtIn).Traits()
+	if when := st.when; when != nil && when.isBuiltIn() {
+		samples = t.withFields("predicates."+when.alias+".type", when.class, when.predicate.(builtIn).Traits(), samples)
+	}
 	applied, passed := st.split(samples)
 	t.checkFields(st, traits, applied)
 	key := "transforms." + st.alias + ".type"
+	applied = t.withFields(key, st.class, traits, applied)
 	for _, s := range applied {
 		if traits.Routes || traits.ChangesHeaders || st.when != nil && !st.when.isBuiltIn() {
 			s.decided = nil
@@ -136,6 +143,21 @@ func (t *trial) transform(st *stage, samples []sample) []sample {
 		passed = append(passed, s)
 	}
 	return passed
+}
+
+// withFields returns the samples in which a plugin can look for the fields that it needs.
+func (t *trial) withFields(key, class string, traits model.Traits, samples []sample) []sample {
+	return slices.DeleteFunc(slices.Clone(samples), func(s sample) bool {
+		for _, side := range traits.NeedsFields {
+			value := model.Box(s.data(side))
+			if kind := model.TypeOf(value); s.known[side] && value != nil && kind != connect.TypeStruct && kind != connect.TypeMap {
+				err := fmt.Errorf("it reads a field, and got %s: %s", model.Describe(value), model.NeverParsed)
+				t.fail(s, failure{key: key, subject: key + "=" + java.SimpleName(class), err: err, warn: true})
+				return true
+			}
+		}
+		return false
+	})
 }
 
 // split sorts samples by whether the stage applies to them. One of which the
@@ -168,7 +190,9 @@ func (c *condition) decide(s sample) (holds, sure bool) {
 	if !ok {
 		return false, false
 	}
-	if reads := p.Traits().Reads; reads != model.Neither {
+	if reads := p.Traits().Reads; reads != model.Neither && p.Traits().ByContent {
+		return false, s.known[reads] && s.data(reads).IsNull() // a null matches nothing
+	} else if reads != model.Neither {
 		holds, err := c.predicate.Test(context.Background(), &s.record)
 		return holds, s.known[reads] && err == nil
 	}

@@ -25,6 +25,10 @@ type Traits struct {
 	// Parses says that what it writes depends on the text that it reads, and has the schema Parsed, if any.
 	Parses bool
 	Parsed *connect.Schema
+	// ByContent says that a route or a predicate's answer depends on what a record holds.
+	ByContent bool
+	// NeedsFields lists the sides that such a plugin fails on if they are bytes or text.
+	NeedsFields []Side
 	// OffsetKey is the setting, if any, that makes it need a record's Kafka offset.
 	OffsetKey string
 }

@@ -118,6 +118,7 @@ const (
 	bytesAsText    = "StringConverter passes bytes through"
 	shorterFloat   = "floats have the shortest digits"
 	refusedEarlier = "refused at validation"
+	nestedMissed   = "a nested field is not passed over"
 	bareDecimal    = "a decimal needs no schema"
 )
 
@@ -196,6 +197,8 @@ func judge(ours, java outcome) string {
 		return bothFail
 	case lateInJava.MatchString(ours.Failed):
 		return refusedEarlier
+	case strings.Contains(ours.Failed, "is nested, and would be left as it is"):
+		return nestedMissed
 	case ours.Failed != java.Failed || ours.Dropped != java.Dropped || ours.Topic != java.Topic || len(ours.Parts) != len(java.Parts):
 		return ""
 	}

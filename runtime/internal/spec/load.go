@@ -67,6 +67,9 @@ func (v *validation) parse(first func(*connect.Config), withPlugins bool) {
 		first(cfg)
 		c.declare(cfg, plugins)
 		c.Source.declare(cfg, c.Worker)
+		if plugins != nil {
+			c.Transforms.DeclareDecoders(cfg, plugins)
+		}
 		declareUnbound(cfg)
 	}, v.values, v.loader.workerValues)
 }

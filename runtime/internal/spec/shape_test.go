@@ -32,7 +32,8 @@ func (s *shaped) Shapes() []connect.Shape { return shapes[s.mood] }
 // chainOf makes settings of stages such as "MaskField$Value fields=a", whose
 // aliases are a, b and so on.
 func chainOf(stages ...string) string {
-	config := "|predicates=null,some|predicates.null.type=RecordIsTombstone|predicates.some.type=TopicNameMatches|predicates.some.pattern=x"
+	config := "|predicates.field.type=FieldValueMatches$Value|predicates.field.field=at|predicates.field.pattern=x" +
+		"|predicates=null,some,field|predicates.null.type=RecordIsTombstone|predicates.some.type=TopicNameMatches|predicates.some.pattern=x"
 	var aliases []string
 	for i, stage := range stages {
 		alias := string(rune('a' + i))
@@ -63,6 +64,9 @@ func TestChainThatCanNeverWorkIsRefused(t *testing.T) {
 		{"message", chainOf(hoist, "MaskField$Value fields=ssn predicate=some") + toJSON, "transforms.b.fields", "mask nothing"},
 		{"message", chainOf(hoist, "MaskField$Value fields=body") + toJSON, "transforms.b.type", "cannot be masked"},
 		{"message", chainOf(hoist, "ExtractField$Value field=id"), "transforms.b.type", `no field "id"`},
+		{"message", chainOf("TemplateRouter topic.format=e${value.type}"), "transforms.a.type", "ParseJson"},
+		{"copy", chainOf("Filter predicate=field"), "predicates.field.type", "ParseJson"},
+		{"row", "|value.decoder=Json" + toJSON, "value.decoder", "the source gave a struct"},
 		{"message", chainOf(hoist), "value.converter", "JsonConverter"},
 		{"copy", "|value.converter=Long", "value.converter", "only an int64"},
 		{"message", "|key.converter=ByteArray", "key.converter", "StringConverter"},
@@ -92,6 +96,9 @@ func TestChainThatCanWorkIsAccepted(t *testing.T) {
 		{"copy", chainOf("Cast$Value spec=string", "Cast$Value spec=int64") + "|value.converter=Long", ""},
 		{"copy", chainOf(hoist+" predicate=some", "ExtractField$Value field=body predicate=some"), ""},
 		{"attributes", "", ""},
+		{"copy", chainOf(drop, "TemplateRouter topic.format=e${value.type}", "Filter predicate=field") + toJSON + "|value.decoder=Json", ""},
+		{"copy", chainOf("TemplateRouter topic.format=e${key}${header.h}"), ""},
+		{"row", chainOf("Filter predicate=field negate=true", "MaskField$Value fields=at field.syntax.version=V2") + toJSON, ""},
 		{"row", chainOf("TimestampConverter$Value field=at format=yyyy-MM-dd target.type=unix", "MaskField$Value fields=at") + toJSON, ""},
 
 		{"row", chainOf("MaskField$Value fields=photo") + toJSON, "transforms.a.type"},
@@ -99,6 +106,9 @@ func TestChainThatCanWorkIsAccepted(t *testing.T) {
 		{"message", chainOf(drop + " predicate=some"), "transforms.a.type"},
 		{"message", chainOf(hoist, drop) + toJSON, "transforms.b.exclude"},
 		{"copy", chainOf("ReplaceField$Key exclude=a"), "transforms.a.type"},
+		{"copy", "|value.decoder=Json", "value.decoder"},
+		{"copy", chainOf("TemplateRouter topic.format=${key}"), "transforms.a.topic.format"},
+		{"row", chainOf("Filter predicate=field negate=true", "MaskField$Value fields=at,ssn") + toJSON, "transforms.b.fields"},
 		{"copy", "|key.converter=Long", "key.converter"},
 		{"attributes", chainOf("ExtractField$Value field=color"), "transforms.a.type"},
 		{"attributes", chainOf("MaskField$Value fields=ssn") + toJSON, "transforms.a.type"},

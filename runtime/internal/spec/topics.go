@@ -21,10 +21,14 @@ func (v *validation) checkTopics() {
 	if topic := strings.TrimSpace(v.values[deadLetterKey]); isInternal(topic) {
 		v.problem(deadLetterKey, holdsState(deadLetterKey, topic))
 	}
+	c.Transforms.ReserveTopics(v.loader.internalTopics...)
+	c.Transforms.ReserveTopics(c.Source.OffsetsTopic, strings.TrimSpace(v.values[deadLetterKey]))
 	for _, d := range topicSettings(v.report.Definitions) {
 		for _, key := range append([]string{d.Name}, d.Aliases...) {
 			for _, topic := range connect.SplitList(v.values[key]) {
-				c.Source.Topics = append(c.Source.Topics, topic)
+				if c.Source.Topics = append(c.Source.Topics, topic); d.IsBookkeeping {
+					c.Transforms.ReserveTopics(topic)
+				}
 				if isInternal(topic) {
 					v.problem(d.Name, holdsState(key, topic))
 				} else if topic != "" && topic == c.Errors.DeadLetterTopic {
@@ -60,7 +64,8 @@ func topicSettings(declared []connect.Definition) []connect.Definition {
 
 // isShared reports whether a key that may end in .topic is not the source's own.
 func isShared(key string) bool {
-	return key == offsetsKey || IsConverterKey(key) || strings.HasPrefix(key, "transforms.") || strings.HasPrefix(key, "predicates.")
+	return key == offsetsKey || IsConverterKey(key) || strings.Contains(key, ".decoder.") ||
+		strings.HasPrefix(key, "transforms.") || strings.HasPrefix(key, "predicates.")
 }
 
 // isOffsetsTopic reports whether topic is the worker's offsets topic, which a

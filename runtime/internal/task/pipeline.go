@@ -232,6 +232,12 @@ func addHeaders(c *connect.Conversion, m *producer.Message, headers *[]producer.
 // pluginError decides whether the record is at fault for a plugin's error. Only
 // then may errors.tolerance skip it.
 func pluginError(ctx context.Context, at stage, topic string, err error) error {
+	var class string
+	if failed, ok := errors.AsType[*chain.StageError](err); ok {
+		class = failed.Class
+	} else if failed, ok := errors.AsType[*chain.DecodeError](err); ok {
+		at, class = decoderStage(failed.Part), failed.Class
+	}
 	switch {
 	case connect.IsRetriable(err) || plugin.Interrupted(ctx, err):
 		return connect.Retriable(&conversionOutage{stage: at, topic: topic, cause: err})
@@ -239,11 +245,7 @@ func pluginError(ctx context.Context, at stage, topic string, err error) error {
 		// A pattern that is too slow is the config's fault.
 		return fmt.Errorf("transforming a record for topic %.300q: %w", topic, err)
 	}
-	failure := &RecordError{stage: at, topic: topic, cause: err}
-	if failed, ok := errors.AsType[*chain.StageError](err); ok {
-		failure.class = failed.Class
-	}
-	return failure
+	return &RecordError{stage: at, topic: topic, class: class, cause: err}
 }
 
 type conversionOutage struct {

@@ -12,13 +12,26 @@ import (
 type stage struct{ name, failure string }
 
 var (
-	stagePoll      = stage{"TASK_POLL", "could not be decoded by the connector"}
-	stageTransform = stage{"TRANSFORMATION", "could not be transformed"}
-	stageHeader    = stage{"HEADER_CONVERTER", "could not be converted by header.converter"}
-	stageKey       = stage{"KEY_CONVERTER", "could not be converted by key.converter"}
-	stageValue     = stage{"VALUE_CONVERTER", "could not be converted by value.converter"}
-	stageProduce   = stage{"KAFKA_PRODUCE", "cannot be written"}
+	stagePoll          = stage{"TASK_POLL", "could not be decoded by the connector"}
+	stageTransform     = stage{"TRANSFORMATION", "could not be transformed"}
+	stageHeader        = stage{"HEADER_CONVERTER", "could not be converted by header.converter"}
+	stageKey           = stage{"KEY_CONVERTER", "could not be converted by key.converter"}
+	stageValue         = stage{"VALUE_CONVERTER", "could not be converted by value.converter"}
+	stageKeyDecoder    = stage{"KEY_DECODER", "could not be read by key.decoder"}
+	stageValueDecoder  = stage{"VALUE_DECODER", "could not be read by value.decoder"}
+	stageHeaderDecoder = stage{"HEADER_DECODER", "could not be read by header.decoder"}
+	stageProduce       = stage{"KAFKA_PRODUCE", "cannot be written"}
 )
+
+func decoderStage(part connect.Part) stage {
+	switch part {
+	case connect.PartKey:
+		return stageKeyDecoder
+	case connect.PartValue:
+		return stageValueDecoder
+	}
+	return stageHeaderDecoder
+}
 
 // RecordError says that a record is itself at fault. It is the only kind of
 // error for which a record may be skipped. It wraps nothing, so that it is never

@@ -189,8 +189,8 @@ func (c *clusters) refuseLoop(topic string) error {
 	}
 	loops, err := c.reads(topic)
 	if loops {
-		return fmt.Errorf("the connector would feed itself: it both reads and writes topic %q, and the source is the worker's own cluster; "+
-			"rename the destination, or leave that topic out", topic)
+		return fmt.Errorf("%w: it both reads and writes topic %q, and the source is the worker's own cluster; "+
+			"rename the destination, or leave that topic out", kafka.ErrLoop, topic)
 	}
 	return err
 }

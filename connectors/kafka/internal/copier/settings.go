@@ -116,7 +116,7 @@ func (s *Settings) DeclareCommon(c *connect.Config) {
 	transforms, _ := c.Lookup("transforms")
 	s.transformed = transforms != ""
 	s.Destination.Policy.GrownBy = grownBy(c)
-	s.Destination.ChangedBy = firstSet(c, "transforms", "key.converter", "value.converter", "header.converter")
+	s.Destination.ChangedBy = firstSet(c, changingKeys()...)
 	for _, key := range []string{"errors.deadletterqueue.topic.name", "offsets.storage.topic"} {
 		if topic, _ := c.Lookup(key); topic != "" {
 			s.workerTopics = append(s.workerTopics, topic)
@@ -124,10 +124,15 @@ func (s *Settings) DeclareCommon(c *connect.Config) {
 	}
 }
 
+// changingKeys are the settings that may change a record's key, value or headers.
+func changingKeys() []string {
+	return []string{"transforms", "key.converter", "value.converter", "header.converter", "key.decoder", "value.decoder", "header.decoder"}
+}
+
 // grownBy names a setting that changes the bytes of a copy, or returns "". It
 // leaves the worker's converters to the class that follows them.
 func grownBy(c *connect.Config) string {
-	if key := firstSet(c, "transforms", "producer.override.compression.type", "key.converter", "value.converter", "header.converter"); key != "" {
+	if key := firstSet(c, append(changingKeys(), "producer.override.compression.type")...); key != "" {
 		return key
 	}
 	if codec, _ := c.LookupWorker("producer.compression.type"); codec != "" {

@@ -94,7 +94,7 @@ func (s *source) Open(ctx context.Context, env connect.Env) (connect.SourceTask,
 	}
 	for _, tp := range partitions {
 		p := &taskPartition{name: tp, label: strconv.Itoa(int(tp.Partition)), destination: settings.Destination.Name(tp.Topic)}
-		p.key = connect.Partition{Key: settings.Format.Key(tp), Offset: settings.Format.render, Describe: func(at connect.Position) string {
+		p.key = connect.Partition{Key: settings.Format.Key(tp), Topic: tp.Topic, Offset: settings.Format.render, Describe: func(at connect.Position) string {
 			return fmt.Sprintf("source topic %q, partition %d, offset %d", tp.Topic, tp.Partition, at.Index-1)
 		}}
 		t.partitions[microbatch.TopicPartition(tp)], t.byKey[&p.key] = p, p

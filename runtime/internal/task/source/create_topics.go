@@ -59,10 +59,26 @@ func (p *topicPreparer) sourceCreates() bool { return p.settings.sourceCreates &
 
 // prepare readies a route for its first record.
 func (p *topicPreparer) prepare(ctx context.Context, r route) error {
-	if _, err := p.createConfigured(ctx, r.final); err != nil {
+	configured, err := p.createConfigured(ctx, r.final)
+	if err == nil {
+		err = p.askSource(ctx, r)
+	}
+	if err != nil || configured || p.sourceCreates() || !p.isChosen(r) {
 		return err
 	}
-	return p.askSource(ctx, r)
+	// The writer would have the broker create it, too late to set its record aside.
+	if err := p.kafka.writable(ctx, r.final); !errors.Is(err, kafka.ErrUnknownTopic) {
+		return nil // the writer meets any other fault in its turn
+	}
+	if err := p.kafka.checkCollision(ctx, r.final); err != nil {
+		return preparingError(r, err)
+	}
+	return preparingError(r, p.kafka.autoCreate(ctx, r.final))
+}
+
+// isChosen reports whether a route's topic may have come from a record's contents.
+func (p *topicPreparer) isChosen(r route) bool {
+	return p.settings.chosenByRecords && r.final != r.polled
 }
 
 func (p *topicPreparer) preparesConcurrently() bool { return p.source == nil || p.settings.concurrent }

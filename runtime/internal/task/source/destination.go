@@ -23,6 +23,8 @@ type destination interface {
 	CreateExactly(context.Context, connect.Topic) error
 	// autoCreate asks the broker to create a topic in its own way, if it does that.
 	autoCreate(ctx context.Context, topic string) error
+	// checkCollision fails if a missing topic can never be created beside another.
+	checkCollision(ctx context.Context, topic string) error
 	close()
 }
 
@@ -84,6 +86,10 @@ func (c *kafkaDestination) CreateExactly(ctx context.Context, topic connect.Topi
 
 func (c *kafkaDestination) autoCreate(ctx context.Context, topic string) error {
 	return admin.AutoCreateTopic(ctx, c.client, topic)
+}
+
+func (c *kafkaDestination) checkCollision(ctx context.Context, topic string) error {
+	return admin.CheckCollision(ctx, c.client, topic)
 }
 
 func (c *kafkaDestination) close() {

@@ -93,6 +93,8 @@ func (k *memoryKafka) CreateExactly(ctx context.Context, topic connect.Topic) er
 	return k.writable(ctx, topic.Name)
 }
 
+func (*memoryKafka) checkCollision(context.Context, string) error { return nil }
+
 func (k *memoryKafka) autoCreate(ctx context.Context, topic string) error {
 	return k.writable(ctx, topic)
 }

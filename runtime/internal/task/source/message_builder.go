@@ -106,6 +106,9 @@ func (mb *messageBuilder) openRoute(ctx context.Context, r route, deadline time.
 	}
 	if !r.bookkeeping {
 		if err := mb.prepareTopic(ctx, r, deadline, mb.newRoutes(following, r)); err != nil {
+			if mb.topics.isChosen(r) && kafka.IsTopicRefused(err) {
+				return task.NewWriteError(r.final, err)
+			}
 			if mb.topics.source == nil {
 				mb.awaitedTopic = r.final
 			}

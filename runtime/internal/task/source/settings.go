@@ -40,6 +40,8 @@ type topicSettings struct {
 	sourceCreates bool
 	// concurrent is its [connect.Defaults.PreparesConcurrently].
 	concurrent bool
+	// chosenByRecords says that a transform lets records choose their topics.
+	chosenByRecords bool
 	// deadLetter has no name if there is no dead-letter topic.
 	deadLetter connect.Topic
 }
@@ -67,7 +69,7 @@ func newSettings(o task.Options, transactionalID string) settings {
 		shutdownTimeout: c.Worker.ShutdownTimeout, flushInterval: c.Worker.FlushInterval, flushTimeout: c.Worker.FlushTimeout,
 		topics: topicSettings{
 			forbidden: forbidden, creation: &c.Source.Creation, sourceCreates: c.Source.Defaults.CreatesTopics,
-			concurrent: c.Source.Defaults.PreparesConcurrently,
+			concurrent: c.Source.Defaults.PreparesConcurrently, chosenByRecords: c.Transforms.RoutesByContent(),
 			deadLetter: connect.Topic{Name: c.Errors.DeadLetterTopic, Partitions: 1, Replication: int16(c.Errors.DeadLetterReplication)},
 		},
 		transactions: transactionSettings{id: transactionalID, interval: c.Source.TransactionInterval, timeout: c.Producer.TransactionTimeout},
