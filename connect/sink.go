@@ -40,7 +40,8 @@ type SinkTask interface {
 	// If Put returns an error, it must not call done. After a [Retriable] error the
 	// records that have no Result yet are offered again. Any other fails the task.
 	Put(ctx context.Context, records []SinkRecord, done func()) error
-	// Close releases the task. Nothing is called after it.
+	// Close releases the task. Nothing is called after it. It overlaps only a call that
+	// was abandoned because it ignored its context.
 	Close(context.Context) error
 }
 

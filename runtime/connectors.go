@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
@@ -45,10 +46,10 @@ func (w *Worker) describe(name string, c state.Connector) ConnectorInfo {
 }
 
 func (w *Worker) typeOf(c state.Connector) string {
-	if _, err := w.loader.Plugins.Connector(c.Config["connector.class"]); err != nil {
-		return "unknown"
+	if class, found := w.loader.Plugins.Find(catalog.Connector, c.Config["connector.class"]); found {
+		return class.Type()
 	}
-	return "source"
+	return "unknown"
 }
 
 // Create adds a connector. initialState is RUNNING, PAUSED or STOPPED in any

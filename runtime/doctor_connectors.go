@@ -63,6 +63,9 @@ func (d *doctor) describeConnector(ctx context.Context, loaded *spec.Connector, 
 		return "", errors.Join(denied...)
 	}
 	detail := "can run as " + loaded.Plugin.Class
+	if loaded.Sink != nil {
+		return d.describeSink(ctx, loaded.Sink, detail)
+	}
 	if own := loaded.Source.OffsetsTopic; offsets != nil && (own == "" || own == offsets.Name()) {
 		stored, err := offsets.Count(loaded.Name)
 		if err != nil {

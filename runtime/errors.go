@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
 )
 
@@ -38,6 +39,8 @@ func publicError(name string, err error) error {
 	switch {
 	case is(herder.ErrOutcomeUnknown):
 		return failure(http.StatusInternalServerError, "Outcome unknown: %v", err)
+	case is(admin.ErrLiveGroup):
+		return failure(http.StatusInternalServerError, "Nothing was changed: %v", err)
 	case is(herder.ErrNotFound):
 		return notFound(name)
 	case is(herder.ErrRebalancing):

@@ -57,7 +57,7 @@ func (w *Worker) Operate(ctx context.Context, name, operation string, request co
 
 func findOperation(loaded *spec.Connector, name string) (connect.Operation, error) {
 	var offered map[string]connect.Operation
-	if operator, ok := loaded.Source.Instance.(connect.Operator); ok {
+	if operator, ok := loaded.Instance().(connect.Operator); ok {
 		if err := plugin.Guard("Operations", func() error { offered = operator.Operations(); return nil }); err != nil {
 			return nil, failure(http.StatusInternalServerError, "%s", loaded.Redact(err.Error()))
 		}

@@ -14,8 +14,8 @@ import (
 func (w *Worker) Plugins(connectorsOnly bool) []PluginInfo {
 	plugins := []PluginInfo{}
 	for _, p := range w.loader.Plugins.Entries() {
-		if p.Kind == catalog.Source || !connectorsOnly {
-			plugins = append(plugins, PluginInfo{Class: p.Class, Type: string(p.Kind), Version: cmp.Or(p.Version, w.opts.Version)})
+		if p.Kind == catalog.Connector || !connectorsOnly {
+			plugins = append(plugins, PluginInfo{Class: p.Class, Type: p.Type(), Version: cmp.Or(p.Version, w.opts.Version)})
 		}
 	}
 	return plugins

@@ -4,9 +4,10 @@
 //	producer     writes records, with or without transactions
 //	fetch        reads records from one broker
 //	tail         follows a whole topic, using fetch
+//	consumer     reads topics in a consumer group, using group and fetch
 //	group        joins a group and stays in it
 //	admin        topics, their settings, and groups' offsets
-//	cluster      the Client that those five take: metadata and coordinators
+//	cluster      the Client that all those take: metadata and coordinators
 //	transport    connections, TLS and the SASL exchange
 //	login        SASL credentials and tokens
 //	recordbatch  the format of records, with no I/O

@@ -76,6 +76,7 @@ var kafkaParts = map[string][]string{
 	"producer":    {"cluster", "transport", "recordbatch"},
 	"fetch":       {"cluster", "transport", "recordbatch"},
 	"tail":        {"cluster", "fetch"},
+	"consumer":    {"cluster", "admin", "group", "fetch", "recordbatch"},
 	"kafkatest":   {"cluster"},
 }
 

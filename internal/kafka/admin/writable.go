@@ -46,6 +46,15 @@ func Writable(ctx context.Context, c *cluster.Client, name string) error {
 // would refuse to let this client write to a topic. It writes nothing. Brokers
 // before 2.3 and some services do not tell, which counts as allowed.
 func RequireTopicWrite(ctx context.Context, c *cluster.Client, name string) error {
+	return requireRight(ctx, c, name, OperationWrite, "Write")
+}
+
+// RequireTopicRead is [RequireTopicWrite] for reading.
+func RequireTopicRead(ctx context.Context, c *cluster.Client, name string) error {
+	return requireRight(ctx, c, name, OperationRead, "Read")
+}
+
+func requireRight(ctx context.Context, c *cluster.Client, name string, operation Operation, right string) error {
 	reply, err := cluster.AskAny(ctx, c, func(broker *sarama.Broker) (*sarama.MetadataResponse, error) {
 		return broker.GetMetadata(&sarama.MetadataRequest{Version: 10, Topics: []string{name}, IncludeTopicAuthorizedOperations: true})
 	})
@@ -58,8 +67,8 @@ func RequireTopicWrite(ctx context.Context, c *cluster.Client, name string) erro
 	for _, topic := range reply.Topics {
 		// A client that sees the topic may at least describe it, so 0 is no answer either.
 		allowed := topic.TopicAuthorizedOperations
-		if topic.Name == name && allowed != math.MinInt32 && allowed != 0 && allowed&(1<<sarama.AclOperationWrite) == 0 {
-			return kafka.NeedsRight(kafka.FromCode(sarama.ErrTopicAuthorizationFailed, nil), "Write", "topic", name)
+		if topic.Name == name && allowed != math.MinInt32 && allowed != 0 && allowed&(1<<operation) == 0 {
+			return kafka.NeedsRight(kafka.FromCode(sarama.ErrTopicAuthorizationFailed, nil), right, "topic", name)
 		}
 	}
 	return nil

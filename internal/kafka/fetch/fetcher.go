@@ -70,6 +70,9 @@ type PartitionRequest struct {
 	MaxBytes int32
 	// LeaderEpoch makes the broker refuse if it knows another; -1 does not.
 	LeaderEpoch int32
+	// LastEpoch, if set, is the leader epoch of the record before Offset. Brokers from 2.7
+	// on then say whether their log has that record.
+	LastEpoch *int32
 }
 
 // Reply answers a [Request].
@@ -113,6 +116,9 @@ type PartitionReply struct {
 	// Size is the bytes of all the batches as sent, hidden ones too, and Largest
 	// those of the largest. They cover Span offsets.
 	Size, Largest, Span int64
+	// DivergesAt is set, with no records, if the log does not match the request's
+	// LastEpoch. It is the first offset that may differ from what was read.
+	DivergesAt *int64
 	// Throttled says that the broker left the partition out of its reply.
 	Throttled bool
 }
@@ -172,6 +178,8 @@ func (f *Fetcher) Fetch(ctx context.Context, request Request) (Reply, error) {
 			part.Throttled = true
 		case answer.ErrorCode != 0:
 			part.Err = fetchError(want, sarama.KError(answer.ErrorCode))
+		case want.LastEpoch != nil && answer.DivergingEpoch.EndOffset >= 0:
+			part.DivergesAt = &answer.DivergingEpoch.EndOffset
 		default:
 			if err := part.read(answer, request.ReadCommitted, decoder); err != nil && part.Next == want.Offset {
 				part.Err = fmt.Errorf("reading %v at offset %d: %w: %w", want.TopicPartition, want.Offset, ErrUnreadable, err)
@@ -204,6 +212,9 @@ func (request Request) encode(turn int) *kmsg.FetchRequest {
 		}
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.FetchOffset, p.PartitionMaxBytes, p.CurrentLeaderEpoch = want.Partition, want.Offset, want.MaxBytes, want.LeaderEpoch
+		if want.LastEpoch != nil {
+			p.LastFetchedEpoch = *want.LastEpoch
+		}
 		encoded.Topics[at].Partitions = append(encoded.Topics[at].Partitions, p)
 	}
 	return encoded

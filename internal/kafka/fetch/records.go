@@ -63,6 +63,9 @@ func (r *Records) Detach() {
 	}
 }
 
+// Copy returns the record itself, which outlasts [Records.Recycle]. Its bytes are not copied.
+func (r Record) Copy() recordbatch.Record { return *r.record }
+
 // Offset returns the record's offset.
 func (r Record) Offset() int64 { return r.record.Offset }
 

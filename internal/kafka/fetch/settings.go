@@ -26,8 +26,8 @@ func (s *Settings) Declare(c *connect.Config) {
 	c.String(&s.Rack, "client.rack", "The reader's rack, so that brokers with a replica selector can name the nearest replica.")
 	c.String(&s.isolation, "isolation.level", "Whether records of open and aborted transactions are hidden.").
 		Default("read_committed").OneOf("read_committed", "read_uncommitted").AnyCase()
-	c.Int(&s.MinBytes, "fetch.min.bytes", "In continuous mode, how much a broker gathers before it answers.").Default("1").AtLeast(0)
-	c.Millis(&s.MaxWait, "fetch.max.wait.ms", "In continuous mode, the longest a broker waits for fetch.min.bytes. "+
+	c.Int(&s.MinBytes, "fetch.min.bytes", "How much a broker gathers before it answers. A Kafka source uses it in continuous mode.").Default("1").AtLeast(0)
+	c.Millis(&s.MaxWait, "fetch.max.wait.ms", "The longest a broker waits for fetch.min.bytes. "+
 		"The default is 500, or 5000 where any record ends the wait.").AtLeast(0)
 	c.Int(&s.MaxBytes, "fetch.max.bytes", "The most to fetch in one request. One larger batch is still read. "+
 		"Unless it is set, a long link may fetch more.").Default("4194304").AtLeast(1)
@@ -68,4 +68,10 @@ func (s *Settings) LargestPartitionFetch() int64 {
 // RefreshInterval shortens an interval between looks at metadata to metadata.max.age.ms.
 func (s *Settings) RefreshInterval(wanted time.Duration) time.Duration {
 	return min(wanted, max(s.Connection.MetadataMaxAge, s.Connection.RetryDelay(1)))
+}
+
+// RecordsLag is a reader's lag under the name that dashboards for Java's consumer expect.
+var RecordsLag = &connect.Metric{
+	Name: "kafka_consumer_fetch_manager_records_lag", Labels: []string{"topic", "partition"},
+	Help: "The same as penstock_kafka_source_lag_records, or for a sink, penstock_sink_lag_records.",
 }

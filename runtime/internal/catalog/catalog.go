@@ -14,12 +14,12 @@ import (
 	"github.com/penstock-connect/penstock/runtime/transform"
 )
 
-// Kind is a kind of plugin, by the name that the REST API gives it.
+// Kind is a kind of plugin.
 type Kind string
 
 // A converter that serves keys or values and also headers is of two kinds.
 const (
-	Source          Kind = "source"
+	Connector       Kind = "connector"
 	Converter       Kind = "converter"
 	HeaderConverter Kind = "header_converter"
 	Transform       Kind = "transformation"
@@ -46,6 +46,17 @@ type Entry struct {
 	builtIn bool
 	// plugin is the connect.Plugin, connect.ConverterPlugin and so on.
 	plugin any
+}
+
+// Type is the plugin's type in the REST API.
+func (e Entry) Type() string {
+	switch p, isConnector := e.plugin.(connect.Plugin); {
+	case !isConnector:
+		return string(e.Kind)
+	case p.NewSink != nil:
+		return "sink"
+	}
+	return "source"
 }
 
 // Catalog is a set of plugins. It never changes, so it is safe for concurrent use.
@@ -80,7 +91,14 @@ func (c *Catalog) register(plugins Plugins) error {
 	var errs []error
 	for _, p := range plugins.Connectors {
 		p.TaskClass = cmp.Or(p.TaskClass, p.Class)
-		errs = append(errs, add(c, Entry{Class: p.Class, Kind: Source, Version: p.Version, plugin: p}, p.New))
+		switch entry := (Entry{Class: p.Class, Kind: Connector, Version: p.Version, plugin: p}); {
+		case p.NewSink == nil:
+			errs = append(errs, add(c, entry, p.New))
+		case p.New == nil:
+			errs = append(errs, add(c, entry, p.NewSink))
+		default:
+			errs = append(errs, fmt.Errorf("connector plugin %q has both New and NewSink: give each a class of its own", p.Class))
+		}
 	}
 	for _, p := range plugins.Transforms {
 		errs = append(errs, add(c, Entry{Class: p.Class, Kind: Transform, Version: p.Version, plugin: p}, p.New))
@@ -107,7 +125,7 @@ func (c *Catalog) register(plugins Plugins) error {
 	return cmp.Or(errs...)
 }
 
-var listOrder = map[Kind]int{Source: 0, Transform: 1, Predicate: 1, Converter: 2, HeaderConverter: 2}
+var listOrder = map[Kind]int{Connector: 0, Transform: 1, Predicate: 1, Converter: 2, HeaderConverter: 2}
 
 func add[T interface{ Declare(*connect.Config) }](c *Catalog, e Entry, build func() T) error {
 	if e.Class == "" || build == nil {
@@ -126,7 +144,7 @@ func serves(p connect.ConverterPlugin, part connect.Part) bool {
 }
 
 func (k Kind) noun() string {
-	return map[Kind]string{Source: "connector", Converter: "converter", HeaderConverter: "converter", Transform: "transform", Predicate: "predicate"}[k]
+	return map[Kind]string{Connector: "connector", Converter: "converter", HeaderConverter: "converter", Transform: "transform", Predicate: "predicate"}[k]
 }
 
 // Entries lists every plugin, connectors first.

@@ -22,7 +22,7 @@ func isAlias(name, class string, kind Kind) bool {
 		return false
 	}
 	switch kind {
-	case Source:
+	case Connector:
 		return suffix == "" || suffix == "Connector"
 	case Converter, HeaderConverter:
 		return suffix == "" || suffix == "Converter" || suffix == "HeaderConverter"
@@ -54,7 +54,7 @@ func (c *Catalog) Find(kind Kind, name string) (Entry, bool) {
 
 // FindAny is Find for a plugin of any kind.
 func (c *Catalog) FindAny(name string) (Entry, bool) {
-	for _, kind := range []Kind{Source, Converter, HeaderConverter, Transform, Predicate} {
+	for _, kind := range []Kind{Connector, Converter, HeaderConverter, Transform, Predicate} {
 		if e, ok := c.Find(kind, name); ok {
 			return e, true
 		}
@@ -73,11 +73,11 @@ func (c *Catalog) classesOf(kind Kind) (classes []string) {
 
 // Connector finds a connector class.
 func (c *Catalog) Connector(name string) (connect.Plugin, error) {
-	if e, ok := c.Find(Source, name); ok {
+	if e, ok := c.Find(Connector, name); ok {
 		return e.plugin.(connect.Plugin), nil
 	}
 	return connect.Plugin{}, fmt.Errorf("%w and which name matches %.200s, available connectors are: %s",
-		ErrUnknownConnector, strings.TrimSpace(name), strings.Join(c.classesOf(Source), ", "))
+		ErrUnknownConnector, strings.TrimSpace(name), strings.Join(c.classesOf(Connector), ", "))
 }
 
 // Converter finds a converter class that serves a part of a record.

@@ -38,7 +38,7 @@ func References(config map[string]string) []Reference {
 		case r.Name == "":
 			continue
 		case key == "connector.class":
-			r.Kind = Source
+			r.Kind = Connector
 		case key == "key.converter", key == "value.converter", key == "header.converter":
 			r.Kind, r.Prefix = converterKind(connect.Part(strings.TrimSuffix(key, ".converter"))), key+"."
 		case key == "key.decoder", key == "value.decoder", key == "header.decoder":

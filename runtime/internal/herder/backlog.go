@@ -13,6 +13,7 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/reconcile"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
+	"github.com/penstock-connect/penstock/runtime/internal/task/sink"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
 
@@ -112,6 +113,14 @@ func (h *Herder) measureBacklog(ctx context.Context, b *backlog, job wire.Job, c
 		return
 	}
 	measurer, ok := loaded.Source.Instance.(connect.BacklogMeasurer)
+	if loaded.Sink != nil && job.Task == 0 {
+		client, release, err := h.opts.Clients.Get(&loaded.Sink.Consumer.Fetch.Connection, h.log)
+		if err != nil {
+			return
+		}
+		defer release()
+		measurer, ok = sink.Backlog{Client: client, Sink: loaded.Sink}, true
+	}
 	if !ok {
 		return
 	}

@@ -57,7 +57,7 @@ func (h *Herder) runConnector(ctx context.Context, in *instance) error {
 			return err
 		})
 		if err == nil {
-			err = h.keepPlan(ctx, in, tasks, loaded.Source.Instance, env)
+			err = h.keepPlan(ctx, in, tasks, loaded, env)
 		}
 		if !errors.Is(err, errPlanChanged) {
 			return err
@@ -102,7 +102,12 @@ func (h *Herder) resolved(tasks []map[string]string) (resolved []map[string]stri
 
 // plan returns whole task configs, as Java workers expect to find them.
 func (h *Herder) plan(ctx context.Context, in *instance, loaded *spec.Connector, env connect.Env) ([]map[string]string, error) {
-	overlays, err := plugin.Value(ctx, "Plan", func() ([]map[string]string, error) { return loaded.Source.Instance.Plan(ctx, env, loaded.MaxTasks) })
+	overlays, err := plugin.Value(ctx, "Plan", func() ([]map[string]string, error) {
+		if planner, ok := loaded.Instance().(connect.SinkPlanner); ok { // every source has that method too
+			return planner.Plan(ctx, env, loaded.MaxTasks)
+		}
+		return make([]map[string]string, loaded.MaxTasks), nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -130,7 +135,7 @@ func (h *Herder) plan(ctx context.Context, in *instance, loaded *spec.Connector,
 // keepPlan commits tasks, and again whenever a former owner's late write or
 // compaction undoes that, until the connector asks for a new plan. The
 // connector's own work runs for as long.
-func (h *Herder) keepPlan(ctx context.Context, in *instance, tasks []map[string]string, source connect.Source, env connect.Env) error {
+func (h *Herder) keepPlan(ctx context.Context, in *instance, tasks []map[string]string, loaded *spec.Connector, env connect.Env) error {
 	publish := func() error {
 		return in.retry(ctx, mainWork, func() error { return h.publishTasks(ctx, in, tasks) })
 	}
@@ -148,12 +153,12 @@ func (h *Herder) keepPlan(ctx context.Context, in *instance, tasks []map[string]
 	watch, cancel := context.WithCancel(ctx)
 	defer cancel()
 	ended := make(chan error, 2)
-	if replanner, ok := source.(connect.Replanner); ok {
+	if replanner, ok := loaded.Instance().(connect.Replanner); ok {
 		calls.Go(func() {
 			ended <- cmp.Or(in.retryLongCall(watch, mainWork, "AwaitChange", func() error { return replanner.AwaitChange(watch, env) }), errPlanChanged)
 		})
 	}
-	if _, ok := source.(connect.Runner); ok && in.connector.Target == wire.Started {
+	if _, ok := loaded.Instance().(connect.Runner); ok && in.connector.Target == wire.Started {
 		calls.Go(func() {
 			if err := h.runOwnWork(watch, in, tasks); err != nil {
 				ended <- err

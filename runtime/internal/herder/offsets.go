@@ -132,9 +132,20 @@ func (h *Herder) offsetsOnDemand(loaded *spec.Connector) connect.OffsetReader {
 func (h *Herder) ListOffsets(ctx context.Context, name string, config map[string]string) ([]connect.OffsetChange, error) {
 	// A connector that cannot be loaded still has offsets to show.
 	offsets := h.workersOffsets(name)
-	if loaded, _ := h.loadForOffsets(config); loaded != nil {
+	loaded, report := h.loadForOffsets(config)
+	if loaded == nil && h.opts.Loader.IsSink(config) {
+		if loaded, _ = h.opts.Loader.LoadCommon(config); loaded == nil {
+			offsets.Close()
+			return nil, report.Err()
+		}
+	}
+	if loaded != nil {
 		ctx, cancel := context.WithTimeout(ctx, writeTimeout)
 		defer cancel()
+		if loaded.Sink != nil {
+			offsets.Close()
+			return h.listSinkOffsets(ctx, loaded.Sink)
+		}
 		var err error
 		if offsets, err = h.openOffsets(ctx, loaded); err != nil {
 			return nil, err
@@ -176,6 +187,10 @@ func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connec
 		if err != nil {
 			return err
 		}
+		if loaded.Sink != nil {
+			altered, err = h.alterSinkOffsets(ctx, loaded, changes, reset)
+			return err
+		}
 		offsets, err := h.openOffsets(ctx, loaded)
 		if err != nil {
 			return err
@@ -189,7 +204,7 @@ func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connec
 				changes = append(changes, connect.OffsetChange{Partition: partition})
 			}
 		}
-		if altered, err = h.vetOffsets(ctx, loaded, offsets, changes); err != nil {
+		if altered, err = h.vetOffsets(ctx, loaded, offsets.stored, changes); err != nil {
 			return err
 		}
 		if err := offsets.stored.Store(ctx, changes); err != nil {
@@ -201,12 +216,12 @@ func (h *Herder) AlterOffsets(ctx context.Context, name string, changes []connec
 }
 
 // vetOffsets asks the connector about changes, and returns its warnings.
-func (h *Herder) vetOffsets(ctx context.Context, loaded *spec.Connector, offsets *offsetsView, changes []connect.OffsetChange) (Altered, error) {
-	alterer, ok := loaded.Source.Instance.(connect.OffsetAlterer)
+func (h *Herder) vetOffsets(ctx context.Context, loaded *spec.Connector, offsets connect.OffsetReader, changes []connect.OffsetChange) (Altered, error) {
+	alterer, ok := loaded.Instance().(connect.OffsetAlterer)
 	if !ok {
 		return Altered{}, nil
 	}
-	env := h.env(loaded, h.opts.Logger(loaded.Plugin.Class).With("connector", loaded.Name), offsets.stored)
+	env := h.env(loaded, h.opts.Logger(loaded.Plugin.Class).With("connector", loaded.Name), offsets)
 	remarks := newJobStatus(env.Log, "", func(wire.Status) {})
 	remarks.setRedactor(loaded.Redact)
 	env.OnNotice = func(subject, text string) { remarks.setNotice(mainWork, subject, text) }
@@ -233,7 +248,7 @@ func (h *Herder) awaitNoTasks(ctx context.Context, turn *Turn, name string) (*sp
 	if h.Member.Changed.Await(ctx, func() bool { return h.Member.View().ConfigMark >= turn.Snapshot.JobsMark }) != nil {
 		return nil, ErrRebalancing
 	}
-	if h.opts.ExactlyOnce {
+	if h.opts.ExactlyOnce && loaded.Sink == nil {
 		if err := h.fence(ctx, turn, name); err != nil {
 			return nil, err
 		}

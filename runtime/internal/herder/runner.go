@@ -16,5 +16,5 @@ func (h *Herder) runOwnWork(ctx context.Context, in *instance, tasks []map[strin
 	}
 	env := h.connectorEnv(in, loaded, ownWork)
 	env.Planned = h.resolved(tasks)
-	return in.retryLongCall(ctx, ownWork, "Run", func() error { return loaded.Source.Instance.(connect.Runner).Run(ctx, env) })
+	return in.retryLongCall(ctx, ownWork, "Run", func() error { return loaded.Instance().(connect.Runner).Run(ctx, env) })
 }

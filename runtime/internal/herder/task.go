@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
+	"github.com/penstock-connect/penstock/runtime/internal/task/sink"
 	"github.com/penstock-connect/penstock/runtime/internal/task/source"
 	"github.com/penstock-connect/penstock/runtime/internal/wire"
 )
@@ -59,6 +60,13 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 			}
 		},
 	}
+	if loaded.Sink != nil {
+		return in.runTask(ctx, sink.New(opts))
+	}
+	return h.runSource(ctx, in, opts)
+}
+
+func (h *Herder) runSource(ctx context.Context, in *instance, opts task.Options) error {
 	var sourceOpts source.Options
 	if h.opts.ExactlyOnce {
 		sourceOpts.TransactionalID = h.transactionalID(in.job)
@@ -69,7 +77,7 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 	}
 	var offsets *offsetsView
 	err := in.retry(ctx, mainWork, func() (err error) {
-		offsets, err = h.openOffsets(ctx, loaded)
+		offsets, err = h.openOffsets(ctx, opts.Spec)
 		return err
 	})
 	if offsets != nil {
@@ -79,7 +87,10 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 		return err
 	}
 	sourceOpts.Offsets = offsets.stored
-	t := h.opts.NewTask(opts, sourceOpts)
+	return in.runTask(ctx, h.opts.NewTask(opts, sourceOpts))
+}
+
+func (in *instance) runTask(ctx context.Context, t task.Task) error {
 	in.setTask(t)
 	in.log.Info("Starting")
 	return t.Run(ctx)

@@ -28,6 +28,7 @@ type builtin struct {
 	tasksIn                                      map[wire.State]*family
 	connectorStall, taskStall                    stall
 	stats                                        []stat
+	putAverage, putLongest                       *family
 	latency, throttled                           *family
 }
 
@@ -38,6 +39,8 @@ type stall struct{ stalled, since *family }
 type stat struct {
 	*family
 	read func(*task.Stats) int64
+	// forSources and forSinks say which tasks have it.
+	forSources, forSinks bool
 }
 
 func newBuiltin() *builtin {
@@ -45,6 +48,7 @@ func newBuiltin() *builtin {
 	b.declareWorker()
 	b.declareJobs()
 	b.declareRecords()
+	b.declareSinks()
 	return b
 }
 
@@ -90,14 +94,14 @@ func (b *builtin) declareStall(job string, labels ...string) stall {
 	return stall{
 		stalled: b.declare(Gauge, ours+job+"_stalled", "1 while a retriable fault holds the "+job+" up. Its status trace has the details.", labels...),
 		since: b.declare(Gauge, ours+job+"_stalled_since_timestamp_seconds",
-			"When the "+job+" stalled, in Unix time; absent otherwise. The cause is source, conversion, kafka, offsets or setup.",
+			"When the "+job+" stalled, in Unix time; absent otherwise. The cause is source, sink, conversion, kafka, offsets or setup.",
 			append(labels[:len(labels):len(labels)], "cause")...),
 	}
 }
 
 func (b *builtin) declareRecords() {
 	add := func(kind Kind, name, help string, read func(*task.Stats) int64) {
-		b.stats = append(b.stats, stat{b.declare(kind, name, help, connectorLabel, taskLabel), read})
+		b.stats = append(b.stats, stat{b.declare(kind, name, help, connectorLabel, taskLabel), read, true, !strings.HasPrefix(name, java+"source_task_")})
 	}
 	add(Counter, java+"source_task_source_record_poll_total", "Records taken from the source, before transforms.",
 		func(s *task.Stats) int64 { return s.Polled })
@@ -115,7 +119,7 @@ func (b *builtin) declareRecords() {
 		func(s *task.Stats) int64 { return s.DeadLetters })
 	add(Counter, ours+"task_dropped_records_total", "Faulty records dropped under errors.tolerance=all, for want of a dead letter topic.",
 		func(s *task.Stats) int64 { return s.Dropped })
-	add(Counter, ours+"task_undelivered_records_total", "Records given back to the source unconfirmed, to be read again.",
+	add(Counter, ours+"task_undelivered_records_total", "Records that were not confirmed, and are to be read again.",
 		func(s *task.Stats) int64 { return s.Undelivered })
 	add(Counter, java+"task_error_total_record_failures", "Records that were themselves at fault, tolerated or not.",
 		func(s *task.Stats) int64 { return s.Failures })
@@ -130,7 +134,7 @@ func (b *builtin) declareRecords() {
 	b.throttled = b.declare(Counter, ours+"task_throttled_seconds_total",
 		"Time for which brokers have held the task's writes back, because of a quota.", connectorLabel, taskLabel)
 	b.latency = b.declare(Histogram, ours+"task_record_latency_seconds",
-		"Time from the task's receipt of a record to Kafka's confirmation of it.", connectorLabel, taskLabel)
+		"Time from the task's receipt of a record to its confirmation by Kafka or the sink.", connectorLabel, taskLabel)
 }
 
 func statusLabel(state wire.State) string { return strings.ToLower(string(state)) }

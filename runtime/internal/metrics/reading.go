@@ -128,9 +128,15 @@ func (s stall) render(job Job, out sink, labels ...string) {
 
 func (b *builtin) renderStats(stats task.Stats, out sink, labels ...string) {
 	for _, each := range b.stats {
-		out.add(each.family, float64(each.read(&stats)), labels...)
+		if stats.IsSink && each.forSinks || !stats.IsSink && each.forSources {
+			out.add(each.family, float64(each.read(&stats)), labels...)
+		}
 	}
-	out.add(b.throttled, stats.Throttled.Seconds(), labels...)
+	if stats.IsSink {
+		b.renderPutTimes(&stats.Sink.PutTimes, out, labels...)
+	} else {
+		out.add(b.throttled, stats.Throttled.Seconds(), labels...)
+	}
 	buckets := make(map[float64]uint64, len(task.LatencyBounds))
 	var below uint64
 	for i, bound := range &task.LatencyBounds {

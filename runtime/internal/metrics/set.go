@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
 
 const (
@@ -33,7 +34,11 @@ type Set struct {
 func New(plugins []connect.Plugin) (*Set, error) {
 	s := &Set{builtin: newBuiltin(), plugins: pluginFamilies{}}
 	for _, plugin := range plugins {
-		for _, m := range plugin.Metrics {
+		declared := plugin.Metrics
+		if plugin.NewSink != nil {
+			declared = slices.Concat(task.SinkMetrics, declared)
+		}
+		for _, m := range declared {
 			if err := s.plugins.declare(plugin.Class, m, s.all); err != nil {
 				return nil, fmt.Errorf("the metrics of connector plugin %s: %w", plugin.Class, err)
 			}

@@ -39,8 +39,12 @@ func (v *validation) loadClients() {
 	c := v.connector
 	c.Producer, c.Admin, c.Destination = &parsed.producer, &parsed.admin, maps.Clone(parsed.adminProps)
 
-	for _, name := range sortedKeys(v.overrides(consumerOverride)) {
-		v.warn(consumerOverride+name, consumerOverride+name+" has no effect: offsets are read with the settings of admin.override.*")
+	if c.Sink != nil {
+		v.loadConsumer()
+	} else {
+		for _, name := range sortedKeys(v.overrides(consumerOverride)) {
+			v.warn(consumerOverride+name, consumerOverride+name+" has no effect: offsets are read with the settings of admin.override.*")
+		}
 	}
 	hideSecrets(&c.secrets, parsed.producerProps, nil)
 	hideSecrets(&c.secrets, parsed.adminProps, nil)

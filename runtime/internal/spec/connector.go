@@ -31,7 +31,7 @@ const (
 )
 
 // Connector is a valid config, ready to run. It has what any connector has, and
-// in Source what only a source has. Its plugins serve one plan or one task.
+// in Source or Sink what only that kind has. Its plugins serve one plan or one task.
 type Connector struct {
 	Name            string
 	Plugin          connect.Plugin
@@ -50,9 +50,20 @@ type Connector struct {
 	Errors                                        ErrorPolicy
 
 	Source Source
+	// Sink is nil for a source.
+	Sink *Sink
 
 	secrets      provider.Secrets
 	placeholders placeholders
+}
+
+// Instance returns the configured source or sink, to ask it for an optional interface.
+// It is nil after [Loader.LoadCommon].
+func (c *Connector) Instance() interface{ Declare(*connect.Config) } {
+	if c.Sink != nil {
+		return c.Sink.Instance
+	}
+	return c.Source.Instance
 }
 
 // ClosePlugins closes the transforms, predicates and converters that ask for it.

@@ -24,7 +24,7 @@ func declareConverter(c *connect.Config, part connect.Part, plugins *catalog.Cat
 	key := converterKey(part)
 	name, _ := c.Lookup(key)
 	class, notFound := plugins.Converter(part, name)
-	setting := c.Class(nil, key, fmt.Sprintf("Turns each %s into bytes. It defaults to the worker's; "+
+	setting := c.Class(nil, key, fmt.Sprintf("Turns each %s into bytes, or for a sink, reads it. It defaults to the worker's; "+
 		"once it is set, only this connector's %s.* settings apply.", part, key))
 	switch {
 	case name == "":
@@ -165,4 +165,8 @@ func (h rawHeaderConverter) Encode(ctx context.Context, c *connect.Conversion, d
 		return raw, nil
 	}
 	return h.otherwise.Encode(ctx, c, d)
+}
+
+func (rawHeaderConverter) Decode(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) {
+	return connect.Bytes(b), nil
 }

@@ -27,7 +27,7 @@ func (l *Loader) declarations(config map[string]string) declarations {
 // if the report has its definitions: parsing those again is much of a Load's cost.
 func (v *validation) otherSecrets() []connect.Definition {
 	plugins := catalog.References(v.loader.withDefaultConverters(v.values))
-	if v.connector.Source.Instance != nil {
+	if v.connector.Instance() != nil {
 		plugins = slices.DeleteFunc(plugins, func(r catalog.Reference) bool { return r.Key == classKey })
 	}
 	return v.loader.declarationsOf(plugins, v.values).secrets
@@ -48,7 +48,7 @@ func (l *Loader) declarationsOf(plugins []catalog.Reference, config map[string]s
 		entry, known := l.Plugins.Find(r.Kind, r.Name)
 		if !known {
 			for key := range settings {
-				if r.Kind != catalog.Source && !isWorkersKey(r, key) {
+				if r.Kind != catalog.Connector && !isWorkersKey(r, key) {
 					found.unread[key] = true
 				}
 			}

@@ -23,7 +23,11 @@ func (l *Loader) Load(config map[string]string) (*Connector, connect.Report) {
 	v := l.newValidation(config)
 	v.parseWithPlugins()
 	if configured := v.checkCommon(); configured {
-		if err := guard(v.checkSource); err != nil {
+		check := v.checkSource
+		if v.connector.Sink != nil {
+			check = v.checkSink
+		}
+		if err := guard(check); err != nil {
 			v.problem(classKey, fmt.Errorf("%s=%s %w", classKey, v.connector.Plugin.Class, err))
 		}
 	}
@@ -31,7 +35,7 @@ func (l *Loader) Load(config map[string]string) (*Connector, connect.Report) {
 }
 
 // LoadCommon is Load for a worker that may lack the config's plugins. It checks
-// only the shared settings and the clients. The Connector has no Plugin, source
+// only the shared settings and the clients. The Connector has no Plugin,
 // instance, converters or transforms.
 func (l *Loader) LoadCommon(config map[string]string) (*Connector, connect.Report) {
 	v := l.newValidation(config)
@@ -58,7 +62,9 @@ func (l *Loader) newValidation(config map[string]string) *validation {
 // parse fills a new Connector. first declares what precedes the shared settings.
 func (v *validation) parse(first func(*connect.Config), withPlugins bool) {
 	c := &Connector{Name: v.config["name"], Worker: v.loader.worker, secrets: v.resolved.Secrets}
-	v.connector = c
+	if v.connector = c; v.loader.IsSink(v.values) {
+		c.Sink = new(Sink)
+	}
 	plugins := v.loader.Plugins
 	if !withPlugins {
 		plugins = nil
@@ -66,8 +72,10 @@ func (v *validation) parse(first func(*connect.Config), withPlugins bool) {
 	v.report = connect.Parse(func(cfg *connect.Config) {
 		first(cfg)
 		c.declare(cfg, plugins)
-		c.Source.declare(cfg, c.Worker)
-		if plugins != nil {
+		if c.Sink != nil {
+			c.Sink.declare(cfg, v.loader.internalTopics)
+			chain.RefuseDecoders(cfg)
+		} else if c.Source.declare(cfg, c.Worker); plugins != nil {
 			c.Transforms.DeclareDecoders(cfg, plugins)
 		}
 		declareUnbound(cfg)
@@ -86,6 +94,12 @@ func (v *validation) parseWithPlugins() {
 	panicked := guard(func() {
 		if notFound != nil {
 			v.parse(acceptAnyKey, true)
+			return
+		}
+		if class.NewSink != nil {
+			sink := class.NewSink()
+			v.parse(sink.Declare, true)
+			v.connector.Plugin, v.connector.Sink.Instance = class, sink
 			return
 		}
 		source := class.New()

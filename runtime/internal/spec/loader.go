@@ -37,7 +37,7 @@ func (l *Loader) Definitions(name string) ([]connect.Definition, bool) {
 	if !found {
 		return nil, false
 	}
-	if entry.Kind == catalog.Source {
+	if entry.Kind == catalog.Connector {
 		_, report := l.Load(map[string]string{classKey: entry.Class})
 		return report.Definitions, true
 	}

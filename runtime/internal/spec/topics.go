@@ -21,6 +21,10 @@ func (v *validation) checkTopics() {
 	if topic := strings.TrimSpace(v.values[deadLetterKey]); isInternal(topic) {
 		v.problem(deadLetterKey, holdsState(deadLetterKey, topic))
 	}
+	if c.Sink != nil {
+		v.checkDeadLetterLoop()
+		return
+	}
 	c.Transforms.ReserveTopics(v.loader.internalTopics...)
 	c.Transforms.ReserveTopics(c.Source.OffsetsTopic, strings.TrimSpace(v.values[deadLetterKey]))
 	for _, d := range topicSettings(v.report.Definitions) {

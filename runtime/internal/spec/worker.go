@@ -54,6 +54,7 @@ func (w *Worker) Declare(c *connect.Config) {
 	c.Prefixed("config.providers.")
 	checkClient(c, "producer.", new(producer.Settings).Declare)
 	checkClient(c, "admin.", new(kafka.Settings).Declare)
+	checkWorkersConsumer(c)
 }
 
 // checkClient checks the worker's share of a client's settings. A missing one is

@@ -10,6 +10,9 @@ type FaultSource int
 const (
 	Opening FaultSource = iota
 	Polling
+	// Putting and PreCommitting are a sink's retriable errors.
+	Putting
+	PreCommitting
 	// ReportedByPlugin is what the plugin passed to [connect.Env.Trouble].
 	ReportedByPlugin
 	// Converting covers transforms and predicates too.
@@ -17,6 +20,9 @@ const (
 	// Preparing is creating a topic, or fencing earlier producers.
 	Preparing
 	Writing
+	// Joining and Fetching are a sink's consumer.
+	Joining
+	Fetching
 	// Recovering is the wait after records were not written.
 	Recovering
 	// FailedAgain is Recovering when nothing was written since the last recovery.
@@ -29,17 +35,20 @@ const (
 	AwaitingKafka
 	AwaitingConversion
 	AwaitingPlugin
+	AwaitingSink
+	AwaitingPut
 
 	faultSources
 )
 
 func (s FaultSource) isSilence() bool { return s >= AwaitingKafka }
 
-// party names who has to act on a fault, as a metric's label.
-func (s FaultSource) party(cause error) string {
+// party names who has to act on a fault, as a metric's label. plugin is
+// "source" or "sink".
+func (s FaultSource) party(cause error, plugin string) string {
 	switch {
-	case s == Opening, s == Polling, s == ReportedByPlugin, s == AwaitingPlugin:
-		return "source"
+	case s <= ReportedByPlugin, s >= AwaitingPlugin:
+		return plugin
 	case s == CommittingOffsets:
 		return "offsets"
 	case s == AwaitingConversion, IsConversionOutage(cause): // also while Recovering from it
@@ -54,4 +63,6 @@ var silences = [faultSources]error{
 	AwaitingKafka:      errors.New("polled records have been neither confirmed nor refused by Kafka"),
 	AwaitingConversion: errors.New("a converter, transform or predicate is slow, or has not returned from a call"),
 	AwaitingPlugin:     errors.New("the connector has not returned from a call"),
+	AwaitingSink:       errors.New("the sink has neither confirmed nor refused its records"),
+	AwaitingPut:        errors.New("the sink has not returned from Put"),
 }

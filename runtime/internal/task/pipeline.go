@@ -237,6 +237,8 @@ func pluginError(ctx context.Context, at stage, topic string, err error) error {
 		class = failed.Class
 	} else if failed, ok := errors.AsType[*chain.DecodeError](err); ok {
 		at, class = decoderStage(failed.Part), failed.Class
+	} else if failed, ok := errors.AsType[classError](err); ok {
+		class = failed.class
 	}
 	switch {
 	case connect.IsRetriable(err) || plugin.Interrupted(ctx, err):

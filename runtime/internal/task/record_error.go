@@ -21,6 +21,7 @@ var (
 	stageValueDecoder  = stage{"VALUE_DECODER", "could not be read by value.decoder"}
 	stageHeaderDecoder = stage{"HEADER_DECODER", "could not be read by header.decoder"}
 	stageProduce       = stage{"KAFKA_PRODUCE", "cannot be written"}
+	stagePut           = stage{"TASK_PUT", "was refused by the sink"}
 )
 
 func decoderStage(part connect.Part) stage {
@@ -42,6 +43,8 @@ type RecordError struct {
 	cause        error
 	// These say where the record came from, as JSON and in words.
 	partition, offset, origin string
+	// consumed says that the record was read from topic, by a sink.
+	consumed bool
 }
 
 // NewWriteError returns the error of a record that Kafka cannot take.
@@ -53,6 +56,9 @@ func (e *RecordError) Error() string {
 	from := ""
 	if e.origin != "" {
 		from = " (from " + e.origin + ")"
+	}
+	if e.consumed {
+		return fmt.Sprintf("the record at %s of topic %.300q %s: %v", e.origin, e.topic, e.stage.failure, e.cause)
 	}
 	return fmt.Sprintf("the record for topic %.300q%s %s: %v", e.topic, from, e.stage.failure, e.cause)
 }

@@ -22,6 +22,9 @@ func NewReporter(o Options) *Reporter {
 		r.Log = slog.New(slog.DiscardHandler)
 	}
 	r.Status = newStatusTracker(o.OnStatus, r.logHeldUp)
+	if o.Spec.Sink != nil {
+		r.Status.pluginParty = "sink"
+	}
 	return r
 }
 

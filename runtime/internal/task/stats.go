@@ -33,6 +33,9 @@ type Stats struct {
 	Throttled time.Duration
 	// Latency runs from a written record's receipt, or its poll, to its settling.
 	Latency Histogram
+	// Sink counts only with IsSink.
+	IsSink bool
+	Sink   SinkStats
 }
 
 // Histogram counts durations.

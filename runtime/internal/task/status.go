@@ -27,8 +27,9 @@ type StatusTracker struct {
 	// has lasted ReportSilenceAfter. Neither may change after Start.
 	ReportErrorAfter, ReportSilenceAfter time.Duration
 
-	publish   func(Status)
-	logHeldUp func(cause error)
+	publish     func(Status)
+	logHeldUp   func(cause error)
+	pluginParty string
 
 	mu     sync.Mutex
 	faults fault.Tracker[FaultSource]
@@ -51,7 +52,7 @@ func newStatusTracker(publish func(Status), logHeldUp func(error)) *StatusTracke
 	}
 	return &StatusTracker{
 		ReportErrorAfter: 2 * time.Second, ReportSilenceAfter: 10 * time.Second,
-		publish: publish, logHeldUp: logHeldUp,
+		publish: publish, logHeldUp: logHeldUp, pluginParty: "source",
 	}
 }
 
@@ -96,8 +97,8 @@ func (t *StatusTracker) IsPauseWanted() bool {
 	return t.pauseWanted
 }
 
-// HeldUpBy returns "source", "conversion", "kafka" or "offsets" for the oldest
-// fault that the status shows, or "" if it shows none.
+// HeldUpBy returns "source", "sink", "conversion", "kafka" or "offsets" for the
+// oldest fault that the status shows, or "" if it shows none.
 func (t *StatusTracker) HeldUpBy() string {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -106,6 +107,9 @@ func (t *StatusTracker) HeldUpBy() string {
 
 // Set records a source's latest error, or with nil, that it has recovered.
 func (t *StatusTracker) Set(source FaultSource, cause error) { t.SetSince(source, cause, time.Time{}) }
+
+// Has reports whether a source has a fault, even one too recent to show.
+func (t *StatusTracker) Has(source FaultSource) bool { return t.faults.Get(source).Cause != nil }
 
 // Clear says that a source has recovered, or that a silence has ended.
 func (t *StatusTracker) Clear(source FaultSource) { t.Set(source, nil) }
@@ -234,7 +238,7 @@ func (t *StatusTracker) current(now time.Time) (status Status, party string) {
 			t.refreshBy(explained)
 		}
 		if status.Trouble == nil || f.Since.Before(status.Since) {
-			status.Since, party = f.Since, source.party(f.Cause)
+			status.Since, party = f.Since, source.party(f.Cause, t.pluginParty)
 		}
 		status.Trouble = joinIfNew(status.Trouble, f.Cause)
 	}

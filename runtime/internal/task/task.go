@@ -1,7 +1,7 @@
 // Package task has what every kind of task is built from: its status and
 // counters, retries and calls to its plugin, the pipeline of transforms and
-// converters, and the queue of records in flight. Package source, below this
-// one, runs a source task on those parts.
+// converters, and the queue of records in flight. Packages source and sink,
+// below this one, run tasks on those parts.
 package task
 
 import (

@@ -102,11 +102,7 @@ func (t *Tolerance) deadLetter(r *connect.Record, failure *RecordError, failed *
 	for _, h := range r.Headers {
 		letter.Headers = append(letter.Headers, producer.Header{Name: h.Name, Value: originalBytes(h.Value)})
 	}
-	add := func(name, value string) {
-		if t.policy.ContextHeaders && value != "" {
-			letter.Headers = append(letter.Headers, producer.Header{Name: "__connect.errors." + name, Value: []byte(clip(value))})
-		}
-	}
+	add := func(name, value string) { t.addContext(&letter, name, value) }
 	add("topic", failure.topic)
 	if r.HasPartition {
 		add("partition", strconv.Itoa(int(r.Partition)))
@@ -123,6 +119,12 @@ func (t *Tolerance) deadLetter(r *connect.Record, failure *RecordError, failed *
 	add("class.name", failure.class)
 	add("exception.message", t.report.Redact(failure.cause.Error()))
 	return letter
+}
+
+func (t *Tolerance) addContext(letter *producer.Message, name, value string) {
+	if t.policy.ContextHeaders && value != "" {
+		letter.Headers = append(letter.Headers, producer.Header{Name: "__connect.errors." + name, Value: []byte(clip(value))})
+	}
 }
 
 // originalBytes returns bytes and text as they are, and other values as JSON,

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka/fetch"
 )
 
 // rateWindow is the least time that MirrorMaker's rates and summaries cover.
@@ -19,8 +20,7 @@ var (
 	byteRateMetric    = mirrorMetric("byte_rate", "Bytes polled per second, over about the last minute.")
 	ageMetrics        = newAgeSeries("record_age_ms", "polled")
 	latencyMetrics    = newAgeSeries("replication_latency_ms", "written")
-	recordsLagMetric  = &connect.Metric{Name: "kafka_consumer_fetch_manager_records_lag", Labels: byPartition,
-		Help: "The same as penstock_kafka_source_lag_records."}
+	recordsLagMetric  = fetch.RecordsLag
 )
 
 // MirrorMetrics lists what tasks also report with a [Settings.MirrorTarget].
