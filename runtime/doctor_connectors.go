@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
@@ -37,6 +38,8 @@ func (d *doctor) checkConnector(ctx context.Context, name string, stored state.C
 	if loaded == nil {
 		return // its secrets are unknown, and a Java worker's trace may hold them
 	}
+	d.checkRegistry(ctx, "key registry of "+name, loaded.KeyConverter, loaded)
+	d.checkRegistry(ctx, "value registry of "+name, loaded.ValueConverter, loaded)
 	d.checkStatus(ctx, "status of "+name, wire.ConnectorJob(name), statuses, loaded)
 	for task := range stored.Tasks {
 		job := wire.Job{Connector: name, Task: task}
@@ -86,6 +89,24 @@ func (d *doctor) topicsWrittenBy(loaded *spec.Connector) []string {
 		written = append(written, loaded.Source.Topics...)
 	}
 	return slices.DeleteFunc(written, func(topic string) bool { return topic == "" })
+}
+
+// checkRegistry asks a converter's schema registry, if it has one, for an answer.
+func (d *doctor) checkRegistry(ctx context.Context, subject string, converter connect.Converter, loaded *spec.Connector) {
+	registry, ok := converter.(interface {
+		PingRegistry(context.Context) error
+		Close() error
+	})
+	if !ok {
+		return
+	}
+	defer registry.Close()
+	d.check(ctx, subject, func(ctx context.Context) (string, error) {
+		if err := registry.PingRegistry(ctx); err != nil {
+			return "", errors.New(loaded.Redact(err.Error()))
+		}
+		return "answers", nil
+	})
 }
 
 // checkStatus reports a connector or task that has failed or is stalled.

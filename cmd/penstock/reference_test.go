@@ -18,6 +18,7 @@ import (
 	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/rest"
 	"github.com/penstock-connect/penstock/runtime"
+	"github.com/penstock-connect/penstock/runtime/convert/registry"
 )
 
 var update = flag.Bool("update", false, "rewrite the reference pages")
@@ -147,6 +148,7 @@ func (p *page) recordPlugins(t *testing.T, worker *runtime.Worker) {
 	p.line("\n## Converters\n\nThese go under `key.converter.`, `value.converter.` or `header.converter.`. See [records](records.md).")
 	section("header_converter", "header.converter.", func(class string) map[string]string { return map[string]string{"header.converter": class} },
 		declaredUnder(t, worker, "header.converter.", map[string]string{}))
+	p.registryConverters()
 
 	p.line("\n## Transforms and predicates\n\nThese go under `transforms.<alias>.` or `predicates.<alias>.`.")
 	for _, kind := range []struct{ name, key string }{{"transformation", "transforms"}, {"predicate", "predicates"}} {
@@ -155,6 +157,23 @@ func (p *page) recordPlugins(t *testing.T, worker *runtime.Worker) {
 		p.line("\n### All %s", kind.key)
 		p.settings(shared)
 		section(kind.name, prefix, func(class string) map[string]string { return map[string]string{kind.key: "x", prefix + "type": class} }, shared)
+	}
+}
+
+func (p *page) registryConverters() {
+	classes := registry.Converters()
+	shared := declaredBy(classes[0].New().Declare)
+	for _, class := range classes {
+		own := declaredBy(class.New().Declare)
+		shared = slices.DeleteFunc(shared, func(d connect.Definition) bool {
+			return !slices.ContainsFunc(own, func(o connect.Definition) bool { return reflect.DeepEqual(o, d) })
+		})
+	}
+	p.line("\n### All schema registry converters\n\nThese are for keys and values only. See [schema registry converters](schema-registry.md).")
+	p.settingsBesideClient(slices.Clone(shared))
+	for _, class := range classes {
+		p.line("\n### %s", java.SimpleName(class.Class))
+		p.settings(without(declaredBy(class.New().Declare), shared))
 	}
 }
 

@@ -85,8 +85,8 @@ func (c *converter) Decode(ctx context.Context, from *connect.Conversion, b []by
 	return d, nil
 }
 
-// Ping checks that the registry answers and accepts the login, for the doctor command.
-func (c *converter) Ping(ctx context.Context) error { return c.client.Ping(ctx) }
+// PingRegistry checks that the registry answers and accepts the login, for the doctor command.
+func (c *converter) PingRegistry(ctx context.Context) error { return c.client.Ping(ctx) }
 
 func (c *converter) Close() error {
 	c.client.Close()

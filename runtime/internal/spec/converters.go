@@ -54,8 +54,31 @@ func declareDefaultConverter(c *connect.Config, part connect.Part, plugins *cata
 		c.Prefixed(key + ".")
 		c.WarnOn(key, "%s=%.200s is not available, so connectors that would inherit it must set their own %s", key, name, key)
 	default:
-		c.Under(key+".", class.New().Declare)
+		if err := registryProblems(c, key, class); err != nil {
+			c.Prefixed(key + ".")
+			c.WarnOn(key, "%s=%s cannot be used as it is set, so connectors that would inherit it must set their own %s: %v", key, name, key, err)
+		} else {
+			c.Under(key+".", class.New().Declare)
+		}
 	}
+}
+
+// registryProblems checks a default registry converter apart from the worker's other
+// settings. Workers' files often name one with no URL, and Java starts with them.
+func registryProblems(c *connect.Config, key string, class connect.ConverterPlugin) error {
+	if !strings.HasPrefix(class.Class, "io.confluent.connect.") {
+		return nil
+	}
+	declare := func(c *connect.Config) { c.Under(key+".", class.New().Declare) }
+	given := map[string]string{}
+	for _, d := range connect.Parse(declare, nil, nil).Definitions {
+		for _, name := range append(d.Aliases, d.Name) {
+			if value, ok := c.Lookup(name); ok {
+				given[name] = value
+			}
+		}
+	}
+	return connect.Parse(declare, given, nil).Err()
 }
 
 func warnOfSettingsWithoutClass(c *connect.Config, key string) {

@@ -214,6 +214,9 @@ func TestOnlyMarkedSettingsAreKafkaTopics(t *testing.T) {
 func TestWorkerSettings(t *testing.T) {
 	for _, test := range []struct{ given, problem, warning string }{
 		{avro, "", "AvroConverter is not available"},
+		{"value.converter=JsonSchema|value.converter.schema.registry.url=http://r", "", ""},
+		{"value.converter=JsonSchema", "", "value.converter.schema.registry.url"},
+		{"value.converter=JsonSchema|value.converter.schema.registry.url=http://r|value.converter.rule.executors=x", "", "rule.executors"},
 		{"producer.security.protocol=SASL_SSL|admin.listeners=http://:1", "", ""},
 		{"producer.nonsense=1", "", "producer.nonsense"},
 		{"producer.compression.type=zip", "producer.compression.type", ""},

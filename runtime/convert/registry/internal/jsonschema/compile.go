@@ -23,7 +23,7 @@ func compile(all documents, optionalUnlessRequired bool) (*node, error) {
 	c := compiler{
 		expander:               expander{documents: all, members: map[*connect.Map]map[string]any{}},
 		optionalUnlessRequired: optionalUnlessRequired,
-		defaults:               reader{budget: readBudget},
+		defaults:               reader{budget: readBudget, keepNulls: true},
 	}
 	root := c.node(&part{value: all[0].root, document: all[0]})
 	if c.err != nil {
