@@ -14,6 +14,7 @@ import (
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/client"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/jsonschema"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/protobuf"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -21,6 +22,7 @@ import (
 func Converters() []connect.ConverterPlugin {
 	return []connect.ConverterPlugin{
 		plugin("io.confluent.connect.json.JsonSchemaConverter", jsonschema.New),
+		plugin("io.confluent.connect.protobuf.ProtobufConverter", protobuf.New),
 	}
 }
 

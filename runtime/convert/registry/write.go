@@ -84,7 +84,9 @@ func (c *converter) target(ctx context.Context, to *connect.Conversion, from *co
 		if own, err = c.print(from); err != nil {
 			return nil, expiry, err
 		}
-		name = own.Name(nil)
+		if byName {
+			name = recordNameOf(own, from)
+		}
 	}
 	if own != nil || !byName { // a fixed id needs no subject
 		if key.subject, err = c.subject(to, name); err != nil {
@@ -108,6 +110,17 @@ func (c *converter) target(ctx context.Context, to *connect.Conversion, from *co
 		s.fill(found, expiry, err)
 	}
 	return s.value, s.expiry, s.err
+}
+
+// recordNameOf names the record that from is written as. In Protobuf, a primitive
+// is one of many wrapper messages in a file.
+func recordNameOf(own *schema, from *connect.Schema) string {
+	if encoder, err := own.Encoder(from); err == nil {
+		if indexed, ok := encoder.(format.Indexed); ok {
+			return own.Name(indexed.Indexes())
+		}
+	}
+	return own.Name(nil)
 }
 
 func (c *converter) print(from *connect.Schema) (*schema, error) {

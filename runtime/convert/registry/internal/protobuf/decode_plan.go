@@ -1,0 +1,218 @@
+package protobuf
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+
+	"google.golang.org/protobuf/reflect/protoreflect"
+
+	"github.com/penstock-connect/penstock/connect"
+)
+
+// reader turns a Protobuf value into a Connect value of its schema.
+type reader struct {
+	schema *connect.Schema
+	read   func(protoreflect.Value) (any, error)
+}
+
+// planner makes the readers of one message. A type is planned anew each time that it
+// is used, so its count of fields is also what transforms and converters will walk.
+type planner struct {
+	*settings
+	hints   map[protoreflect.FullName]hints
+	parents []protoreflect.FullName
+	fields  int
+	// slots is how many values are made for each message, whatever its bytes hold.
+	slots map[protoreflect.FullName]int
+}
+
+func (p *planner) count(n int) error {
+	if p.fields += n; p.fields > maxFields {
+		return fmt.Errorf("the schema is over the limit of %d fields and enum symbols, counting a type each time that it is used", maxFields)
+	}
+	return nil
+}
+
+func (p *planner) name(d protoreflect.Descriptor) string {
+	if p.fullNames {
+		return string(d.FullName())
+	}
+	return string(d.Name())
+}
+
+// inside plans the fields of m, and refuses recursion.
+func (p *planner) inside(m protoreflect.MessageDescriptor, plan func() error) error {
+	if slices.Contains(p.parents, m.FullName()) {
+		return fmt.Errorf("message %.200s contains itself, and a recursive schema cannot be read: copy such records with ByteArrayConverter", m.FullName())
+	}
+	if len(p.parents) >= maxDepth {
+		return fmt.Errorf("the schema's messages are nested deeper than the limit of %d", maxDepth)
+	}
+	before := p.fields
+	p.parents = append(p.parents, m.FullName())
+	err := plan()
+	p.parents = p.parents[:len(p.parents)-1]
+	if p.slots[m.FullName()] = m.Fields().Len() + m.Oneofs().Len(); p.structForNulls {
+		p.slots[m.FullName()] += p.fields - before
+	}
+	return err
+}
+
+// message reads a struct. Its oneofs come first.
+func (p *planner) message(m protoreflect.MessageDescriptor) (reader, error) {
+	s := &connect.Schema{Type: connect.TypeStruct, Name: p.name(m)}
+	var members []reader
+	add := func(name string, member reader, err error) error {
+		s.Fields, members = append(s.Fields, connect.SchemaField{Name: name, Schema: member.schema}), append(members, member)
+		return inField(name, err)
+	}
+	err := p.inside(m, func() error {
+		for i := 0; i < m.Oneofs().Len() && !p.flattenUnions; i++ {
+			if oneof := m.Oneofs().Get(i); !oneof.IsSynthetic() {
+				member, err := p.union(oneof)
+				if err := add(p.unionField(oneof), member, err); err != nil {
+					return err
+				}
+			}
+		}
+		for i := range m.Fields().Len() {
+			if field := m.Fields().Get(i); p.flattenUnions || realOneof(field) == nil {
+				member, err := p.field(field)
+				if err := add(string(field.Name()), member, err); err != nil {
+					return err
+				}
+			}
+		}
+		return nil
+	})
+	return reader{s, func(v protoreflect.Value) (any, error) { return readStruct(s, members, v) }}, err
+}
+
+func (s *settings) unionField(oneof protoreflect.OneofDescriptor) string {
+	if s.indexUnions {
+		return string(oneof.Name()) + "_" + strconv.Itoa(oneof.Index())
+	}
+	return string(oneof.Name())
+}
+
+// union reads a oneof from its message.
+func (p *planner) union(oneof protoreflect.OneofDescriptor) (reader, error) {
+	name := string(oneof.Name())
+	s := &connect.Schema{Type: connect.TypeStruct, Optional: true, Name: unionPrefix + name}
+	if p.generalized {
+		s.Name, s.Parameters = name, connect.Fields{{Name: generalizedUnion, Value: name}}
+	}
+	var members []reader
+	for i := range oneof.Fields().Len() {
+		field := oneof.Fields().Get(i)
+		member, err := p.field(field)
+		if err != nil {
+			return reader{}, inField(string(field.Name()), err)
+		}
+		s.Fields, members = append(s.Fields, connect.SchemaField{Name: string(field.Name()), Schema: member.schema}), append(members, member)
+	}
+	return reader{s, func(v protoreflect.Value) (any, error) {
+		if v.Message().WhichOneof(oneof) == nil {
+			return nil, nil
+		}
+		return readStruct(s, members, v)
+	}}, nil
+}
+
+// field reads a field from its message.
+func (p *planner) field(f protoreflect.FieldDescriptor) (_ reader, err error) {
+	if err := p.count(1); err != nil {
+		return reader{}, err
+	}
+	var r reader
+	if key, value := mapFields(f); key != nil {
+		r, err = p.entries(f.Message(), key, value)
+	} else if r, err = p.item(f); err == nil && f.IsList() {
+		r.schema.Optional = r.schema.Optional || p.allOptional()
+		r = listOf(r)
+	}
+	if err != nil {
+		return r, err
+	}
+	nullable := p.isNullable(f, r.schema)
+	r.schema.Optional = nullable || f.IsList() || f.Message() != nil || p.allOptional()
+	r.schema.Parameters = append(r.schema.Parameters, connect.Field{Name: tagParameter, Value: strconv.Itoa(int(f.Number()))})
+	return reader{r.schema, func(v protoreflect.Value) (any, error) {
+		if nullable && !v.Message().Has(f) {
+			return nil, nil
+		}
+		return r.read(v.Message().Get(f))
+	}}, nil
+}
+
+func (p *planner) allOptional() bool { return !p.optionalForNulls && !p.wrapperForNulls }
+
+// isNullable reports whether f is null when unset, and not its zero.
+func (p *planner) isNullable(f protoreflect.FieldDescriptor, s *connect.Schema) bool {
+	switch {
+	case f.ContainingOneof() != nil: // which includes proto3's optional
+		return true
+	case !f.HasPresence():
+		return false
+	case f.Message() != nil:
+		return !p.structForNulls || s.Type != connect.TypeStruct
+	case f.Syntax() == protoreflect.Proto2:
+		return p.optionalForProto2
+	}
+	return true
+}
+
+func (p *planner) entries(entry protoreflect.MessageDescriptor, key, value protoreflect.FieldDescriptor) (reader, error) {
+	var keys, values reader
+	err := p.inside(entry, func() (err error) {
+		if keys, err = p.field(key); err == nil {
+			values, err = p.field(value)
+		}
+		return err
+	})
+	s := &connect.Schema{Type: connect.TypeMap, Name: mapName(entry.Name()), Keys: keys.schema, Values: values.schema}
+	if p.fullNames {
+		s.Name = string(entry.FullName().Parent()) + "." + s.Name
+	}
+	return reader{s, func(v protoreflect.Value) (any, error) { return readMap(keys, values, v.List()) }}, err
+}
+
+// item reads one value of f's type.
+func (p *planner) item(f protoreflect.FieldDescriptor) (reader, error) {
+	hints := p.hints[f.FullName()]
+	switch m := f.Message(); {
+	case f.Enum() != nil:
+		return p.enum(f.Enum()), p.count(f.Enum().Values().Len())
+	case m == nil:
+		return scalar(f.Kind(), hints), nil
+	case logicalName(m) != "":
+		return logical(logicalName(m), hints)
+	case p.wrapperForNulls && wrapped(m) != nil:
+		return unwrap(m, hints), nil
+	default:
+		return p.message(m)
+	}
+}
+
+func (p *planner) enum(e protoreflect.EnumDescriptor) reader {
+	key := enumParameter
+	if p.generalized {
+		key = generalizedEnum
+	}
+	s := &connect.Schema{Type: connect.TypeString, Name: p.name(e), Parameters: connect.Fields{{Name: key, Value: p.name(e)}}}
+	for i := range e.Values().Len() {
+		value := e.Values().Get(i)
+		s.Parameters = append(s.Parameters, connect.Field{Name: key + "." + string(value.Name()), Value: strconv.Itoa(int(value.Number()))})
+	}
+	if p.intForEnums {
+		s.Type = connect.TypeInt32
+		return reader{s, func(v protoreflect.Value) (any, error) { return int32(v.Enum()), nil }}
+	}
+	return reader{s, func(v protoreflect.Value) (any, error) {
+		if value := e.Values().ByNumber(v.Enum()); value != nil {
+			return string(value.Name()), nil
+		}
+		return fmt.Sprintf("%s%s_%d", unknownEnumPrefix, e.Name(), v.Enum()), nil
+	}}
+}
