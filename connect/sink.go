@@ -90,3 +90,34 @@ type PreCommitter interface {
 	// read again from the last commit. Any other fails the task.
 	PreCommit(ctx context.Context, offsets map[TopicPartition]int64) (map[TopicPartition]int64, error)
 }
+
+// Consumer lets a sink's task steer the reading of its partitions. Few sinks need
+// it. It is safe for concurrent use, also from within the worker's calls. Partitions
+// that the task is not assigned are ignored.
+type Consumer interface {
+	// Seek reads on from these offsets, for a sink that keeps its own. Records in
+	// flight are finished first. Asked from Assigned, it precedes the first record.
+	Seek(offsets map[TopicPartition]int64)
+	// SetPaused stops or resumes the reading of partitions, until they are revoked.
+	// It cannot end the user's pause.
+	SetPaused(partitions []TopicPartition, paused bool)
+	// RequestCommit asks for a commit before the next one is due.
+	RequestCommit()
+	// Membership says who the task is in its group, for a sink that commits the
+	// group's offsets in transactions of its own.
+	Membership() Membership
+	// Committed asks the group for its offsets.
+	Committed(ctx context.Context) (map[TopicPartition]int64, error)
+	// Refuse is for a record that the task called Written, and finds to be at fault
+	// before its PreCommit allows the offset. r has the topic, partition, offset,
+	// time and bytes as they were consumed. It returns nil once the record is dropped or
+	// is a confirmed dead letter. If errors.tolerance is none, the task fails.
+	Refuse(ctx context.Context, r Record, cause error) error
+}
+
+// Membership is a task's place in its consumer group. MemberID is "" and Generation
+// -1 while it has none.
+type Membership struct {
+	Group, MemberID string
+	Generation      int32
+}

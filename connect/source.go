@@ -164,6 +164,8 @@ type Env struct {
 	// Bookkeeper writes a task's own records. It is nil for the connector itself,
 	// and under a host that has none to offer.
 	Bookkeeper Bookkeeper
+	// Consumer is nil except for a sink's task.
+	Consumer Consumer
 	// OnNotice receives what is passed to [Env.Notice]. It may be nil.
 	OnNotice func(subject, text string)
 }

@@ -42,7 +42,7 @@ func (r *Reader) followLeaders() {
 		case <-r.refreshNow:
 			describe = r.client.TopicsNamed
 			backoff.Wait(r.life)
-		case <-time.After(time.Until(signal.NextBeat(time.Now(), r.settings.refreshInterval()))):
+		case <-time.After(time.Until(signal.NextBeat(time.Now(), r.settings.RefreshInterval()))):
 			describe = r.client.RecheckTopics
 			backoff.Reset()
 		}

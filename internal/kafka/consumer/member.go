@@ -99,6 +99,14 @@ func (m *Member) Commit(ctx context.Context, offsets map[kafka.TopicPartition]in
 	return m.group.Commit(ctx, *generation, offsets)
 }
 
+// Generation returns the member's id and generation, or "" and -1.
+func (m *Member) Generation() group.Generation {
+	if generation := m.generation.Load(); generation != nil {
+		return *generation
+	}
+	return group.Generation{Number: -1}
+}
+
 // Run stays in the group until ctx ends, and then leaves it and returns nil. It
 // retries what can be retried.
 func (m *Member) Run(ctx context.Context) error {
@@ -218,7 +226,7 @@ func (m *Member) lead(ctx context.Context, joined group.Joined) (shares map[stri
 func (m *Member) awaitRebalance(subscribed []string, planned map[string]int) error {
 	ctx := m.heartbeats.stable
 	defer m.faults.Set(watchingTopics, nil)
-	for signal.Sleep(ctx, time.Until(signal.NextBeat(time.Now(), m.settings.refreshInterval()))) {
+	for signal.Sleep(ctx, time.Until(signal.NextBeat(time.Now(), m.settings.RefreshInterval()))) {
 		topics, sizes, err := m.options.Subscription.resolve(ctx, m.client.RecheckTopics)
 		if ctx.Err() != nil {
 			return nil

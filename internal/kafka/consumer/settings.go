@@ -84,4 +84,5 @@ func (s *Settings) resetOffset() (int64, error) {
 	return cluster.Earliest, nil
 }
 
-func (s *Settings) refreshInterval() time.Duration { return s.Fetch.RefreshInterval(refreshInterval) }
+// RefreshInterval is how often to look at metadata.
+func (s *Settings) RefreshInterval() time.Duration { return s.Fetch.RefreshInterval(refreshInterval) }

@@ -16,7 +16,7 @@ import (
 // and repeats every offset, in case a request that timed out arrived late.
 func (s *session) commit(ctx context.Context, last bool) {
 	offsets := s.durableOffsets(ctx)
-	if !last {
+	if s.progress.holdBack(offsets); !last {
 		s.progress.dropCommitted(offsets)
 	}
 	if len(offsets) == 0 {

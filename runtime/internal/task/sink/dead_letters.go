@@ -13,7 +13,7 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/topics"
 )
 
-// deadLetters writes to the dead-letter topic. One settler at a time uses it.
+// deadLetters writes to the dead-letter topic. It is safe for concurrent use.
 type deadLetters struct {
 	topic    connect.Topic
 	topics   *topics.Creator
@@ -21,14 +21,17 @@ type deadLetters struct {
 	client   *cluster.Client
 	release  func()
 	report   *task.Reporter
-	writer   *producer.Writer // nil until it is needed
+
+	// turn is full during a write, and guards writer, which is nil until it is needed.
+	turn   chan struct{}
+	writer *producer.Writer
 }
 
 func newDeadLetters(o task.Options, report *task.Reporter) (_ *deadLetters, err error) {
 	c := o.Spec
 	d := &deadLetters{
 		topic:  connect.Topic{Name: c.Errors.DeadLetterTopic, Partitions: 1, Replication: int16(c.Errors.DeadLetterReplication)},
-		topics: topics.For(o.Clients, c, report.Log), settings: *c.Producer, report: report,
+		topics: topics.For(o.Clients, c, report.Log), settings: *c.Producer, report: report, turn: make(chan struct{}, 1),
 	}
 	connection := &d.settings.Connection
 	connection.ClientID = cmp.Or(connection.ClientID, fmt.Sprintf("connector-dlq-producer-%s-%d", c.Name, o.ID))
@@ -47,6 +50,15 @@ func (d *deadLetters) createTopic(ctx context.Context) error {
 
 // write sets each message's result. It waits out an outage, until ctx ends.
 func (d *deadLetters) write(ctx context.Context, messages []producer.Message) {
+	select {
+	case d.turn <- struct{}{}:
+		defer func() { <-d.turn }()
+	case <-ctx.Done():
+		for i := range messages {
+			messages[i].Err = ctx.Err()
+		}
+		return
+	}
 	if d.writer == nil {
 		d.writer = producer.NewWriter(d.client, &d.settings, producer.Options{
 			LargeRecords: true, Occasional: true,
@@ -76,7 +88,9 @@ func (d *deadLetters) closeWriter() {
 	}
 }
 
+// close follows the end of every write's context.
 func (d *deadLetters) close() {
+	d.turn <- struct{}{}
 	d.closeWriter()
 	d.release()
 }

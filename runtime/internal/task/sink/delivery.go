@@ -28,9 +28,17 @@ type delivery struct {
 	settled chan struct{}
 }
 
+// startDelivery returns nil if there is no partition to read.
 func (s *session) startDelivery() *delivery {
+	reading, stopReading := context.WithCancel(s.life.Running())
+	s.steering.interrupt.Store(&stopReading) // first, so that no request is missed
+	s.progress.applySeeks()
 	starts, finished := s.progress.restart()
-	d := &delivery{failed: make(chan error, 1), settled: make(chan struct{})}
+	if len(starts) == 0 {
+		stopReading()
+		return nil
+	}
+	d := &delivery{stopReading: stopReading, failed: make(chan error, 1), settled: make(chan struct{})}
 	d.queue = task.NewInflightQueue[batch](s.share, func(share int64) task.Size {
 		return task.Size{Records: mostInFlight.Records, Bytes: min(share, mostInFlight.Bytes)}
 	})
@@ -45,10 +53,9 @@ func (s *session) startDelivery() *delivery {
 			s.report.Counters.Update(func(s *task.Stats) { s.Sink.BytesFetched, s.Sink.Brokers = s.Sink.BytesFetched+bytes, int64(brokers) })
 		},
 	})
-	var waiting, inFlight, reading context.Context
+	var waiting, inFlight context.Context
 	waiting, d.abandon = context.WithCancel(context.Background())
 	inFlight, d.cancelInFlight = context.WithCancel(waiting)
-	reading, d.stopReading = context.WithCancel(s.life.Running())
 
 	putter := &putter{
 		reader: d.reader, decoder: s.decoder, sink: s.sink, queue: d.queue, progress: s.progress, topics: s.topics, report: s.report,
@@ -97,6 +104,7 @@ func (s *session) stopDelivery(wait time.Duration) {
 	d.queue.Close()
 	<-d.settled
 	d.queue.Discard()
+	s.progress.applySeeks()
 	s.report.Counters.Update(func(s *task.Stats) { s.ActiveRecords, s.ActiveBytes, s.Sink.Brokers = 0, 0, 0 })
 }
 

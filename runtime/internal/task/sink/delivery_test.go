@@ -138,7 +138,7 @@ func TestAFailedTaskCommitsUpToItsFault(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			b := newBench(t, 1)
 			b.write(0, `"a"`, `"b`, `"c"`)
-			b.start(c.sink, append(c.settings, "worker.offset.flush.interval.ms=600000")...).failsWith(c.words...)
+			b.start(c.sink, append(c.settings, rareCommits, "consumer.override.max.poll.records=1")...).failsWith(c.words...)
 			b.await("map[log-0:1]", b.committed)
 		})
 	}

@@ -87,6 +87,9 @@ type script struct {
 	put       func(ctx context.Context, records []connect.SinkRecord, done func()) error
 	preCommit func(map[connect.TopicPartition]int64) (map[connect.TopicPartition]int64, error)
 
+	assigned func()
+	consumer connect.Consumer
+
 	mu      sync.Mutex
 	written []string
 	calls   []string
@@ -102,7 +105,8 @@ func (s preCommitting) PreCommit(_ context.Context, offsets map[connect.TopicPar
 
 func (s *script) Declare(*connect.Config) {}
 
-func (s *script) Open(context.Context, connect.Env) (connect.SinkTask, error) {
+func (s *script) Open(_ context.Context, env connect.Env) (connect.SinkTask, error) {
+	s.consumer = env.Consumer
 	s.note("Open")
 	if s.preCommit != nil {
 		return preCommitting{s}, nil
@@ -137,6 +141,9 @@ func (s *script) finish(records []connect.SinkRecord) {
 func text(r *connect.SinkRecord) string { return fmt.Sprintf("%s", r.Value.Boxed()) }
 
 func (s *script) Assigned(_ context.Context, partitions []connect.TopicPartition) error {
+	if s.assigned != nil {
+		s.assigned()
+	}
 	return s.own("Assigned", partitions, true)
 }
 
@@ -260,7 +267,9 @@ func (r *running) failsWith(words ...string) {
 func (r *running) trouble() string {
 	return r.locked(func() string { return fmt.Sprint(r.status.Trouble) })
 }
-func (r *running) paused() string { return r.locked(func() string { return fmt.Sprint(r.status.Paused) }) }
+func (r *running) paused() string {
+	return r.locked(func() string { return fmt.Sprint(r.status.Paused) })
+}
 func (r *running) notice() string { return r.locked(func() string { return fmt.Sprint(r.notices) }) }
 
 func (r *running) awaitText(in func() string, words string) {

@@ -12,14 +12,13 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
 
-const lagInterval = 5 * time.Second
-
 // watchEnds keeps the lag true while nothing is fetched, as in a pause or an outage
 // of the sink. Its errors are those of the reader, which reports them.
-func watchEnds(ctx context.Context, client *cluster.Client, p *progress) {
-	for signal.Sleep(ctx, time.Until(signal.NextBeat(time.Now(), lagInterval))) {
+func watchEnds(ctx context.Context, client *cluster.Client, p *progress, interval time.Duration) {
+	for signal.Sleep(ctx, time.Until(signal.NextBeat(time.Now(), interval))) {
 		ends, _ := offsetsAt(ctx, client, p.assigned(), cluster.Latest)
-		p.setEnds(ends)
+		starts, _ := client.ListOffsets(ctx, p.unstarted(), false)
+		p.setEnds(starts, ends)
 	}
 }
 

@@ -35,7 +35,13 @@ type partitionProgress struct {
 	// where reading began.
 	committed int64
 	rewindTo  consumer.Position
-	end       int64
+	// end is the log's. wouldStart stands in for next in the lag, until reading has begun.
+	end, wouldStart int64
+	// paused and seekTo are what the sink has asked for. seekTo is nil once it applies.
+	paused bool
+	seekTo *int64
+	// refusedAt is a record that the sink refused late, and that could not be set aside.
+	refusedAt *int64
 }
 
 func newProgress() *progress {
@@ -46,7 +52,7 @@ func (p *progress) assign(starts map[kafka.TopicPartition]consumer.Position) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for tp, start := range starts {
-		p.partitions[tp] = &partitionProgress{next: start, rewindTo: start, committed: max(start.Offset, -1), end: -1}
+		p.partitions[tp] = &partitionProgress{next: start, rewindTo: start, committed: max(start.Offset, -1), end: -1, wouldStart: -1}
 	}
 }
 
@@ -70,7 +76,10 @@ func (p *progress) restart() (map[kafka.TopicPartition]consumer.Position, map[ka
 	defer p.mu.Unlock()
 	starts, finished := map[kafka.TopicPartition]consumer.Position{}, map[kafka.TopicPartition]map[int64]bool{}
 	for tp, each := range p.partitions {
-		starts[tp], each.stuck = each.next, false
+		if each.stuck = false; each.paused {
+			continue
+		}
+		starts[tp] = each.next
 		maps.DeleteFunc(each.ahead, func(offset int64, _ bool) bool { return offset < each.next.Offset })
 		if len(each.ahead) > 0 {
 			finished[tp] = maps.Clone(each.ahead)
@@ -94,7 +103,7 @@ func (p *progress) advance(b *batch) {
 
 func (p *partitionProgress) advance(run run, entries []entry) {
 	if run.reset && !p.stuck {
-		*p = partitionProgress{committed: p.committed, rewindTo: run.next} // the offsets before mean nothing now
+		p.ahead, p.retryUntil, p.end, p.rewindTo = nil, 0, -1, run.next // the offsets before mean nothing now
 	}
 	p.end = max(p.end, run.end)
 	for i := range entries {
@@ -120,7 +129,7 @@ func (p *progress) isRetrying() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for _, each := range p.partitions {
-		if each.retryUntil > 0 && each.next.Offset < each.retryUntil {
+		if each.retryUntil > 0 && !each.paused && each.next.Offset < each.retryUntil {
 			return true
 		}
 	}
@@ -133,11 +142,22 @@ func (p *progress) finished() map[kafka.TopicPartition]int64 {
 	defer p.mu.Unlock()
 	offsets := map[kafka.TopicPartition]int64{}
 	for tp, each := range p.partitions {
-		if each.next.Offset >= 0 {
+		if each.next.Offset >= 0 && each.seekTo == nil {
 			offsets[tp] = each.next.Offset
 		}
 	}
 	return offsets
+}
+
+// holdBack lowers offsets that would pass a record that was refused late.
+func (p *progress) holdBack(offsets map[kafka.TopicPartition]int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for tp, offset := range offsets {
+		if at := p.partitions[tp].refusedAt; at != nil {
+			offsets[tp] = min(offset, *at)
+		}
+	}
 }
 
 // dropCommitted removes the offsets that the group is known to hold.
@@ -165,12 +185,48 @@ func (p *progress) rewind() {
 	}
 }
 
-func (p *progress) setEnds(ends map[kafka.TopicPartition]int64) {
+// steer changes an assigned partition for the sink, and reports whether that did anything.
+func (p *progress) steer(tp connect.TopicPartition, change func(*partitionProgress) bool) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	each := p.partitions[kafka.TopicPartition(tp)]
+	return each != nil && change(each)
+}
+
+// applySeeks moves partitions to where the sink asked. No delivery is running.
+func (p *progress) applySeeks() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, each := range p.partitions {
+		if each.seekTo != nil {
+			each.next = consumer.At(*each.seekTo)
+			each.rewindTo, each.seekTo, each.ahead, each.retryUntil = each.next, nil, nil, 0
+		}
+	}
+}
+
+// unstarted returns the place where each partition is to start, if that is no offset yet.
+func (p *progress) unstarted() map[kafka.TopicPartition]int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	places := map[kafka.TopicPartition]int64{}
+	for tp, each := range p.partitions {
+		if each.next.Offset < 0 {
+			places[tp] = each.next.Offset
+		}
+	}
+	return places
+}
+
+func (p *progress) setEnds(starts, ends map[kafka.TopicPartition]int64) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for tp, end := range ends {
 		if each := p.partitions[tp]; each != nil {
 			each.end = end
+			if start, found := starts[tp]; found {
+				each.wouldStart = start
+			}
 		}
 	}
 }
@@ -180,8 +236,12 @@ func (p *progress) measure(report func(*connect.Metric, float64, ...string)) {
 	defer p.mu.Unlock()
 	report(task.SinkPartitions, float64(len(p.partitions)))
 	for tp, each := range p.partitions {
-		if each.end >= 0 && each.next.Offset >= 0 {
-			reportLag(report, tp, each.end-each.next.Offset)
+		next := each.next.Offset
+		if next < 0 {
+			next = each.wouldStart
+		}
+		if each.end >= 0 && next >= 0 {
+			reportLag(report, tp, each.end-next)
 		}
 	}
 }

@@ -43,9 +43,10 @@ type session struct {
 	progress  *progress
 	wakeup    signal.Wakeup
 
-	letters *deadLetters // nil without a dead-letter topic
-	sink    *openSink
-	member  *consumer.Member
+	letters  *deadLetters // nil without a dead-letter topic
+	sink     *openSink
+	member   *consumer.Member
+	steering *steering
 	// background has the member and the measuring of lag, which end with life.Draining.
 	background sync.WaitGroup
 
@@ -70,7 +71,13 @@ func (s *session) open() (err error) {
 	if err := s.prepareDeadLetters(); err != nil {
 		return err
 	}
+	s.member = s.newMember()
+	s.steering = &steering{
+		group: s.spec.Sink.Group, client: s.client, member: s.member, progress: s.progress, tolerance: s.tolerance, letters: s.letters,
+		life: s.life, report: s.report, changed: signal.NewWakeup(), commitNow: signal.NewWakeup(),
+	}
 	env := connect.Env{
+		Consumer:  s.steering,
 		Connector: s.spec.Name, Task: s.options.ID, Log: s.report.Log, OnNotice: s.notices.Set, MemoryShare: s.share.ReadAhead,
 		Destination: s.spec.Destination, InternalTopics: s.options.InternalTopics, Topics: topics.For(s.options.Clients, s.spec, s.report.Log),
 		Trouble: func(cause error) {
@@ -95,7 +102,8 @@ func (s *session) open() (err error) {
 	if err != nil {
 		return fmt.Errorf("opening the sink: %w", err)
 	}
-	s.join()
+	s.background.Go(func() { s.life.FailOn(s.member.Run(s.life.Draining())) })
+	s.background.Go(func() { watchEnds(s.life.Draining(), s.client, s.progress, s.settings.RefreshInterval()) })
 	return nil
 }
 
@@ -115,16 +123,14 @@ func (s *session) prepareDeadLetters() (err error) {
 	return err
 }
 
-func (s *session) join() {
+func (s *session) newMember() *consumer.Member {
 	worker := s.spec.Worker
-	s.member = consumer.NewMember(s.client, s.settings, consumer.MemberOptions{
+	return consumer.NewMember(s.client, s.settings, consumer.MemberOptions{
 		Group: s.spec.Sink.Group, ClientID: s.settings.Fetch.Connection.ClientID, Subscription: s.spec.Sink.Subscription,
 		RebalanceTimeout: max(leastRebalanceTimeout, 2*(min(worker.ShutdownTimeout, time.Hour)+min(worker.FlushTimeout, time.Hour))),
 		OnTrouble:        func(f fault.Fault) { s.report.Status.SetSince(task.Joining, f.Cause, f.Since) },
 		OnMissing:        func(text string) { s.notices.Set("topics", text) },
 	})
-	s.background.Go(func() { s.life.FailOn(s.member.Run(s.life.Draining())) })
-	s.background.Go(func() { watchEnds(s.life.Draining(), s.client, s.progress) })
 }
 
 // run returns when the task stops or fails.
@@ -148,6 +154,10 @@ func (s *session) run() {
 			if s.rebalance(change) {
 				change.Done()
 			}
+		case <-s.steering.changed:
+			s.stopDelivery(s.spec.Worker.ShutdownTimeout)
+		case <-s.steering.commitNow:
+			s.commit(running, false)
 		case <-commits.C:
 			s.commit(running, false)
 		}
@@ -158,7 +168,7 @@ func (s *session) run() {
 func (s *session) followPause() {
 	status := s.report.Status
 	if !status.IsPauseWanted() && status.StartWorking() {
-		if s.delivery == nil && s.retryAt == nil && len(s.progress.assigned()) > 0 {
+		if s.delivery == nil && s.retryAt == nil {
 			s.delivery = s.startDelivery()
 		}
 		return

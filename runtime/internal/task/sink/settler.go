@@ -76,6 +76,9 @@ func (s *settler) settle(b *batch) {
 	if b.putErr != nil {
 		s.notWritten(b.putErr)
 	}
+	if plugin.Crashed(b.putErr) {
+		b.records = make([]connect.SinkRecord, len(b.records)) // its results cannot be trusted
+	}
 	entries, records := b.entries, b.records
 	for _, run := range b.runs {
 		for i := range entries[:run.entries] {
