@@ -25,6 +25,9 @@ type Record struct {
 	// Compression is the codec that the record came in. It is written with the
 	// same, unless the user sets the producer's compression.type.
 	Compression Compression
+	// Boundary counts only with [Env.OwnTransactions], and may be set only on the last
+	// entry of a poll. That can be a PositionOnly one with no Position.
+	Boundary Boundary
 	// Offset counts only with HasOffset, which the worker sets for a sink's records.
 	HasOffset bool
 	Offset    int64

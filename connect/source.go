@@ -147,6 +147,8 @@ type Env struct {
 	// ExactlyOnce says that records are written in transactions, and that
 	// earlier runs of the task were fenced before Open.
 	ExactlyOnce bool
+	// OwnTransactions says that a transaction ends only at a [Record.Boundary].
+	OwnTransactions bool
 	// AcceptsEncoded says that no transform or converter needs the task's records,
 	// so that Poll may return whole batches in [Record.Encoded]. It also means that
 	// every record keeps its topic.
@@ -258,6 +260,24 @@ type ExactlyOnce interface {
 	// or returns nil.
 	CheckExactlyOnce() error
 }
+
+// TransactionDefiner is a [Source] that can pass transaction.boundary=connector.
+// Its records settle only when their transaction ends. One that is open at a pause or
+// a stop is aborted, and the source starts again from its stored offsets.
+type TransactionDefiner interface {
+	// CheckTransactionBoundaries says why these settings cannot define them, or returns nil.
+	CheckTransactionBoundaries() error
+}
+
+// Boundary says whether a record ends its transaction.
+type Boundary uint8
+
+// The records of an aborted transaction settle as Skipped, and their offsets are stored.
+const (
+	NoBoundary Boundary = iota
+	CommitAfter
+	AbortAfter
+)
 
 // Pauser is a [SourceTask] that holds something while it pulls. The worker
 // pauses it for the user, and after a failed send until Kafka is back. Calls

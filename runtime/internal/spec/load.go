@@ -145,6 +145,9 @@ func (v *validation) checkSource() {
 	if err := s.checkExactlyOnce(c.Plugin.Class); err != nil {
 		v.problem(exactlyOnceKey, err)
 	}
+	if err := s.checkBoundaries(c.Plugin.Class); err != nil {
+		v.problem("transaction.boundary", err)
+	}
 
 	// A chain that cannot work is refused whatever errors.tolerance is, since
 	// tolerating its errors would drop every record.

@@ -3,7 +3,6 @@ package spec
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -24,7 +23,9 @@ type Source struct {
 	// TransactionInterval is how long a transaction gathers polls; zero means
 	// that each poll is a boundary.
 	TransactionInterval time.Duration
-	Creation            TopicCreation
+	// OwnBoundaries says that the source ends its transactions instead.
+	OwnBoundaries bool
+	Creation      TopicCreation
 
 	exactlyOnce string
 }
@@ -51,25 +52,34 @@ func (s *Source) declareTransactions(cfg *connect.Config, worker *Worker) {
 	var boundary string
 	interval := worker.FlushInterval
 	cfg.String(&boundary, "transaction.boundary",
-		"When an exactly-once task commits: after each poll, or at an interval.").
-		Default("poll").Validate(refuseConnectorBoundary).OneOf("poll", "interval").AnyCase()
+		"When an exactly-once task commits: after each poll, at an interval, or where the connector says.").
+		Default("poll").OneOf("poll", "interval", "connector").AnyCase()
 	cfg.Millis(&interval, "transaction.boundary.interval.ms",
 		"The interval between commits. It defaults to the worker's offset.flush.interval.ms.").AtLeast(0)
 	cfg.Check(func() error {
-		if boundary != "interval" {
+		if s.OwnBoundaries = boundary == "connector"; boundary == "interval" {
+			s.TransactionInterval = interval
+		} else {
 			warnIfSet(cfg, "transaction.boundary.interval.ms", "transaction.boundary is not interval")
-			return nil
 		}
-		if s.TransactionInterval = interval; worker.ExactlyOnce != "enabled" {
+		if boundary != "poll" && worker.ExactlyOnce != "enabled" {
 			warnIfSet(cfg, "transaction.boundary", "the worker's exactly.once.source.support is not enabled")
 		}
 		return nil
 	})
 }
 
-func refuseConnectorBoundary(text string) error {
-	if strings.EqualFold(text, "connector") {
-		return errors.New("no connector here defines its own transaction boundaries: use poll or interval")
+// checkBoundaries says why transaction.boundary=connector cannot be met, or returns nil.
+func (s *Source) checkBoundaries(class string) error {
+	if !s.OwnBoundaries {
+		return nil
+	}
+	source, ok := s.Instance.(connect.TransactionDefiner)
+	if !ok {
+		return fmt.Errorf("%s does not define its own transaction boundaries: set transaction.boundary to poll or interval", class)
+	}
+	if err := source.CheckTransactionBoundaries(); err != nil {
+		return fmt.Errorf("transaction.boundary=connector cannot be met: %w", err)
 	}
 	return nil
 }

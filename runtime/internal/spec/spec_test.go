@@ -398,7 +398,7 @@ func TestCatalog(t *testing.T) {
 	}
 	kinds := map[string]int{}
 	for _, p := range loader.Plugins.Entries() {
-		kinds[string(p.Kind)]++
+		kinds[p.Type()]++
 		if _, ok := loader.Definitions(p.Class); !ok {
 			t.Errorf("%s has no definitions", p.Class)
 		}

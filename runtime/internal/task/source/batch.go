@@ -35,6 +35,8 @@ type batch struct {
 	polled time.Time
 	// incomplete says that some of the records are withheld.
 	incomplete bool
+	// released says that it no longer counts against the budget.
+	released bool
 
 	// written is notified through onWritten, when the writer is done with msgs.
 	written   signal.Wakeup
@@ -167,7 +169,7 @@ func (b *batch) recycle() {
 	clear(b.headers)
 	b.records = b.records[:batchSizes[b.class]]
 	b.entries, b.outcomes, b.msgs, b.headers = b.entries[:0], b.outcomes[:0], b.msgs[:0], b.headers[:0]
-	b.skipped, b.bytes, b.incomplete = nil, 0, false
+	b.skipped, b.bytes, b.incomplete, b.released = nil, 0, false, false
 	batchPools[b.class].Put(b)
 }
 

@@ -45,6 +45,7 @@ type transactionCommitter struct {
 	offsetsTaken bool
 	positions    positions
 	batches      []*batch // of the open transaction
+	awaited      int      // how many of those have their results
 	// err fails this transaction and all after it.
 	err      error
 	errTopic string
@@ -52,6 +53,10 @@ type transactionCommitter struct {
 
 // run commits and settles batches until the queue is closed.
 func (c *transactionCommitter) run() {
+	if c.settings.ownBoundaries {
+		c.runOwnBoundaries()
+		return
+	}
 	for b := c.queue.Pop(nil); b != nil; b = c.queue.Pop(nil) {
 		var waited time.Duration
 		if c.err == nil {
@@ -67,13 +72,17 @@ func (c *transactionCommitter) run() {
 		began := time.Now()
 		c.commit(size.Bytes >= largeTransaction || c.throttle.IsRecent())
 		c.window.observe(size.Bytes, waited+time.Since(began), waited > 0 || c.throttle.IsRecent())
-		for _, b := range c.batches {
-			c.settler.settle(b)
-		}
+		c.settleAll()
 		c.report.Status.Clear(task.AwaitingKafka)
-		clear(c.batches)
-		c.batches = c.batches[:0]
 	}
+}
+
+func (c *transactionCommitter) settleAll() {
+	for _, b := range c.batches {
+		c.settler.settle(b)
+	}
+	clear(c.batches)
+	c.batches, c.awaited = c.batches[:0], 0
 }
 
 // awaitThrottleEnd keeps a known throttle out of the next transaction's timeout,
@@ -195,8 +204,8 @@ func (c *transactionCommitter) abort(result connect.Result) {
 
 func (c *transactionCommitter) awaitRecords() {
 	c.output.writer.FlushNow()
-	for _, b := range c.batches {
-		c.settler.awaitResults(b, c.markFailed)
+	for ; c.awaited < len(c.batches); c.awaited++ {
+		c.settler.awaitResults(c.batches[c.awaited], c.markFailed)
 	}
 }
 

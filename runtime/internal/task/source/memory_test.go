@@ -173,7 +173,13 @@ func (*memoryWriter) Send(context.Context, ...producer.Message) error {
 }
 
 func (*memoryWriter) InitTransactions(context.Context) error { return nil }
-func (*memoryWriter) Abort(context.Context) error            { return nil }
+
+func (w *memoryWriter) Abort(context.Context) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.uncommitted = nil
+	return nil
+}
 
 func (w *memoryWriter) Close() {
 	w.mu.Lock()

@@ -27,6 +27,8 @@ type poller struct {
 	life        *task.Lifetime
 	report      *task.Reporter
 	exactlyOnce bool
+	// ownBoundaries says that the source ends its transactions.
+	ownBoundaries bool
 
 	done chan struct{} // nil before the first start
 	// last describes the last poll that had records, and sizes the next.
@@ -45,6 +47,9 @@ func (p *poller) start(ctx context.Context) {
 		defer p.report.Status.Clear(task.Polling)
 		p.run(ctx)
 		p.output.writer.FlushNow() // no more is coming
+		if p.ownBoundaries {
+			p.queue.Push(pollerStopped, pollerStoppedSize)
+		}
 	}()
 }
 

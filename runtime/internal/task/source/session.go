@@ -111,7 +111,7 @@ func (s *session) openSource(ctx context.Context) error {
 	env := connect.Env{
 		Connector: s.settings.connector, Task: s.settings.taskID, Log: s.report.Log, Offsets: s.parts.offsets,
 		Destination: s.settings.destination, InternalTopics: s.settings.internalTopics, ExactlyOnce: s.settings.exactlyOnce(),
-		Topics: s.topics, Bookkeeper: s.books, OnNotice: s.notices.Set,
+		OwnTransactions: s.settings.transactions.ownBoundaries, Topics: s.topics, Bookkeeper: s.books, OnNotice: s.notices.Set,
 		AcceptsEncoded: s.parts.pipeline.AcceptsEncoded(), MemoryShare: s.share.ReadAhead,
 		Trouble: func(cause error) {
 			if s.life.Draining().Err() == nil {
@@ -153,6 +153,7 @@ func (s *session) startGoroutines() {
 	s.poller = &poller{
 		source: s.source, gate: s.gate, queue: s.queue, committer: s.committer, output: s.output,
 		window: s.parts.window, failures: s.failures, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
+		ownBoundaries: s.settings.transactions.ownBoundaries,
 		builder: &messageBuilder{
 			pipeline: s.parts.pipeline, tolerance: s.parts.tolerance, topics: s.topics,
 			life: s.life, report: s.report, timeout: s.settings.deliveryTimeout,

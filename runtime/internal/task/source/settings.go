@@ -50,6 +50,8 @@ type transactionSettings struct {
 	id       string        // "" under at-least-once
 	interval time.Duration // zero makes each poll a boundary
 	timeout  time.Duration // after which the broker aborts a transaction
+	// ownBoundaries says that the source ends each transaction.
+	ownBoundaries bool
 }
 
 func newSettings(o task.Options, transactionalID string) settings {
@@ -72,7 +74,10 @@ func newSettings(o task.Options, transactionalID string) settings {
 			concurrent: c.Source.Defaults.PreparesConcurrently, chosenByRecords: c.Transforms.RoutesByContent(),
 			deadLetter: connect.Topic{Name: c.Errors.DeadLetterTopic, Partitions: 1, Replication: int16(c.Errors.DeadLetterReplication)},
 		},
-		transactions: transactionSettings{id: transactionalID, interval: c.Source.TransactionInterval, timeout: c.Producer.TransactionTimeout},
+		transactions: transactionSettings{
+			id: transactionalID, interval: c.Source.TransactionInterval, timeout: c.Producer.TransactionTimeout,
+			ownBoundaries: c.Source.OwnBoundaries && transactionalID != "",
+		},
 	}
 }
 

@@ -152,7 +152,9 @@ func (s *settler) settle(b *batch) {
 	s.reportOutcomes(b)
 	s.life.FailOn(plugin.Guard("Settle", func() error { s.source.Settle(b.outcomes); return nil }))
 	s.committer.add(b)
-	s.queue.Release(b.size())
+	if !b.released {
+		s.queue.Release(b.size())
+	}
 	b.recycle()
 }
 
