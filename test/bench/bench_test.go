@@ -133,7 +133,7 @@ func TestTheForwardingLoopTakesOnlyWholeAndSoundBatches(t *testing.T) {
 }
 
 func TestARowsNameChoosesThatRowAlone(t *testing.T) {
-	for list, want := range map[string]int{"pubsub": 1, "pubsub-": 2, "far-source,json": 5, "": len(rows()), "none": 0} {
+	for list, want := range map[string]int{"pubsub": 1, "pubsub-": 3, "far-source,json": 5, "": len(rows()), "none": 0} {
 		if got := len(chooseRows(list)); got != want {
 			t.Errorf("%q chose %d rows, want %d", list, got, want)
 		}

@@ -36,6 +36,8 @@ type drain struct {
 	config        settings
 	records       int
 	transactional bool
+	// count, if set, counts an output that is not in Kafka.
+	count func(output string) (int64, error)
 	// window, if set, ends the drain at the first new output after that long, or
 	// after half as long again.
 	window time.Duration
@@ -77,7 +79,9 @@ func (d drain) follow(b *bench, m *member, begin func() error) (p progress, err 
 	begun, lastLook := false, time.Now()
 	err = b.awaitFor(b.patience+2*d.window, "the output", func() (bool, error) {
 		count := b.committed
-		if !begun && d.transactional { // the first transaction's work must count
+		if d.count != nil {
+			count = d.count
+		} else if !begun && d.transactional { // the first transaction's work must count
 			count = b.kafka.Count
 		}
 		written, err := count(d.output)

@@ -22,12 +22,10 @@ const (
 
 // pubsubSides move a subscription's backlog to Kafka, with one of the two across the link or neither.
 func pubsubSides(end distant) func(*bench) ([]side, error) {
-	return func(b *bench) (_ []side, err error) {
+	return func(b *bench) ([]side, error) {
+		o, err := b.googleWorker()
 		// Google's task ends only when its stream does, which the worker need not wait for.
-		o := rig.WorkerOptions{Properties: settings{"task.shutdown.graceful.timeout.ms": "500"}}
-		if slices.ContainsFunc(b.workers(), func(c contestant) bool { return c.jvm != nil && selects(b.sides, c.name) }) {
-			o.ClassPath, err = googleClassPath()
-		}
+		o.Properties = settings{"task.shutdown.graceful.timeout.ms": "500"}
 		return b.workerSides(o, func(c contestant, m *member) (sample, error) { return b.pubsubPass(c, m, end) }), err
 	}
 }
@@ -76,6 +74,14 @@ func (b *bench) pubsubPass(c contestant, m *member, end distant) (got sample, er
 		err = fmt.Errorf("%d messages were acked, and only %d written", acked, check.visited)
 	}
 	return got, err
+}
+
+// googleWorker has Google's connectors, if a Java side is to run.
+func (b *bench) googleWorker() (o rig.WorkerOptions, err error) {
+	if slices.ContainsFunc(b.workers(), func(c contestant) bool { return c.jvm != nil && selects(b.sides, c.name) }) {
+		o.ClassPath, err = googleClassPath()
+	}
+	return o, err
 }
 
 func googleClassPath() (rig.ClassPath, error) {

@@ -136,6 +136,7 @@ func otherRows() []row {
 		{name: "pubsub", title: "Pub/Sub to Kafka, 1 KiB", fleet: "pubsub", goals: loadGoals(3, 0), sides: pubsubSides(neither)},
 		{name: "pubsub-far-source", title: "Pub/Sub, 100 ms to Pub/Sub", fleet: "pubsub", waiting: true, goals: keepsUp, sides: pubsubSides(distantSource)},
 		{name: "pubsub-far-target", title: "Pub/Sub, 100 ms to Kafka", fleet: "pubsub", waiting: true, goals: keepsUp, sides: pubsubSides(distantTarget)},
+		{name: "pubsub-sink", title: "Kafka to Pub/Sub, 1 KiB", fleet: "pubsub-sink", unreleased: true, goals: loadGoals(2.5, 0), sides: pubsubSinkSides},
 		{
 			name: "library", title: "microbatch beside Spark, 1 KiB", fleet: "library", sides: librarySides,
 			goals: []goal{{perCPU, report.Target{AtLeast: 2.5}}, {metric: perSecond}},
