@@ -27,7 +27,7 @@ func TestReferencePages(t *testing.T) {
 	settings, err := runtime.LoadSettings(map[string]string{})
 	check(t, err)
 	blank := connect.Plugin{Class: "Blank", New: func() connect.Source { return blankSource{} }}
-	worker, err := runtime.New(settings, runtime.Options{Plugins: append(service.BuiltInSources(), blank)})
+	worker, err := runtime.New(settings, runtime.Options{Plugins: append(service.BuiltInConnectors(), blank)})
 	check(t, err)
 	for path, text := range map[string]string{
 		"../../docs/settings.md": settingsPage(t, settings, worker),
@@ -105,14 +105,21 @@ func settingsPage(t *testing.T, settings *runtime.Settings, worker *runtime.Work
 	return p.String()
 }
 
+func declaredByConnector(plugin connect.Plugin) definitions {
+	if plugin.NewSink != nil {
+		return declaredBy(plugin.NewSink().Declare)
+	}
+	return declaredBy(plugin.New().Declare)
+}
+
 func (p *page) connectors() {
-	p.line("\n## Connectors\n\nSee [Pub/Sub source](pubsub-source.md) and [the Kafka source](kafka-source.md).")
+	p.line("\n## Connectors\n\nSee [Pub/Sub source](pubsub-source.md), [Pub/Sub sink](pubsub-sink.md) and [the Kafka source](kafka-source.md).")
 	var earlier []connect.Plugin
-	for _, plugin := range service.BuiltInSources() {
+	for _, plugin := range service.BuiltInConnectors() {
 		p.line("\n### %s\n\n`connector.class=%s`", java.SimpleName(plugin.Class), plugin.Class)
-		own := declaredBy(plugin.New().Declare)
+		own := declaredByConnector(plugin)
 		for _, other := range earlier {
-			others, shared := declaredBy(other.New().Declare), []string{}
+			others, shared := declaredByConnector(other), []string{}
 			own = slices.DeleteFunc(own, func(d connect.Definition) bool {
 				_, isClients := p.clientPrefix(d)
 				same := !isClients && slices.ContainsFunc(others, func(o connect.Definition) bool { return reflect.DeepEqual(o, d) })

@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"math/big"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -54,11 +55,7 @@ func TestARequestNeverPassesTenMillionBytes(t *testing.T) {
 	t.Parallel()
 	googlesSink.run(t, settings{"maxBufferSize": "1000"}, func(t *testing.T, f *sinkFixture) {
 		// The data alone would fit in one request.
-		records := numbered(0, 1000, 1, 9400)
-		for i := range records {
-			records[i].Key = connect.Text(strings.Repeat("k", 1000))
-		}
-		f.write(records...)
+		f.write(slices.Repeat([]connect.SinkRecord{keyed(strings.Repeat("k", 1000), strings.Repeat("v", 9400))}, 1000)...)
 		equal(t, "failed requests", f.metric("failed_publish_requests_total"), 0)
 
 		const largest = 10_000_000 - len("projects/p/topics/t") - 2 - 5 - 5 // three tags and lengths
@@ -70,14 +67,16 @@ func TestARequestNeverPassesTenMillionBytes(t *testing.T) {
 
 // heldInAnOutage puts a backlog that cannot be published, and returns what the task has taken of it.
 func (f *sinkFixture) heldInAnOutage(records []connect.SinkRecord) (messages, bytes int) {
-	f.SetFaults(pubsubfake.Faults{RefusePublishes: codes.Unavailable})
+	f.network.stall()
+	defer f.network.heal()
+	ctx, cancel := context.WithCancel(f.t.Context())
 	returned := make(chan putting, 1)
-	go func() { returned <- f.start(f.t.Context(), records...) }()
-	time.Sleep(150 * time.Millisecond)
+	go func() { returned <- f.start(ctx, records...) }()
+	time.Sleep(time.Second)
 	equal(f.t, "calls of Put that returned", len(returned), 0)
 	messages, bytes = f.metric("unconfirmed_messages"), f.metric("unconfirmed_bytes")
-	f.SetFaults(pubsubfake.Faults{})
-	f.allAre(written, <-returned)
+	cancel()
+	f.wait(<-returned)
 	equal(f.t, "bytes held at the end", f.metric("unconfirmed_bytes"), 0)
 	return messages, bytes
 }
@@ -85,7 +84,8 @@ func (f *sinkFixture) heldInAnOutage(records []connect.SinkRecord) (messages, by
 func TestABacklogCannotExhaustMemoryByDefault(t *testing.T) {
 	eachSink(t, func(t *testing.T, class sinkClass) {
 		class.run(t, nil, func(t *testing.T, f *sinkFixture) {
-			if _, bytes := f.heldInAnOutage(numbered(0, 40, 1, 500_000)); bytes > 16<<20 || bytes < 15<<20 {
+			backlog := slices.Repeat(numbered(0, 1, 1, 100_000), 1000)
+			if _, bytes := f.heldInAnOutage(backlog); bytes > 16<<20 || bytes < 15<<20 {
 				t.Errorf("the task held %d bytes", bytes)
 			}
 		})

@@ -15,7 +15,7 @@ const (
 
 	orderByNothing, orderByKey, orderByPartition = "none", "key", "partition"
 
-	defaultUnconfirmedMessages = 50_000
+	defaultUnconfirmedMessages = 20_000
 	defaultUnconfirmedBytes    = 16 << 20
 )
 

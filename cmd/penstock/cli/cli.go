@@ -53,7 +53,7 @@ func Main(options Options) {
 }
 
 func (o Options) forWorker(b build) runtime.Options {
-	builtIn := slices.DeleteFunc(service.BuiltInSources(), func(builtIn connect.Plugin) bool {
+	builtIn := slices.DeleteFunc(service.BuiltInConnectors(), func(builtIn connect.Plugin) bool {
 		return slices.ContainsFunc(o.Plugins, func(own connect.Plugin) bool { return own.Class == builtIn.Class })
 	})
 	return runtime.Options{

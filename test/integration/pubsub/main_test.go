@@ -1,6 +1,6 @@
 //go:build integration
 
-// Package pubsub tests the Pub/Sub source in the real worker, on Apache Kafka
+// Package pubsub tests the Pub/Sub source and sink in the real worker, on Apache Kafka
 // and Google's emulator.
 package pubsub
 

@@ -15,7 +15,7 @@ import (
 const fileProvider = "config.providers=file config.providers.file.class=org.apache.kafka.common.config.provider.FileConfigProvider "
 
 func load(text string, flags Flags) Setup {
-	return Load(fileOf(text), flags, runtime.Options{Plugins: service.BuiltInSources(), Log: slog.New(slog.DiscardHandler)})
+	return Load(fileOf(text), flags, runtime.Options{Plugins: service.BuiltInConnectors(), Log: slog.New(slog.DiscardHandler)})
 }
 
 func TestSoundFilesHaveNoFindings(t *testing.T) {

@@ -7,10 +7,11 @@ import (
 	"github.com/penstock-connect/penstock/connectors/pubsub"
 )
 
-// BuiltInSources are the connector classes of every binary.
-func BuiltInSources() []connect.Plugin {
+// BuiltInConnectors are the connector classes of every binary.
+func BuiltInConnectors() []connect.Plugin {
 	return []connect.Plugin{
 		pubsub.PullSource(), pubsub.VideoplazaSource(), pubsub.GoogleSource(),
 		kafka.Source(), mirror.Source(), mirror.Checkpoint(), mirror.Heartbeat(),
+		pubsub.Sink(), pubsub.GoogleSink(),
 	}
 }
