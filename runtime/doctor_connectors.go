@@ -38,6 +38,8 @@ func (d *doctor) checkConnector(ctx context.Context, name string, stored state.C
 	if loaded == nil {
 		return // its secrets are unknown, and a Java worker's trace may hold them
 	}
+	d.checkRegistry(ctx, "key.decoder's registry of "+name, loaded.Transforms.Decoder(connect.PartKey), loaded)
+	d.checkRegistry(ctx, "value.decoder's registry of "+name, loaded.Transforms.Decoder(connect.PartValue), loaded)
 	d.checkRegistry(ctx, "key registry of "+name, loaded.KeyConverter, loaded)
 	d.checkRegistry(ctx, "value registry of "+name, loaded.ValueConverter, loaded)
 	d.checkStatus(ctx, "status of "+name, wire.ConnectorJob(name), statuses, loaded)
@@ -92,7 +94,7 @@ func (d *doctor) topicsWrittenBy(loaded *spec.Connector) []string {
 }
 
 // checkRegistry asks a converter's schema registry, if it has one, for an answer.
-func (d *doctor) checkRegistry(ctx context.Context, subject string, converter connect.Converter, loaded *spec.Connector) {
+func (d *doctor) checkRegistry(ctx context.Context, subject string, converter any, loaded *spec.Connector) {
 	registry, ok := converter.(interface {
 		PingRegistry(context.Context) error
 		Close() error

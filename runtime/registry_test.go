@@ -63,8 +63,10 @@ func TestDoctorAsksTheRegistries(t *testing.T) {
 	shut.Intercept(refuseLogins)
 	b.createStateTopics()
 	b.storeConnector("c", counting("out", "key.converter", jsonSchemaConverter, "key.converter.schema.registry.url", open.URL(),
+		"value.decoder", jsonSchemaConverter, "value.decoder.schema.registry.url", open.URL(),
 		"value.converter", jsonSchemaConverter, "value.converter.schema.registry.url", withPassword(shut.URL())))
 	found := examine(t, b.kafka.Addr())
 	wantLine(t, found, "ok key registry of c", "answers")
+	wantLine(t, found, "ok value.decoder's registry of c", "answers")
 	wantLine(t, found, "FAIL value registry of c", shut.URL(), "401")
 }

@@ -181,6 +181,8 @@ func TestCoreTakeoverMakesNoVersion(t *testing.T) {
 		r.add("t-value", `{"$ref":"#"}`)
 		r.add("t-value", strings.Replace(shipText, "int32", "int16", 1))
 		r.wantBytes(r.converter("auto.register.schemas="+auto), ship(1), id, `{"n":1}`)
+		r.answer("POST /subjects/t-value", 404, `{"error_code":40401}`)
+		r.wantBytes(r.converter("auto.register.schemas="+auto), ship(1), id, `{"n":1}`)
 		r.answer("GET /subjects/t-value/versions/", 503, "")
 		r.wantError(r.write(r.converter("auto.register.schemas="+auto), ship(1)), stalls, "503")
 		if got := r.Versions("t-value"); len(got) != 3 {

@@ -178,7 +178,7 @@ func (c *converter) settle(ctx context.Context, subject string, text *format.Tex
 		posted.References = append(posted.References, client.Reference{Name: r.Name, Subject: r.Name, Version: e.Version})
 	}
 	e, err := c.client.LookUp(ctx, subject, posted, c.settings.normalize)
-	if client.Refused(err, client.NoSchema) != nil {
+	if client.Refused(err, client.NoSchema, client.NoSubject) != nil { // Apicurio gives NoSubject for both
 		e, err = c.findEqual(ctx, subject, text)
 	}
 	noSubject := client.Refused(err, client.NoSubject) != nil

@@ -50,6 +50,16 @@ func (ch *Chain) DeclareDecoders(c *connect.Config, plugins *catalog.Catalog) {
 	}
 }
 
+// Decoder returns the converter that reads a part before the transforms, or nil.
+func (ch *Chain) Decoder(part connect.Part) connect.Decoder {
+	for _, d := range ch.decoders {
+		if d.part == part {
+			return d.converter
+		}
+	}
+	return nil
+}
+
 // RefuseDecoders declares the keys of DeclareDecoders for a sink, which has no use for them.
 func RefuseDecoders(c *connect.Config) {
 	for _, part := range decodedParts() {
