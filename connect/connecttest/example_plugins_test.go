@@ -1,6 +1,7 @@
 package connecttest_test
 
 import (
+	"bytes"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
@@ -25,7 +26,7 @@ func bytesOf(d connect.Data) ([]byte, error) {
 	return nil, errors.New("only bytes and text are supported")
 }
 
-// hexConverter writes bytes as hexadecimal text.
+// hexConverter writes bytes as hexadecimal text, and reads them back.
 type hexConverter struct{ prefix string }
 
 func (h *hexConverter) Declare(c *connect.Config) {
@@ -38,6 +39,14 @@ func (h *hexConverter) Encode(_ context.Context, _ *connect.Conversion, d connec
 		return nil, err
 	}
 	return hex.AppendEncode([]byte(h.prefix), raw), nil
+}
+
+func (h *hexConverter) Decode(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) {
+	if b == nil {
+		return connect.Data{}, nil // a tombstone stays one
+	}
+	raw, err := hex.AppendDecode([]byte{}, bytes.TrimPrefix(b, []byte(h.prefix)))
+	return connect.Bytes(raw), err
 }
 
 func ExampleTestConverter() {

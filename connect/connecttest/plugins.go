@@ -22,8 +22,9 @@ type ConverterSubject struct {
 }
 
 // TestConverter calls a converter as a worker would, for each part that it
-// serves. It returns the first breach of the contract, or nil. Whether the bytes
-// are the right ones is left to the converter's own tests.
+// serves. A [connect.Decoder] must also read what it has written. It returns the
+// first breach of the contract, or nil. Whether the bytes and the data are the
+// right ones is left to the converter's own tests.
 func TestConverter(ctx context.Context, s ConverterSubject) error {
 	parts := s.Plugin.Parts
 	if len(parts) == 0 {
@@ -34,16 +35,21 @@ func TestConverter(ctx context.Context, s ConverterSubject) error {
 		samples = append(samples, connect.Record{Topic: "topic", Value: d})
 	}
 	for _, part := range parts {
-		var conversion connect.Conversion
 		c := contract[connect.Converter]{class: s.Plugin.Class, build: s.Plugin.New, config: s.Config, samples: samples, timeout: s.Timeout, method: "Encode"}
 		c.call = func(ctx context.Context, converter connect.Converter, r *connect.Record) (answer, error) {
-			if conversion = (connect.Conversion{Topic: r.Topic, Part: part}); part == connect.PartHeader {
-				conversion.Header = "header"
+			conversion := conversionOf(r, part)
+			bytes, err := converter.Encode(ctx, conversion, r.Value)
+			written := connect.Record{Topic: r.Topic, Value: connect.Bytes(bytes)}
+			for _, h := range conversion.Headers {
+				written.Headers = append(written.Headers, connect.Header{Name: h.Name, Value: connect.Bytes(h.Value)})
 			}
-			bytes, err := converter.Encode(ctx, &conversion, r.Value)
-			return answer{decision: fmt.Sprintf("null=%t", bytes == nil), output: connect.Record{Value: connect.Bytes(bytes)}}, err
+			return answer{decision: fmt.Sprintf("null=%t", bytes == nil), output: written}, err
 		}
-		if err := c.check(ctx); err != nil {
+		err := c.check(ctx)
+		if err == nil {
+			err = checkReading(ctx, c, part)
+		}
+		if err != nil {
 			return fmt.Errorf("as %s.converter: %w", part, err)
 		}
 	}

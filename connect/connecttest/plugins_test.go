@@ -82,6 +82,48 @@ func TestConverterBreachesAreFound(t *testing.T) {
 	}
 }
 
+// decodeFunc writes bytes as they are, with a header.
+type decodeFunc func(context.Context, *connect.Conversion, []byte) (connect.Data, error)
+
+func (decodeFunc) Declare(*connect.Config) {}
+
+func (decodeFunc) Encode(_ context.Context, c *connect.Conversion, d connect.Data) ([]byte, error) {
+	c.Headers = append(c.Headers, connect.RawHeader{Name: "format", Value: []byte("raw")})
+	return d.Raw, nil
+}
+
+func (f decodeFunc) Decode(ctx context.Context, c *connect.Conversion, b []byte) (connect.Data, error) {
+	return f(ctx, c, b)
+}
+
+func TestDecoderBreachesAreFound(t *testing.T) {
+	buffer := make([]byte, 0, 64)
+	reading := func(read func([]byte) connect.Data) decodeFunc {
+		return func(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) { return read(b), nil }
+	}
+	for want, decode := range map[string]decodeFunc{
+		"<nil>": func(_ context.Context, c *connect.Conversion, b []byte) (connect.Data, error) {
+			if len(c.Headers) != 1 {
+				return connect.Data{}, errors.New("the header is missing")
+			}
+			return connect.Bytes(b), nil
+		},
+		"Decode changed an earlier result": reading(func(b []byte) connect.Data { return connect.Bytes(append(buffer, b...)) }),
+		"Decode wrote to the data":         reading(func(b []byte) connect.Data { clear(b); return connect.Data{} }),
+		"a value of type int":              reading(func(b []byte) connect.Data { return connect.Data{Value: len(b)} }),
+		"Decode: panic":                    reading(func(b []byte) connect.Data { return connect.Bytes(b[:min(len(b), 1)*2 : len(b)]) }),
+		"nil bytes are a null":             reading(func(b []byte) connect.Data { return connect.Text(string(b)) }),
+		"Decode: unreadable": func(context.Context, *connect.Conversion, []byte) (connect.Data, error) {
+			return connect.Data{}, errors.New("unreadable")
+		},
+	} {
+		wantBreach(t, connecttest.TestConverter(t.Context(), connecttest.ConverterSubject{
+			Plugin:  connect.ConverterPlugin{Class: "Flawed", Parts: []connect.Part{connect.PartValue}, New: func() connect.Converter { return decode }},
+			Samples: []connect.Data{connect.Text("one"), connect.Text("two")},
+		}), want)
+	}
+}
+
 func TestTransformBreachesAreFound(t *testing.T) {
 	shared := new(connect.Map)
 	var broken error
