@@ -10,6 +10,9 @@ import (
 // UTF-8. A byte that is not valid UTF-8 becomes U+FFFD.
 func AppendJSONString(dst []byte, s string) []byte {
 	dst = append(dst, '"')
+	if isPlain(s) {
+		return append(append(dst, s...), '"')
+	}
 	copied := 0
 	for i := 0; i < len(s); {
 		for i+8 <= len(s) && allPlain(binary.LittleEndian.Uint64([]byte(s[i:i+8]))) {
@@ -29,6 +32,26 @@ func AppendJSONString(dst []byte, s string) []byte {
 		i += size
 	}
 	return append(append(dst, s[copied:]...), '"')
+}
+
+// isPlain reports whether s is all ASCII that needs no escape. Its reads overlap,
+// so that no length needs a loop over bytes.
+func isPlain(s string) bool {
+	switch n := len(s); {
+	case n >= 8:
+		for i := 0; i < n-8; i += 8 {
+			if !allPlain(binary.LittleEndian.Uint64([]byte(s[i : i+8]))) {
+				return false
+			}
+		}
+		return allPlain(binary.LittleEndian.Uint64([]byte(s[n-8:])))
+	case n >= 4:
+		return allPlain(uint64(binary.LittleEndian.Uint32([]byte(s[:4])))<<32 | uint64(binary.LittleEndian.Uint32([]byte(s[n-4:]))))
+	case n > 0:
+		const spaces = 0x2020202020 << 24
+		return allPlain(spaces | uint64(s[0])<<16 | uint64(s[n/2])<<8 | uint64(s[n-1]))
+	}
+	return true
 }
 
 // allPlain reports whether eight bytes are all ASCII that needs no escape.

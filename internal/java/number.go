@@ -24,6 +24,10 @@ func AppendFloat(dst []byte, f float64, bits int) []byte {
 	case math.IsInf(f, -1):
 		return append(dst, "-Infinity"...)
 	case size == 0 || size >= 1e-3 && size < 1e7:
+		// A float64 has only one decimal form of up to 15 digits, and most have a short one.
+		if n := int64(size*1e8 + 0.5); bits == 64 && float64(n)/1e8 == size {
+			return appendEighthPlaces(dst, math.Signbit(f), n)
+		}
 		dst = strconv.AppendFloat(dst, f, 'f', -1, bits)
 		if f == math.Trunc(f) {
 			dst = append(dst, ".0"...)
@@ -44,9 +48,29 @@ func AppendFloat(dst []byte, f float64, bits int) []byte {
 	return append(dst, bytes.TrimLeft(exponent[1:], "0")...)
 }
 
+// appendEighthPlaces appends n / 10^8, with no needless zero but one in the first place.
+func appendEighthPlaces(dst []byte, negative bool, n int64) []byte {
+	if negative {
+		dst = append(dst, '-')
+	}
+	dst = append(strconv.AppendInt(dst, n/1e8, 10), '.')
+	for rest := uint32(n % 1e8); ; {
+		if dst, rest = append(dst, '0'+byte(rest/1e7)), rest%1e7*10; rest == 0 {
+			return dst
+		}
+	}
+}
+
 // AppendDecimal appends unscaled x 10^-scale as BigDecimal.toString does.
 func AppendDecimal(dst []byte, unscaled *big.Int, scale int32) []byte {
-	digits, negative := strings.CutPrefix(unscaled.String(), "-")
+	var space [20]byte
+	var text []byte
+	if unscaled.IsInt64() {
+		text = strconv.AppendInt(space[:0], unscaled.Int64(), 10)
+	} else {
+		text = unscaled.Append(nil, 10)
+	}
+	digits, negative := bytes.CutPrefix(text, []byte("-"))
 	if negative {
 		dst = append(dst, '-')
 	}
@@ -55,9 +79,9 @@ func AppendDecimal(dst []byte, unscaled *big.Int, scale int32) []byte {
 	case scale == 0:
 		return append(dst, digits...)
 	case scale > 0 && point > 0:
-		return append(dst, digits[:point]+"."+digits[point:]...)
+		return append(append(append(dst, digits[:point]...), '.'), digits[point:]...)
 	case scale > 0 && point > -6:
-		return append(dst, "0."+strings.Repeat("0", int(-point))+digits...)
+		return append(append(dst, "0.00000"[:2-point]...), digits...)
 	}
 	dst = append(dst, digits[0])
 	if len(digits) > 1 {

@@ -28,6 +28,9 @@ func TestContract(t *testing.T) {
 	}
 	for _, plugin := range append(convert.Converters(), connect.ConverterPlugin{Class: "PassThrough", New: convert.PassThrough}) {
 		subject := connecttest.ConverterSubject{Plugin: plugin, Samples: samples[java.SimpleName(plugin.Class)]}
+		if _, reads := plugin.New().(connect.Decoder); !reads {
+			t.Errorf("%s cannot read", plugin.Class)
+		}
 		if err := connecttest.TestConverter(t.Context(), subject); err != nil {
 			t.Errorf("%s: %v", plugin.Class, err)
 		}

@@ -3,6 +3,8 @@ package convert
 import (
 	"context"
 	"encoding/base64"
+	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -31,7 +33,8 @@ func (s *simpleHeader) Encode(_ context.Context, _ *connect.Conversion, d connec
 
 var requiredString = &connect.Schema{Type: connect.TypeString}
 
-// Decode keeps what is not UTF-8 as bytes.
+// Decode infers a type as Java does, but only if Encode then gives the same text.
+// Other text is a string, and what is not UTF-8 is bytes.
 func (s *simpleHeader) Decode(_ context.Context, _ *connect.Conversion, b []byte) (connect.Data, error) {
 	switch {
 	case b == nil:
@@ -39,5 +42,49 @@ func (s *simpleHeader) Decode(_ context.Context, _ *connect.Conversion, b []byte
 	case !utf8.Valid(b):
 		return connect.Bytes(b), nil
 	}
+	if d, ok := s.infer(model.String(b)); ok {
+		return d, nil
+	}
 	return connect.Data{Schema: requiredString, Raw: b}, nil
+}
+
+// longestTyped bounds the work on one header.
+const longestTyped = 1024
+
+func (s *simpleHeader) infer(text string) (connect.Data, bool) {
+	if len(text) > longestTyped || !mayBeTyped(text) {
+		return connect.Data{}, false
+	}
+	d := model.ParseLiteral(text)
+	if _, isText := d.Value.(string); isText {
+		return d, false
+	}
+	if _, isShort := d.Value.(float32); isShort && !s.writes(d, text) {
+		f, _ := strconv.ParseFloat(text, 64)
+		d = connect.Data{Schema: &connect.Schema{Type: connect.TypeFloat64}, Value: f}
+	}
+	return d, s.writes(d, text)
+}
+
+// mayBeTyped passes over most text at no cost, IDs included. It also leaves alone a
+// number with an exponent of four digits or more, which a sink might try to write in full.
+func mayBeTyped(text string) bool {
+	switch {
+	case text == "true" || text == "false":
+		return true
+	case text == "" || text[0] != '[' && text[0] != '{' && strings.Trim(text, "0123456789+-.:ETZ") != "":
+		return false
+	}
+	for _, rest, found := strings.Cut(text, "E"); found; _, rest, found = strings.Cut(rest, "E") {
+		if exponent := strings.TrimLeft(rest, "+-"); len(exponent)-len(strings.TrimLeft(exponent, "0123456789")) >= 4 {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *simpleHeader) writes(d connect.Data, text string) bool {
+	written, err := headerText.append(s.out.Draft, d.Value)
+	s.out.Draft = written[:0]
+	return err == nil && string(written) == text
 }

@@ -34,6 +34,12 @@ func (j *jsonConverter) Declare(c *connect.Config) {
 	c.String(nil, "schema.content", "For reading, with schemas.enable: the schema of every message, which is then the payload alone.").
 		Parse(j.reader.setSchema)
 	j.rules.DeclareUnknownFields(c)
+	c.Check(func() error {
+		if j.reader.hasGiven && !j.envelope {
+			c.WarnOn("schema.content", "schema.content has no effect unless schemas.enable=true")
+		}
+		return nil
+	}, "schema.content", "schemas.enable")
 }
 
 func (j *jsonConverter) Encode(_ context.Context, _ *connect.Conversion, d connect.Data) ([]byte, error) {
@@ -150,13 +156,14 @@ func (j *jsonConverter) appendArray(dst []byte, n *jsonNode, items []any) (_ []b
 
 // appendMap writes an object if the keys are strings, else an array of pairs.
 func (j *jsonConverter) appendMap(dst []byte, n *jsonNode, m *connect.Map) (_ []byte, err error) {
-	keys, values := n.keys.orSchemaless(), n.values.orSchemaless()
-	isObject := keys.kind == connect.TypeString
-	if n.schema == nil {
-		isObject = !slices.ContainsFunc(m.Entries, func(e connect.MapEntry) bool { return model.TypeOf(e.Key) != connect.TypeString })
-	} else if n.keys == nil {
+	if n.schema == nil && hasTextKeys(m) {
+		return j.appendObject(dst, m)
+	}
+	if n.schema != nil && n.keys == nil {
 		return nil, errors.New("a map's schema has none for its keys")
 	}
+	keys, values := n.keys.orSchemaless(), n.values.orSchemaless()
+	isObject := keys.kind == connect.TypeString
 	brackets, before, between, after := "{}", "", ":", ""
 	if !isObject {
 		brackets, before, between, after = "[]", "[", ",", "]"

@@ -39,7 +39,7 @@ func (t *cast) parseSpec(text string) error {
 		}
 		kind := connect.Type(strings.ToUpper(strings.TrimSpace(name)))
 		switch {
-		case !isNumeric(kind) && kind != connect.TypeBoolean && kind != connect.TypeString:
+		case !model.IsNumeric(kind) && kind != connect.TypeBoolean && kind != connect.TypeString:
 			return fmt.Errorf("write field:type or a type alone, with a type from %s", castTypes)
 		case !isPair && len(items) > 1:
 			return errors.New("a type with no field casts the whole key or value, so it must stand alone")
@@ -124,7 +124,7 @@ func castValue(schema *connect.Schema, value any, to connect.Type) (any, error) 
 	var result any
 	switch v := value.(type) {
 	case string:
-		return castText(v, to)
+		return model.CastText(v, to)
 	case []byte:
 		if to == connect.TypeString {
 			result = base64.StdEncoding.EncodeToString(v)
@@ -134,10 +134,10 @@ func castValue(schema *connect.Schema, value any, to connect.Type) (any, error) 
 			result = string(model.AppendTemporal(nil, v))
 		} else if schema != nil && model.IsTemporal(schema.Name) {
 			n, err := model.TemporalNumber(schema.Name, v)
-			return castScalar(n, to), err
+			return model.CastScalar(n, to), err
 		}
 	default:
-		result = castScalar(value, to)
+		result = model.CastScalar(value, to)
 	}
 	if result == nil {
 		return nil, fmt.Errorf("%s cannot be cast to %s", model.Describe(value), model.DescribeType(to))

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
 // growHeaders gives r its own copy of its headers, with room for more.
@@ -19,7 +20,7 @@ func (t *insertHeader) Declare(c *connect.Config) {
 	c.String(&t.header.Name, "header", "The name of the header to add.").Required()
 	requiredText(c, nil, "value.literal", "Its value. Numbers, booleans, dates, lists and maps are read as such.").
 		Parse(func(text string) error {
-			t.header.Value = parseLiteral(text)
+			t.header.Value = model.ParseLiteral(text)
 			return nil
 		})
 }

@@ -80,7 +80,7 @@ func (t *insertField) Declare(c *connect.Config) {
 	t.declareField(c, "partition", "the partition, if the record names one", connect.Schema{Type: connect.TypeInt32}, partitionOf)
 	t.declareField(c, "offset", "the record's offset, in a sink", connect.Schema{Type: connect.TypeInt64}, offsetOf)
 	_, t.needsOffset = c.Lookup("offset.field")
-	t.declareField(c, "timestamp", "the record's timestamp", *temporalSchema(connect.LogicalTimestamp), timestampOf)
+	t.declareField(c, "timestamp", "the record's timestamp", *model.TemporalSchema(connect.LogicalTimestamp), timestampOf)
 	t.declareField(c, "static", "static.value", connect.Schema{Type: connect.TypeString}, func(*connect.Record, bool) any { return static })
 	c.String(nil, "static.value", "The text for static.field.").Parse(func(text string) error {
 		static = text

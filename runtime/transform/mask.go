@@ -26,10 +26,6 @@ const (
 	kindTemporal = connect.Type("temporal")
 )
 
-var numericTypes = []connect.Type{
-	connect.TypeInt8, connect.TypeInt16, connect.TypeInt32, connect.TypeInt64, connect.TypeFloat32, connect.TypeFloat64,
-}
-
 func (t *maskField) Declare(c *connect.Config) {
 	t.masks = emptyMasks()
 	fields := c.List(nil, "fields", "The fields to mask.").Required().Validate(noEmptyItems)
@@ -64,10 +60,10 @@ func emptyMasks() map[connect.Type]any {
 
 func replacementMasks(text string) map[connect.Type]any {
 	masks := map[connect.Type]any{connect.TypeString: text}
-	if number, ok := parseDecimal(text); ok {
+	if number, ok := model.ParseDecimal(text); ok {
 		masks[kindDecimal] = number
-		for _, kind := range numericTypes {
-			masks[kind] = fromDecimal(number, kind)
+		for _, kind := range model.NumericTypes {
+			masks[kind] = model.FromDecimal(number, kind)
 		}
 	}
 	return masks

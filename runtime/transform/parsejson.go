@@ -59,3 +59,12 @@ func (t *parseJSON) rewrite(_ *connect.Record, d connect.Data) (connect.Data, er
 	}
 	return d, nil
 }
+
+// ReuseParsed makes the results of ParseJson valid only until its next call, or until
+// release. It is the part of UseScratch that the benchmark, outside runtime, can reach.
+func (k *keyOrValue) ReuseParsed() (release func()) {
+	if t, ok := k.rewriter.(*parseJSON); ok {
+		return t.parser.Reuse()
+	}
+	return func() {}
+}

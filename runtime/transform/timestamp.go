@@ -115,21 +115,14 @@ func (t *timestampConverter) targetSchema(source *connect.Schema) *connect.Schem
 	case "unix":
 		schema.Type = connect.TypeInt64
 	case "Date":
-		schema = temporalSchema(connect.LogicalDate)
+		schema = model.TemporalSchema(connect.LogicalDate)
 	case "Time":
-		schema = temporalSchema(connect.LogicalTime)
+		schema = model.TemporalSchema(connect.LogicalTime)
 	case "Timestamp":
-		schema = temporalSchema(connect.LogicalTimestamp)
+		schema = model.TemporalSchema(connect.LogicalTimestamp)
 	}
 	schema.Optional = source.Optional
 	return schema
-}
-
-func temporalSchema(name string) *connect.Schema {
-	if name == connect.LogicalTimestamp {
-		return &connect.Schema{Type: connect.TypeInt64, Name: name, Version: 1}
-	}
-	return &connect.Schema{Type: connect.TypeInt32, Name: name, Version: 1}
 }
 
 func notATime(what string) error {

@@ -50,6 +50,8 @@ func (*topicNameMatches) Traits() model.Traits { return model.Traits{} }
 // UseScratch makes the transform's results valid only until scratch is reset.
 func (k *keyOrValue) UseScratch(scratch *model.Scratch) {
 	switch t := k.rewriter.(type) {
+	case *parseJSON:
+		scratch.OnReset(k.ReuseParsed())
 	case *hoistField:
 		t.maker.scratch = scratch
 	case *cast:

@@ -57,7 +57,7 @@ func FuzzLiteral(f *testing.F) {
 	classes := convert.Converters()
 	class := classes[slices.IndexFunc(classes, func(p connect.ConverterPlugin) bool { return strings.HasSuffix(p.Class, ".SimpleHeaderConverter") })]
 	f.Fuzz(func(t *testing.T, text string) {
-		d := parseLiteral(text)
+		d := model.ParseLiteral(text)
 		written, err := class.New().Encode(t.Context(), new(connect.Conversion), d)
 		if _, isText := d.Value.(string); err != nil || isText && string(written) != text {
 			t.Fatalf("written as %q, %v", written, err)

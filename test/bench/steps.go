@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -77,13 +78,20 @@ func builtIn[T any](p plugin) (made T, err error) {
 	return made, connect.Parse(found.Declare, p.Settings, nil).Err()
 }
 
+// busyGCPercent is what a busy worker sets while its live heap is as small as a job's: 16 MiB between collections.
+const busyGCPercent = 400
+
 func runSteps(ctx context.Context, j job, done *outcome) error {
+	defer debug.SetGCPercent(debug.SetGCPercent(busyGCPercent))
 	reader, readerErr := builtIn[connect.Decoder](j.Steps.Reader)
 	writer, err := builtIn[connect.Converter](j.Steps.Writer)
 	err = errors.Join(readerErr, err)
 	var transforms []connect.Transform
 	for _, p := range j.Steps.Transforms {
 		t, failure := builtIn[connect.Transform](p)
+		if parser, ok := t.(interface{ ReuseParsed() func() }); ok {
+			parser.ReuseParsed() // as in a source's task whose plugins are all built in
+		}
 		transforms, err = append(transforms, t), errors.Join(err, failure)
 	}
 	conversion := &connect.Conversion{Topic: "events", Part: connect.PartValue}

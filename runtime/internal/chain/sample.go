@@ -1,6 +1,7 @@
 package chain
 
 import (
+	"context"
 	"maps"
 	"math/big"
 	"strconv"
@@ -17,6 +18,8 @@ type sample struct {
 	// known says, by model.Side, that the record's data is typical of them all.
 	known      [3]bool
 	moreFields [3]bool
+	// objects says that a side that is not known is parsed JSON, and so most likely a map.
+	objects [3]bool
 	// tombstone says that the source gave no value.
 	tombstone bool
 	// decided holds what each predicate is taken to say of the record.
@@ -94,15 +97,32 @@ func (s *sample) data(side model.Side) connect.Data {
 }
 
 // forget notes that nothing is known of a side any more.
-func (s *sample) forget(side model.Side) { s.known[side] = side == model.Neither }
+func (s *sample) forget(side model.Side) {
+	s.known[side], s.objects[side] = side == model.Neither, false
+}
 
 // parsed gives a side the schema that its text is read by. With none, it may be anything.
 func (s *sample) parsed(side model.Side, schema *connect.Schema) {
 	if schema == nil {
 		s.forget(side)
+		s.objects[side] = true
 		return
 	}
 	s.set(side, connect.Data{Schema: schema, Value: valueOf(schema, true)})
+}
+
+// passUnknown follows a transform whose input is not known. Parsed JSON stays a map
+// if the transform works on named fields, or makes a map of an empty one.
+func (s *sample) passUnknown(transform connect.Transform, traits model.Traits) {
+	stays := s.objects[traits.Reads]
+	if stays && len(traits.Fields) == 0 {
+		trial := *s
+		trial.set(traits.Reads, connect.Data{Value: &connect.Map{}})
+		_, err := transform.Apply(context.Background(), &trial.record)
+		stays = err == nil && model.TypeOf(trial.data(traits.Writes).Value) == connect.TypeMap
+	}
+	s.forget(traits.Writes)
+	s.objects[traits.Writes] = stays
 }
 
 func (s *sample) set(side model.Side, d connect.Data) {

@@ -122,7 +122,7 @@ func (t *trial) transform(st *stage, samples []sample) []sample {
 			s.decided = nil
 		}
 		if traits.Routes || !s.known[traits.Reads] {
-			s.forget(traits.Writes)
+			s.passUnknown(st.transform, traits)
 			passed = append(passed, s)
 			continue
 		}
@@ -264,6 +264,8 @@ func (s sample) convert(converter connect.Converter, side model.Side) (err error
 		}
 	} else if s.known[side] {
 		_, err = converter.Encode(context.Background(), new(connect.Conversion), s.data(side))
+	} else if _, onlyBytes := converter.(interface{ KeepsBytes() }); onlyBytes && s.objects[side] {
+		_, err = converter.Encode(context.Background(), new(connect.Conversion), connect.Data{Value: &connect.Map{}})
 	}
 	return err
 }

@@ -58,12 +58,12 @@ func (p *Parser) number() any {
 		return nil
 	case hasExponent || n == 0 && sign < 0:
 	case fraction == 0 && whole <= intDigits:
-		return sign * n
+		return p.slabs.boxInt(sign * n)
 	case whole+fraction <= floatDigits:
 		f := float64(n) / math.Pow10(fraction)
 		// Java writes a float with no needless zero, and with an exponent outside this range.
 		if p.AsJava || (fraction == 1 || n%10 != 0) && (n == 0 || f >= 1e-3 && f < 1e7) {
-			return float64(sign) * f
+			return p.slabs.boxFloat(float64(sign) * f)
 		}
 		if f >= 1e-6 { // likewise for a decimal
 			return connect.Decimal{Unscaled: big.NewInt(sign * n), Scale: int32(fraction)}

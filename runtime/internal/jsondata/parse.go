@@ -33,8 +33,8 @@ type Parser struct {
 	// entries and items hold the members of the objects and arrays that are open.
 	entries []connect.MapEntry
 	items   []any
-	// keys remembers short keys, boxed, since most texts repeat those of the last.
-	keys *[256]any
+	slabs   slabs
+	reuse   bool
 }
 
 // Parse returns the value of text: nil, a bool, a string, an int64, a float64, a
@@ -48,12 +48,18 @@ func (p *Parser) Parse(text []byte) (any, error) {
 	if p.AsJava {
 		text = bytes.TrimPrefix(text, []byte("\uFEFF"))
 	}
+	if p.reuse {
+		p.slabs.end(true)
+	}
 	p.text, p.at, p.depth, p.values, p.err = unsafe.String(unsafe.SliceData(text), len(text)), 0, 0, 0, nil
 	value := p.value()
 	if p.peek(); p.at < len(text) {
 		p.expected("the end of the text")
 	}
 	p.text = ""
+	if !p.reuse {
+		p.slabs.end(false)
+	}
 	// A fault leaves members behind, and a large text leaves room that an idle task should not hold.
 	if p.err != nil || cap(p.entries)+cap(p.items) > 4096 {
 		p.entries, p.items = nil, nil
@@ -62,6 +68,13 @@ func (p *Parser) Parse(text []byte) (any, error) {
 		return nil, p.err
 	}
 	return value, nil
+}
+
+// Reuse makes each result valid only until the next Parse, or until release, which
+// drops the parser's references to the last text. Parsing then allocates next to nothing.
+func (p *Parser) Reuse() (release func()) {
+	p.reuse = true
+	return func() { p.slabs.end(true) }
 }
 
 // fail keeps the first fault, and moves to the end so that every loop stops.
@@ -110,7 +123,7 @@ func (p *Parser) value() any {
 	}
 	switch c {
 	case '"':
-		return p.quoted()
+		return p.slabs.boxString(p.quoted())
 	case '{':
 		return p.object()
 	case '[':
@@ -167,17 +180,16 @@ func (p *Parser) array() any {
 		item := p.value()
 		p.items = append(p.items, item)
 	}
-	return pop(&p.items, start)
+	return p.slabs.boxArray(pop(&p.items, p.slabs.items.take(len(p.items)-start)))
 }
 
-// pop moves the top of a stack to a slice of its own.
-func pop[T any](stack *[]T, start int) []T {
-	top := (*stack)[start:]
-	moved := make([]T, len(top))
-	copy(moved, top)
-	clear(top)
+// pop moves the top of a stack to dst.
+func pop[T any](stack *[]T, dst []T) []T {
+	start := len(*stack) - len(dst)
+	copy(dst, (*stack)[start:])
+	clear((*stack)[start:])
 	*stack = (*stack)[:start]
-	return moved
+	return dst
 }
 
 func (p *Parser) object() any {
@@ -189,56 +201,43 @@ func (p *Parser) object() any {
 			p.expected("a key in double quotes")
 			break
 		}
-		key, hash := p.key()
+		key := p.quoted()
 		if !p.accept(':') {
 			p.expected("a colon")
 			break
 		}
+		hash := quickHash(key)
 		if bit := uint64(1) << (hash % 64); seen[hash/64]&bit == 0 {
 			seen[hash/64] |= bit
 		} else if !mayRepeat {
 			mayRepeat = mayHold(p.entries[start:], key)
 		}
 		value := p.value()
-		p.entries = append(p.entries, connect.MapEntry{Key: key, Value: value})
+		p.entries = append(p.entries, connect.MapEntry{Key: p.slabs.boxString(key), Value: value})
 	}
-	entries := pop(&p.entries, start)
+	entries := pop(&p.entries, p.slabs.entries.take(len(p.entries)-start))
 	if mayRepeat && p.err == nil {
 		entries = dropRepeats(entries)
 	}
-	return &connect.Map{Entries: entries, KeepOrder: true}
+	return p.slabs.maps.add(connect.Map{Entries: entries, KeepOrder: true})
 }
 
-// key reads a key, and returns it boxed, with a hash.
-func (p *Parser) key() (any, uint8) {
-	const longest = 64
-	name := p.quoted()
-	n := len(name)
-	if n == 0 || n > longest {
-		return name, 0
+// quickHash tells most keys of one object apart.
+func quickHash(key string) uint8 {
+	n := len(key)
+	if n == 0 {
+		return 0
 	}
-	hash := uint8((uint32(n) | uint32(name[0])<<8 | uint32(name[n/2])<<16 | uint32(name[n-1])<<24) * 0x9E3779B1 >> 24)
-	if p.keys == nil {
-		p.keys = new([256]any)
-	}
-	switch known, _ := p.keys[hash].(string); {
-	case known == name:
-	case known == "" || p.values%16 == 0:
-		p.keys[hash] = strings.Clone(name)
-	default: // Two keys that share a place would otherwise be copied in every text.
-		return name, hash
-	}
-	return p.keys[hash], hash
+	return uint8((uint32(n) | uint32(key[0])<<8 | uint32(key[n/2])<<16 | uint32(key[n-1])<<24) * 0x9E3779B1 >> 24)
 }
 
 // mayHold is exact for a few entries, and true for more, where searching for each key would be quadratic.
-func mayHold(entries []connect.MapEntry, key any) bool {
+func mayHold(entries []connect.MapEntry, key string) bool {
 	if len(entries) > 128 {
 		return true
 	}
-	name := key.(string)
 	for i := range entries {
-		if entries[i].Key.(string) == name {
+		if entries[i].Key.(string) == key {
 			return true
 		}
 	}

@@ -12,9 +12,20 @@ import (
 
 // quoted reads a string. One with no escapes points into the text.
 func (p *Parser) quoted() string {
+	text, start := p.text, p.at+1
+	end := skipPlain(text, start)
+	if end < len(text) && text[end] == '"' {
+		p.at = end + 1
+		return text[start:end]
+	}
+	p.at = end
+	return p.restOfString(start)
+}
+
+// restOfString goes on from a byte that needs a closer look.
+func (p *Parser) restOfString(start int) string {
 	var unescaped []byte
-	p.at++
-	for start := p.at; ; {
+	for {
 		if p.at = skipPlain(p.text, p.at); p.at == len(p.text) {
 			p.expected("a closing quote")
 			return ""

@@ -1,5 +1,5 @@
 // Package model holds what converters and transforms share about the values of
-// Connect's data model: their types, logical encodings and a bounded cache.
+// Connect's data model: their types, casts, literals, logical encodings and a bounded cache.
 package model
 
 import (
@@ -113,6 +113,14 @@ func IsTemporal(name string) bool {
 
 // IsLogical reports whether name is that of any logical type.
 func IsLogical(name string) bool { return name == connect.LogicalDecimal || IsTemporal(name) }
+
+// TemporalSchema returns a new schema of Date, Time or Timestamp.
+func TemporalSchema(name string) *connect.Schema {
+	if name == connect.LogicalTimestamp {
+		return &connect.Schema{Type: connect.TypeInt64, Name: name, Version: 1}
+	}
+	return &connect.Schema{Type: connect.TypeInt32, Name: name, Version: 1}
+}
 
 // TemporalNumber returns the integer that stands for t under a logical name.
 func TemporalNumber(name string, t time.Time) (int64, error) {

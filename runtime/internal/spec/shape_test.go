@@ -46,9 +46,11 @@ func chainOf(stages ...string) string {
 }
 
 const (
-	toJSON = "|value.converter=Json"
-	hoist  = "HoistField$Value field=body"
-	drop   = "ReplaceField$Value exclude=ssn"
+	toJSON    = "|value.converter=Json"
+	hoist     = "HoistField$Value field=body"
+	parseAny  = "ParseJson$Value"
+	parseByID = parseAny + ` schema.content={"type":"struct","fields":[{"field":"id","type":"int64"}]}`
+	drop      = "ReplaceField$Value exclude=ssn"
 )
 
 func TestChainThatCanNeverWorkIsRefused(t *testing.T) {
@@ -68,6 +70,10 @@ func TestChainThatCanNeverWorkIsRefused(t *testing.T) {
 		{"copy", chainOf("Filter predicate=field"), "predicates.field.type", "ParseJson"},
 		{"row", "|value.decoder=Json" + toJSON, "value.decoder", "the source gave a struct"},
 		{"message", chainOf(hoist), "value.converter", "JsonConverter"},
+		{"message", chainOf(parseAny, drop, "MaskField$Value fields=email", "Flatten$Value"), "value.converter", "JsonConverter"},
+		{"copy", chainOf(parseAny), "value.converter", "JsonConverter"},
+		{"message", chainOf(parseByID, "MaskField$Value fields=email") + toJSON, "transforms.b.fields", "mask nothing"},
+		{"message", chainOf(hoist, parseAny) + toJSON, "transforms.b.type", "ExtractField"},
 		{"copy", "|value.converter=Long", "value.converter", "only an int64"},
 		{"message", "|key.converter=ByteArray", "key.converter", "StringConverter"},
 		{"unknown", chainOf("InsertHeader header=h value.literal=1") + "|header.converter=ByteArray", "header.converter", `header "h"`},
@@ -95,6 +101,11 @@ func TestChainThatCanWorkIsAccepted(t *testing.T) {
 		{"copy", chainOf(hoist, "InsertField$Value partition.field=p! timestamp.field=t!", "ValueToKey fields=p") + toJSON + "|key.converter=Json", ""},
 		{"copy", chainOf("Cast$Value spec=string", "Cast$Value spec=int64") + "|value.converter=Long", ""},
 		{"copy", chainOf(hoist+" predicate=some", "ExtractField$Value field=body predicate=some"), ""},
+		{"message", chainOf(parseAny, drop, "MaskField$Value fields=email", "ValueToKey fields=id") + toJSON + "|key.converter=Json", ""},
+		{"copy", chainOf("Cast$Value spec=string", parseAny, drop) + toJSON, ""},
+		{"copy", chainOf(parseAny, "ExtractField$Value field=body"), ""},
+		{"copy", chainOf(parseAny, "Cast$Value spec=string"), ""},
+		{"copy", chainOf(parseByID, "MaskField$Value fields=id") + toJSON, ""},
 		{"attributes", "", ""},
 		{"copy", chainOf(drop, "TemplateRouter topic.format=e${value.type}", "Filter predicate=field") + toJSON + "|value.decoder=Json", ""},
 		{"copy", chainOf("TemplateRouter topic.format=e${key}${header.h}"), ""},

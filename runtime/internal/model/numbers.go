@@ -1,4 +1,4 @@
-package transform
+package model
 
 import (
 	"math"
@@ -8,8 +8,12 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
+
+// NumericTypes run from the narrowest to the widest.
+var NumericTypes = []connect.Type{
+	connect.TypeInt8, connect.TypeInt16, connect.TypeInt32, connect.TypeInt64, connect.TypeFloat32, connect.TypeFloat64,
+}
 
 // bitsOf is the width of a numeric type, and 0 for any other.
 func bitsOf(kind connect.Type) int {
@@ -26,13 +30,15 @@ func bitsOf(kind connect.Type) int {
 	return 0
 }
 
-func isNumeric(kind connect.Type) bool { return bitsOf(kind) != 0 }
+// IsNumeric reports whether kind is an integer or a float.
+func IsNumeric(kind connect.Type) bool { return bitsOf(kind) != 0 }
 
 func isFloat(kind connect.Type) bool {
 	return kind == connect.TypeFloat32 || kind == connect.TypeFloat64
 }
 
-func castText(text string, to connect.Type) (any, error) {
+// CastText reads text as another type, by Java's rules.
+func CastText(text string, to connect.Type) (any, error) {
 	switch {
 	case to == connect.TypeString:
 		return text, nil
@@ -47,15 +53,15 @@ func castText(text string, to connect.Type) (any, error) {
 			return fromInteger(n, to), nil
 		}
 	}
-	return nil, model.ContentError("the text is not a number that fits " + model.DescribeType(to))
+	return nil, ContentError("the text is not a number that fits " + DescribeType(to))
 }
 
-// castScalar converts a number or a boolean by Java's rules. It returns nil
+// CastScalar converts a number or a boolean by Java's rules. It returns nil
 // for any other value.
-func castScalar(value any, to connect.Type) any {
+func CastScalar(value any, to connect.Type) any {
 	if to == connect.TypeString {
 		var space [32]byte
-		if text, ok := model.AppendScalar(space[:0], value); ok {
+		if text, ok := AppendScalar(space[:0], value); ok {
 			return string(text)
 		}
 		return nil
@@ -66,14 +72,14 @@ func castScalar(value any, to connect.Type) any {
 	case float32:
 		return fromFloat(float64(v), to)
 	case connect.Decimal:
-		return fromDecimal(v, to)
+		return FromDecimal(v, to)
 	case bool:
 		if v {
 			return fromInteger(1, to)
 		}
 		return fromInteger(0, to)
 	}
-	if n, ok := model.Integer(value); ok {
+	if n, ok := Integer(value); ok {
 		return fromInteger(n, to)
 	}
 	return nil
@@ -119,7 +125,8 @@ func fromFloat(f float64, to connect.Type) any {
 	return fromInteger(int64(f), to)
 }
 
-func fromDecimal(d connect.Decimal, to connect.Type) any {
+// FromDecimal converts d to a numeric type or a boolean, by Java's rules.
+func FromDecimal(d connect.Decimal, to connect.Type) any {
 	if isFloat(to) {
 		// Out of range gives an infinity, as in Java.
 		f, _ := strconv.ParseFloat(string(java.AppendDecimal(nil, d.Unscaled, d.Scale)), bitsOf(to))
@@ -141,7 +148,8 @@ func wholePart(d connect.Decimal) (whole *big.Int, exact bool) {
 	return whole, rest.Sign() == 0
 }
 
-func parseDecimal(text string) (d connect.Decimal, ok bool) {
+// ParseDecimal reads text as Java's BigDecimal does.
+func ParseDecimal(text string) (d connect.Decimal, ok bool) {
 	d.Unscaled, d.Scale, ok = java.ParseDecimal(text)
 	return d, ok
 }

@@ -1,4 +1,4 @@
-package transform
+package model
 
 import (
 	"math"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
-	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
 const (
@@ -17,9 +16,9 @@ const (
 	maxLiteralNesting = 100
 )
 
-// parseLiteral infers a value and its schema from text, as Connect does for
+// ParseLiteral infers a value and its schema from text, as Connect does for
 // header literals. What is nothing else is a string.
-func parseLiteral(text string) connect.Data {
+func ParseLiteral(text string) connect.Data {
 	p := literalParser{tokens: literalTokens(text)}
 	if len(p.tokens) > 0 && p.tokens[0] != `"` {
 		// Java ignores what follows a value, unless the value is a keyword.
@@ -45,7 +44,7 @@ func literalTokens(text string) []string {
 }
 
 func inferred(value any) connect.Data {
-	return connect.Data{Schema: &connect.Schema{Type: model.TypeOf(value)}, Value: value}
+	return connect.Data{Schema: &connect.Schema{Type: TypeOf(value)}, Value: value}
 }
 
 type literalParser struct{ tokens []string }
@@ -168,9 +167,9 @@ func commonSchema(items []connect.Data) *connect.Schema {
 		case s == nil:
 		case common == nil || s.Type == common.Type:
 			common = s
-		case !isNumeric(s.Type) || !isNumeric(common.Type):
+		case !IsNumeric(s.Type) || !IsNumeric(common.Type):
 			return nil
-		case slices.Index(numericTypes, s.Type) > slices.Index(numericTypes, common.Type):
+		case slices.Index(NumericTypes, s.Type) > slices.Index(NumericTypes, common.Type):
 			common = s
 		}
 	}
@@ -185,16 +184,16 @@ func align(items []connect.Data, to *connect.Schema) ([]any, bool) {
 		if to == nil {
 			continue
 		}
-		if n, ok := model.Integer(item.Value); ok && model.IsTemporal(to.Name) {
+		if n, ok := Integer(item.Value); ok && IsTemporal(to.Name) {
 			if to.Name == connect.LogicalDate {
 				n *= java.MillisPerDay
 			}
-			if _, err := model.TemporalNumber(to.Name, time.UnixMilli(n)); err != nil {
+			if _, err := TemporalNumber(to.Name, time.UnixMilli(n)); err != nil {
 				return nil, false
 			}
 			values[i] = time.UnixMilli(n)
-		} else if isNumeric(to.Type) && to.Name == "" {
-			values[i] = castScalar(item.Value, to.Type)
+		} else if IsNumeric(to.Type) && to.Name == "" {
+			values[i] = CastScalar(item.Value, to.Type)
 		}
 		if values[i] == nil {
 			return nil, false
@@ -208,27 +207,27 @@ func temporalLiteral(text string) (connect.Data, bool) {
 	var format *java.DateFormat
 	switch text = strings.ReplaceAll(text, `\:`, ":"); len(text) {
 	case len("2006-01-02"):
-		name, format = connect.LogicalDate, model.DateFormat
+		name, format = connect.LogicalDate, DateFormat
 	case len("15:04:05.000Z"):
-		name, format = connect.LogicalTime, model.TimeFormat
+		name, format = connect.LogicalTime, TimeFormat
 	case len("2006-01-02T15:04:05.000Z"):
-		name, format = connect.LogicalTimestamp, model.TimestampFormat
+		name, format = connect.LogicalTimestamp, TimestampFormat
 	default:
 		return connect.Data{}, false
 	}
 	millis, ok := format.Parse(text)
-	return connect.Data{Schema: temporalSchema(name), Value: time.UnixMilli(millis)}, ok
+	return connect.Data{Schema: TemporalSchema(name), Value: time.UnixMilli(millis)}, ok
 }
 
 // numberLiteral picks the narrowest type: an integer if it is whole, else a
 // float if it is in range, else a decimal.
 func numberLiteral(text string) (connect.Data, bool) {
-	number, ok := parseDecimal(text)
+	number, ok := ParseDecimal(text)
 	if !ok || text[0] == '.' {
 		return connect.Data{}, false
 	}
 	if whole, exact := wholePart(number); exact && whole.IsInt64() {
-		for _, kind := range numericTypes {
+		for _, kind := range NumericTypes {
 			if n := whole.Int64(); n>>(bitsOf(kind)-1) == n>>63 {
 				return inferred(fromInteger(n, kind)), true
 			}

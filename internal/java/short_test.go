@@ -1,0 +1,36 @@
+package java
+
+import (
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"testing"
+)
+
+func TestAnEscapeIsFoundAtEveryPlaceOfEveryLength(t *testing.T) {
+	for special, escaped := range map[string]string{`"`: `\"`, `\`: `\\`, "\x1f": `\u001F`, "\xff": "\uFFFD", "~": "~"} {
+		for before := range 20 {
+			for after := range 20 {
+				a, b := strings.Repeat("a", before), strings.Repeat("b", after)
+				if got := AppendJSONString(nil, a+special+b); string(got) != `"`+a+escaped+b+`"` {
+					t.Fatalf("%q became %s", a+special+b, got)
+				}
+			}
+		}
+	}
+}
+
+func TestFloatsOfFewPlacesHaveTheShortestDigits(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 50_000 {
+		text := strconv.FormatFloat(random.NormFloat64()*[]float64{0.01, 1, 1e3, 2e6}[random.IntN(4)], 'f', random.IntN(11), 64)
+		f, _ := strconv.ParseFloat(text, 64)
+		got, want := FormatDouble(f), strconv.FormatFloat(f, 'f', -1, 64)
+		if !strings.Contains(want, ".") {
+			want += ".0"
+		}
+		if got != want && !strings.Contains(got, "E") {
+			t.Fatalf("got %s, want %s", got, want)
+		}
+	}
+}
