@@ -15,6 +15,7 @@ type testCase struct {
 	Config    map[string]string `json:"config"`
 	Topic     string            `json:"topic,omitempty"`
 	Partition *int32            `json:"partition,omitempty"`
+	Offset    *int64            `json:"offset,omitempty"`
 	Time      *int64            `json:"time,omitempty"`
 	Key       data              `json:"key,omitzero"`
 	Value     data              `json:"value,omitzero"`
@@ -50,6 +51,8 @@ type outcome struct {
 	Failed  string `json:"failed,omitempty"`
 	Dropped bool   `json:"dropped,omitempty"`
 	Topic   string `json:"topic,omitempty"`
+	// Changed says that Java does not write back the text that it has read.
+	Changed bool `json:"changed,omitempty"`
 	// Parts are the key, the value, and each header's name and value. Bytes
 	// take one character each.
 	Parts []*string `json:"parts,omitempty"`
@@ -60,6 +63,9 @@ func (c testCase) record(unboxed bool) connect.Record {
 	r := connect.Record{Topic: c.Topic, Key: c.Key.build(unboxed), Value: c.Value.build(unboxed)}
 	if c.Partition != nil {
 		r.Partition, r.HasPartition = *c.Partition, true
+	}
+	if c.Offset != nil {
+		r.Offset, r.HasOffset = *c.Offset, true
 	}
 	if c.Time != nil {
 		r.Time = time.UnixMilli(*c.Time)

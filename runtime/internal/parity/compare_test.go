@@ -79,12 +79,19 @@ func newPipeline(config map[string]string) (*pipeline, error) {
 }
 
 func (p *pipeline) run(r connect.Record) outcome {
+	r, err := p.read(r)
+	if err != nil {
+		return outcome{Failed: err.Error()}
+	}
 	keep, err := p.chain.Apply(context.Background(), &r)
 	if err == nil && !keep {
 		return outcome{Dropped: true}
 	}
 	o := outcome{Topic: r.Topic}
 	add := func(converter connect.Converter, d connect.Data) {
+		if r.HasOffset {
+			converter = newViewer()
+		}
 		b, failure := converter.Encode(context.Background(), new(connect.Conversion), d)
 		err, o.Parts = cmp.Or(err, failure), append(o.Parts, latin1(b))
 	}
@@ -120,6 +127,7 @@ const (
 	refusedEarlier = "refused at validation"
 	nestedMissed   = "a nested field is not passed over"
 	bareDecimal    = "a decimal needs no schema"
+	valueKept      = "a value that Java damages is kept"
 )
 
 // compareAll checks each case against Java's outcome, and counts the verdicts.
@@ -127,10 +135,7 @@ func compareAll(t *testing.T, cases []testCase) map[string]int {
 	verdicts, shown := map[string]int{}, 0
 	for _, c := range cases {
 		ours := runAllWays(t, c)
-		verdict := judge(ours, *c.Java)
-		if verdict == "" && c.Java.Failed != "" && c.hasBareDecimal() {
-			verdict = bareDecimal
-		}
+		verdict := c.verdict(ours)
 		if verdicts[verdict]++; verdict == "" && shown < 40 {
 			shown++
 			theirs := c.Java
@@ -151,8 +156,10 @@ func runAllWays(t *testing.T, c testCase) outcome {
 	}
 	viewer, _ := newPipeline(map[string]string{"key.converter": "String", "value.converter": "String"})
 	boxed := c.record(false)
-	before, first := viewer.run(boxed), p.run(boxed)
-	if after := viewer.run(boxed); encodeLine(after) != encodeLine(before) {
+	unread := boxed
+	unread.HasOffset = false
+	before, first := viewer.run(unread), p.run(boxed)
+	if after := viewer.run(unread); encodeLine(after) != encodeLine(before) {
 		t.Errorf("the original changed: %s", encodeLine(c))
 	}
 	for _, r := range []connect.Record{boxed, c.record(true)} {
@@ -161,6 +168,19 @@ func runAllWays(t *testing.T, c testCase) outcome {
 		}
 	}
 	return first
+}
+
+// verdict adds the listed differences that depend on the case.
+func (c testCase) verdict(ours outcome) string {
+	verdict := judge(ours, *c.Java)
+	switch {
+	case verdict != "":
+	case c.javaDamages() && ours.Failed == "":
+		verdict = valueKept
+	case ours.Failed == "" && (c.Java.Failed != "" || c.Offset != nil) && c.hasBareDecimal():
+		verdict = bareDecimal
+	}
+	return verdict
 }
 
 // hasBareDecimal reports whether the record has a decimal with no schema, before or after its transforms.
@@ -178,7 +198,7 @@ func (c testCase) hasBareDecimal() bool {
 		return isDecimal && s == nil
 	}
 	p, _ := newPipeline(c.Config)
-	r := c.record(false)
+	r, _ := p.read(c.record(false))
 	all := []connect.Data{r.Key, r.Value}
 	_, _ = p.chain.Apply(context.Background(), &r) // it has worked once
 	for _, h := range r.Headers {

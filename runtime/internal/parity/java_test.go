@@ -4,9 +4,11 @@ package parity
 
 import (
 	"flag"
+	"fmt"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -16,7 +18,7 @@ import (
 
 var (
 	seed   = flag.Uint64("seed", 1, "seed of the random cases")
-	rounds = flag.Int("rounds", 1000, "how many times nine random cases are made")
+	rounds = flag.Int("rounds", 1000, "how many times thirteen random cases are made")
 	update = flag.Bool("update", false, "rewrite "+vectorsFile)
 )
 
@@ -26,6 +28,9 @@ func randomCases() []testCase {
 	for range *rounds {
 		cases = append(cases, g.chainCase(), g.chainCase(), g.chainCase(), g.chainCase(),
 			g.converterCase(), g.scalarCase(), g.literalCase(), g.patternCase(), g.dateCase())
+	}
+	for range *rounds {
+		cases = append(cases, g.sinkChainCase(), g.asSink(g.converterCase()), g.givenSchemaCase(), g.headerCase())
 	}
 	return cases
 }
@@ -60,8 +65,11 @@ func askJava(t *testing.T, cases []testCase) {
 func TestRandomCasesAgainstJava(t *testing.T) {
 	cases := randomCases()
 	askJava(t, cases)
-	if verdicts := compareAll(t, cases); verdicts[identical] < len(cases)/2 {
-		t.Errorf("too few cases gave bytes to compare: %v", verdicts)
+	firstSink := slices.IndexFunc(cases, func(c testCase) bool { return c.Offset != nil })
+	for _, some := range [][]testCase{cases[:firstSink], cases[firstSink:]} {
+		if verdicts := compareAll(t, some); verdicts[identical] < len(some)/2 {
+			t.Errorf("too few cases gave bytes to compare: %v", verdicts)
+		}
 	}
 	worked := map[string]bool{}
 	for _, c := range cases {
@@ -98,7 +106,7 @@ func selectVectors(t *testing.T, cases []testCase) []testCase {
 	var kept []testCase
 	room := map[string]int{}
 	for _, c := range cases {
-		verdict := judge(runAllWays(t, c), *c.Java)
+		verdict := c.verdict(runAllWays(t, c))
 		class, _, _ := strings.Cut(c.Config["transforms.a.type"], "$")
 		group, most := class+verdict, map[string]int{identical: 4, bothFail: 1}[verdict]
 		switch {
@@ -114,6 +122,9 @@ func selectVectors(t *testing.T, cases []testCase) []testCase {
 		}
 		if c.Value.Schema != nil || c.Key.Schema != nil {
 			group += " with a schema"
+		}
+		if c.Offset != nil {
+			group += fmt.Sprint(" in a sink ", c.Config["value.converter.schema.content"] != "")
 		}
 		if room[group] < most && len(encodeLine(c)) < 900 {
 			room[group]++

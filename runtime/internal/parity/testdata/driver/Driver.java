@@ -8,8 +8,11 @@ import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.*;
+import org.apache.kafka.common.record.TimestampType;
+import org.apache.kafka.connect.connector.ConnectRecord;
 import org.apache.kafka.connect.data.*;
 import org.apache.kafka.connect.header.Header;
+import org.apache.kafka.connect.sink.SinkRecord;
 import org.apache.kafka.connect.source.SourceRecord;
 import org.apache.kafka.connect.storage.Converter;
 import org.apache.kafka.connect.storage.HeaderConverter;
@@ -30,17 +33,54 @@ public class Driver {
             SourceRecord record = record(c);
             ObjectNode outcome;
             try {
-                outcome = run(c.get("config"), record);
+                JsonNode config = c.get("config");
+                outcome = c.has("offset") ? run(config, VIEWER, read(config, record, c.get("offset").asLong())) : run(config, config, record);
             } catch (RuntimeException e) {
                 outcome = JSON.createObjectNode().put("failed", e.getClass().getSimpleName());
             }
+            if (c.has("offset") && changesText(c.get("config"), record)) outcome.put("changed", true);
             out.println(JSON.writeValueAsString(outcome));
         }
         out.flush();
     }
 
-    static ObjectNode run(JsonNode config, SourceRecord record) throws Exception {
-        List<java.util.function.UnaryOperator<SourceRecord>> stages = new ArrayList<>();
+    /** Converters that show all of what a sink gets. */
+    static final ObjectNode VIEWER = JSON.createObjectNode();
+
+    static {
+        for (String role : List.of("key", "value", "header")) {
+            VIEWER.put(role + ".converter", "JsonConverter").put(role + ".converter.decimal.format", "NUMERIC")
+                .put(role + ".converter.replace.null.with.default", "false");
+        }
+    }
+
+    /** Reads a record of bytes, as a sink's task does. */
+    static SinkRecord read(JsonNode config, SourceRecord raw, long offset) throws Exception {
+        SchemaAndValue key = converter(config, "key").toConnectData("t", (byte[]) raw.key());
+        SchemaAndValue value = converter(config, "value").toConnectData("t", (byte[]) raw.value());
+        SinkRecord record = new SinkRecord(raw.topic(), raw.kafkaPartition(), key.schema(), key.value(), value.schema(), value.value(),
+            offset, raw.timestamp(), TimestampType.CREATE_TIME);
+        for (Header h : raw.headers()) record.headers().add(h.key(), headerConverter(config).toConnectHeader("t", h.key(), (byte[]) h.value()));
+        return record;
+    }
+
+    /** Whether a converter of text writes other bytes than it has read. */
+    static boolean changesText(JsonNode config, SourceRecord raw) throws Exception {
+        Set<String> ofText = Set.of("StringConverter", "SimpleHeaderConverter");
+        HeaderConverter headers = headerConverter(config);
+        for (Header h : raw.headers()) {
+            if (!ofText.contains(headers.getClass().getSimpleName())) break;
+            SchemaAndValue read = headers.toConnectHeader("t", h.key(), (byte[]) h.value());
+            if (read == null || !Arrays.equals((byte[]) h.value(), headers.fromConnectHeader("t", h.key(), read.schema(), read.value()))) return true;
+        }
+        if (!ofText.contains(config.path("value.converter").asText())) return false;
+        Converter values = converter(config, "value");
+        SchemaAndValue read = values.toConnectData("t", (byte[]) raw.value());
+        return !Arrays.equals((byte[]) raw.value(), values.fromConnectData("t", read.schema(), read.value()));
+    }
+
+    static <R extends ConnectRecord<R>> ObjectNode run(JsonNode config, JsonNode writers, R record) throws Exception {
+        List<java.util.function.UnaryOperator<R>> stages = new ArrayList<>();
         for (String alias : config.path("transforms").asText().split(",")) {
             if (!alias.isEmpty()) stages.add(stage(config, "transforms." + alias + "."));
         }
@@ -50,34 +90,38 @@ public class Driver {
         }
         ObjectNode outcome = JSON.createObjectNode().put("topic", record.topic());
         ArrayNode parts = outcome.putArray("parts");
-        parts.add(text(convert(config, "key", record.keySchema(), record.key())));
-        parts.add(text(convert(config, "value", record.valueSchema(), record.value())));
+        parts.add(text(converter(writers, "key").fromConnectData("t", record.keySchema(), record.key())));
+        parts.add(text(converter(writers, "value").fromConnectData("t", record.valueSchema(), record.value())));
         for (Header header : record.headers()) {
-            HeaderConverter converter = plugin(config, "header.converter", "SimpleHeaderConverter");
-            Map<String, String> settings = under(config, "header.converter.");
-            settings.put("converter.type", "header");
-            converter.configure(settings);
             parts.add(header.key());
-            parts.add(text(converter.fromConnectHeader("t", header.key(), header.schema(), header.value())));
+            parts.add(text(headerConverter(writers).fromConnectHeader("t", header.key(), header.schema(), header.value())));
         }
         return outcome;
     }
 
-    static java.util.function.UnaryOperator<SourceRecord> stage(JsonNode config, String prefix) throws Exception {
-        Transformation<SourceRecord> transform = plugin(config, prefix + "type", null);
+    static <R extends ConnectRecord<R>> java.util.function.UnaryOperator<R> stage(JsonNode config, String prefix) throws Exception {
+        Transformation<R> transform = plugin(config, prefix + "type", null);
         transform.configure(under(config, prefix));
         if (!config.has(prefix + "predicate")) return transform::apply;
         String predicatePrefix = "predicates." + config.get(prefix + "predicate").asText() + ".";
-        Predicate<SourceRecord> predicate = plugin(config, predicatePrefix + "type", null);
+        Predicate<R> predicate = plugin(config, predicatePrefix + "type", null);
         predicate.configure(under(config, predicatePrefix));
         boolean negate = config.path(prefix + "negate").asBoolean();
         return r -> predicate.test(r) != negate ? transform.apply(r) : r;
     }
 
-    static byte[] convert(JsonNode config, String role, Schema schema, Object value) throws Exception {
+    static Converter converter(JsonNode config, String role) throws Exception {
         Converter converter = plugin(config, role + ".converter", "JsonConverter");
         converter.configure(under(config, role + ".converter."), role.equals("key"));
-        return converter.fromConnectData("t", schema, value);
+        return converter;
+    }
+
+    static HeaderConverter headerConverter(JsonNode config) throws Exception {
+        HeaderConverter converter = plugin(config, "header.converter", "SimpleHeaderConverter");
+        Map<String, String> settings = under(config, "header.converter.");
+        settings.put("converter.type", "header");
+        converter.configure(settings);
+        return converter;
     }
 
     /** One character for each byte. */
