@@ -1,6 +1,7 @@
 package rig
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -41,6 +42,10 @@ func KafkaClassPath() (ClassPath, error) {
 func MirrorClassPath() (ClassPath, error) { return kafkaRelease(MirrorVersion, "connect-mirror") }
 
 func kafkaRelease(version string, names ...string) (ClassPath, error) {
+	return Maven(releaseArtifacts(version, names...)...)
+}
+
+func releaseArtifacts(version string, names ...string) []string {
 	var artifacts []string
 	for _, name := range append(names, "connect-runtime", "connect-json", "connect-transforms") {
 		artifacts = append(artifacts, "org.apache.kafka:"+name+":"+version)
@@ -48,7 +53,7 @@ func kafkaRelease(version string, names ...string) (ClassPath, error) {
 	for _, name := range []string{"log4j-slf4j-impl", "log4j-core"} {
 		artifacts = append(artifacts, "org.apache.logging.log4j:"+name+":"+log4jVersion)
 	}
-	return Maven(artifacts...)
+	return artifacts
 }
 
 // Maven resolves artifacts ("group:name:version") and all they need at run
@@ -62,7 +67,7 @@ func Maven(artifacts ...string) (ClassPath, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := fill(dir, func(draft string) error { return copyJars(pom, draft) }); err != nil {
+	if err := fill(dir, func(draft string) error { return copyJars(pom, draft, "-Dmdep.prependGroupId=true") }); err != nil {
 		return nil, fmt.Errorf("resolve %v: %w", artifacts, err)
 	}
 	return filepath.Glob(filepath.Join(dir, "*.jar"))
@@ -84,13 +89,18 @@ func pomFor(artifacts []string) (string, error) {
 		"<dependencies>\n" + dependencies.String() + "</dependencies></project>\n", nil
 }
 
-func copyJars(pom, dir string) error {
-	pomPath := filepath.Join(dir, "pom.xml")
-	if err := writeFile(pomPath, pom); err != nil {
+// centralOnly blocks the other repositories that some artifacts' POMs name.
+const centralOnly = `<settings><mirrors><mirror>
+<id>central-only</id><mirrorOf>*,!central</mirrorOf><url>file:///blocked</url><blocked>true</blocked>
+</mirror></mirrors></settings>`
+
+func copyJars(pom, dir string, flags ...string) error {
+	pomPath, settingsPath := filepath.Join(dir, "pom.xml"), filepath.Join(dir, "settings.xml")
+	if err := errors.Join(writeFile(pomPath, pom), writeFile(settingsPath, centralOnly)); err != nil {
 		return err
 	}
-	_, err := Output(exec.Command("mvn", "--batch-mode", "--quiet", "--file", pomPath,
-		dependencyPlugin+":copy-dependencies",
-		"-DincludeScope=runtime", "-Dmdep.prependGroupId=true", "-DoutputDirectory="+dir))
+	defer os.Remove(settingsPath)
+	_, err := Output(exec.Command("mvn", append([]string{"--batch-mode", "--quiet", "--file", pomPath, "--global-settings", settingsPath,
+		dependencyPlugin + ":copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=" + dir}, flags...)...))
 	return err
 }

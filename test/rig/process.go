@@ -186,6 +186,9 @@ func (p *Process) Usage() (Usage, error) {
 	return readUsage(p.Pid())
 }
 
+// Children returns the IDs of the live processes that this one has started.
+func (p *Process) Children() ([]int, error) { return childrenOf(p.Pid()) }
+
 // LogPath is the file that takes standard output and standard error.
 func (p *Process) LogPath() string { return filepath.Join(p.dir, "output.log") }
 

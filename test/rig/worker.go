@@ -37,6 +37,9 @@ type WorkerOptions struct {
 	// NoWait returns without waiting for health, to start several workers at once
 	// or to see one refuse to start.
 	NoWait bool
+	// Plugins make up plugin.path. Both kinds of worker then use Kafka's jars of
+	// PluginKafkaVersion.
+	Plugins []Plugin
 
 	// ConnectorFiles follow the properties file on Penstock's command line.
 	ConnectorFiles []string
@@ -99,8 +102,12 @@ func StartPenstock(options WorkerOptions) (*Worker, error) {
 		}
 		argv = append(argv, file)
 	}
-	return startWorker("penstock", options, nil, func(w *Worker) error {
-		w.argv = argv
+	defaults, err := pluginProperties(options.Plugins)
+	if err != nil {
+		return nil, err
+	}
+	return startWorker("penstock", options, defaults, func(w *Worker) error {
+		w.argv, w.env = argv, append(w.env, "TMPDIR="+w.dir) // so that a killed worker's files go too
 		if err := w.launch(); err != nil || options.NoWait {
 			return err
 		}
@@ -117,8 +124,13 @@ func StartJavaWorker(options WorkerOptions) (*Worker, error) {
 		"plugin.discovery": "service_load",
 	}
 	resolve := KafkaClassPath
-	if options.Mirror {
+	if options.Mirror || len(options.Plugins) > 0 {
 		resolve = MirrorClassPath
+	}
+	if path, err := pluginPath(options.Plugins); err != nil {
+		return nil, err
+	} else if path != "" {
+		defaults["plugin.path"] = path
 	}
 	jars, err := resolve()
 	if err != nil {
