@@ -50,7 +50,7 @@ services:
       interval: 2s
       retries: 60
 
-  # Makes the topic and the subscription, unless they exist, and exits.
+  # Makes two topics with a subscription each, unless they exist, and exits.
   pubsub-setup:
     image: *gcloud-image
     depends_on:
@@ -64,6 +64,11 @@ services:
         curl -fs pubsub:8085/v1/projects/demo/subscriptions/events-to-kafka ||
           curl -fsS -X PUT pubsub:8085/v1/projects/demo/subscriptions/events-to-kafka \
             -H 'Content-Type: application/json' -d '{"topic": "projects/demo/topics/events"}'
+        curl -fs pubsub:8085/v1/projects/demo/topics/events-out ||
+          curl -fsS -X PUT pubsub:8085/v1/projects/demo/topics/events-out
+        curl -fs pubsub:8085/v1/projects/demo/subscriptions/events-out ||
+          curl -fsS -X PUT pubsub:8085/v1/projects/demo/subscriptions/events-out \
+            -H 'Content-Type: application/json' -d '{"topic": "projects/demo/topics/events-out"}'
 
   worker1:
     <<: *worker

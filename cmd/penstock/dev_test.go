@@ -31,6 +31,7 @@ func TestDevShowsRecordsAndItsCurlLinesWork(t *testing.T) {
 	dev.await(`orders\[0\]@0 .* value=hello`)
 	dev.await(`orders-copy\[0\]@0 .* value=hello`)
 	awaitReply(t, "GET", dev.await(`REST API +(\S+)`)[1]+"/connectors/copy/offsets", "", `"next_offset":1`)
+	awaitReply(t, "GET", dev.await(`REST API +(\S+)`)[1]+"/connectors/orders-out/offsets", "", `"kafka_offset":1`)
 	if output := dev.terminate(); strings.Contains(output, "level=") {
 		t.Errorf("a first run should log nothing:\n%s", output)
 	}

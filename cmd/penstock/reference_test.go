@@ -15,6 +15,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/consumer"
 	"github.com/penstock-connect/penstock/internal/kafka/producer"
 	"github.com/penstock-connect/penstock/rest"
 	"github.com/penstock-connect/penstock/runtime"
@@ -27,7 +28,8 @@ func TestReferencePages(t *testing.T) {
 	settings, err := runtime.LoadSettings(map[string]string{})
 	check(t, err)
 	blank := connect.Plugin{Class: "Blank", New: func() connect.Source { return blankSource{} }}
-	worker, err := runtime.New(settings, runtime.Options{Plugins: append(service.BuiltInConnectors(), blank)})
+	sink := connect.Plugin{Class: "BlankSink", NewSink: func() connect.Sink { return blankSink{} }}
+	worker, err := runtime.New(settings, runtime.Options{Plugins: append(service.BuiltInConnectors(), blank, sink)})
 	check(t, err)
 	for path, text := range map[string]string{
 		"../../docs/settings.md": settingsPage(t, settings, worker),
@@ -47,6 +49,10 @@ type blankSource struct{ connect.Source }
 
 func (blankSource) Declare(*connect.Config) {}
 
+type blankSink struct{ connect.Sink }
+
+func (blankSink) Declare(*connect.Config) {}
+
 type definitions = []connect.Definition
 
 func declaredBy(declare func(*connect.Config)) definitions {
@@ -55,8 +61,8 @@ func declaredBy(declare func(*connect.Config)) definitions {
 
 // declaredUnder returns the keys under prefix that a connector with this config has.
 func declaredUnder(t *testing.T, worker *runtime.Worker, prefix string, config map[string]string) (found definitions) {
-	config["connector.class"] = "Blank"
-	validation, err := worker.Validate("Blank", config)
+	config["connector.class"] = cmp.Or(config["connector.class"], "Blank")
+	validation, err := worker.Validate(config["connector.class"], config)
 	check(t, err)
 	for _, c := range validation.Configs {
 		name, isUnder := strings.CutPrefix(c.Definition.Name, prefix)
@@ -84,7 +90,7 @@ func settingsPage(t *testing.T, settings *runtime.Settings, worker *runtime.Work
 	client := declaredBy(new(kafka.Settings).Declare)
 	p := &page{client: client}
 	p.line("# Settings\n\n%s", generated)
-	p.line("\n[Worker](#worker) · [REST](#rest) · [Kafka client](#kafka-client) · [Producer](#producer) · [Every connector](#every-connector) · " +
+	p.line("\n[Worker](#worker) · [REST](#rest) · [Kafka client](#kafka-client) · [Producer](#producer) · [Consumer](#consumer) · [Every connector](#every-connector) · [Every sink](#every-sink) · " +
 		"[Connectors](#connectors) · [Converters](#converters) · [Transforms and predicates](#transforms-and-predicates)")
 	p.line("\nA key with no effect is accepted with a warning that says why. A refused key is an error, since ignoring it would be unsafe.")
 
@@ -98,8 +104,13 @@ func settingsPage(t *testing.T, settings *runtime.Settings, worker *runtime.Work
 	p.line("\n## Producer\n\nThese go under `producer.` or `producer.override.`, beside the client's keys.")
 	p.settings(without(declaredBy(new(producer.Settings).Declare), client))
 
+	p.line("\n## Consumer\n\nThese are for [sinks](sinks.md). They go under `consumer.` or `consumer.override.`, beside the client's keys.")
+	p.settings(without(declaredBy(new(consumer.Settings).Declare), client))
+
 	p.line("\n## Every connector\n\nThe keys of `topic.creation.default.` are required only once a `topic.creation.` key is set.")
 	p.settings(declaredUnder(t, worker, "", map[string]string{"topic.creation.groups": "<group>"}))
+	p.line("\n## Every sink\n\nA sink has the keys above, but for those about decoders, topic creation, transactions and the offsets topic.")
+	p.settings(without(declaredUnder(t, worker, "", map[string]string{"connector.class": "BlankSink"}), declaredUnder(t, worker, "", map[string]string{})))
 	p.connectors()
 	p.recordPlugins(t, worker)
 	return p.String()
@@ -193,6 +204,9 @@ func metricsPage(worker *runtime.Worker) string {
 		var classes []string
 		for _, class := range m.Classes {
 			classes = append(classes, java.SimpleName(class))
+		}
+		if i := slices.Index(classes, "BlankSink"); i >= 0 {
+			classes = append(slices.DeleteFunc(classes, func(class string) bool { return strings.Contains(class, "Sink") }), "Every sink")
 		}
 		owner := cmp.Or(strings.Join(classes, ", "), "Worker and tasks")
 		if byOwner[owner] == nil {

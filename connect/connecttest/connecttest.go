@@ -1,5 +1,5 @@
-// Package connecttest checks a source, a converter, a transform or a predicate
-// against its contract in package connect, with no worker and no Kafka.
+// Package connecttest checks a source, a sink, a converter, a transform or a
+// predicate against its contract in package connect, with no worker and no Kafka.
 package connecttest
 
 import (

@@ -1,4 +1,4 @@
-// Command custom-connector is a whole Penstock with one more source.
+// Command custom-connector is a whole Penstock with one more source and one more sink.
 package main
 
 import (
@@ -7,5 +7,5 @@ import (
 )
 
 func main() {
-	cli.Main(cli.Options{Plugins: []connect.Plugin{linesPlugin()}})
+	cli.Main(cli.Options{Plugins: []connect.Plugin{linesPlugin(), appenderPlugin()}})
 }

@@ -1,4 +1,4 @@
-# PenstockWorkerDown assumes the job name in prometheus.yml. Set the two lag
+# PenstockWorkerDown assumes the job name in prometheus.yml. Set the lag
 # thresholds to what your consumers can bear.
 groups:
   - name: penstock
@@ -82,6 +82,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.connector }} is {{ $value | humanize }} records behind its source."
+
+      - alert: PenstockSinkLag
+        expr: sum by (job, connector) (penstock_sink_lag_records) > 100000
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.connector }} is {{ $value | humanize }} records behind its topics."
 
       - alert: PenstockPubSubMessagesHeld
         expr: max by (job, connector) (penstock_pubsub_oldest_unacked_message_age_seconds) > 60

@@ -9,7 +9,9 @@ const DELIVERY_TIMEOUT = 'penstock_worker_delivery_timeout_seconds';
 // What each per-task metric is called here. Those with a partition are added up.
 const TASK_FIGURES = new Map([
   ['kafka_connect_source_task_source_record_write_total', 'written'],
+  ['penstock_sink_written_records_total', 'written'],
   ['penstock_kafka_source_lag_records', 'lag'],
+  ['penstock_sink_lag_records', 'lag'],
   ['penstock_pubsub_oldest_unacked_message_age_seconds', 'age'],
 ]);
 

@@ -29,8 +29,8 @@ const (
 	devGroup   = "penstock-dev"
 	devProject = "demo"
 	// Each of these names a Pub/Sub topic and its subscription.
-	demoFeed, ordersFeed = "demo", "orders"
-	sampleInterval       = 2 * time.Second
+	demoFeed, ordersFeed, outFeed = "demo", "orders", "orders-out"
+	sampleInterval                = 2 * time.Second
 )
 
 type devFlags struct {
@@ -128,6 +128,7 @@ func run(ctx context.Context, options runtime.Options, flags devFlags, l console
 
 func (p playground) play(ctx context.Context, withDemo bool, out io.Writer) error {
 	p.createFeed(ordersFeed)
+	p.createFeed(outFeed)
 	// The guide's copy may be created before the first order has made this topic.
 	if err := p.kafka.CreateTopic(ordersFeed, 1, nil); err != nil {
 		return err
@@ -204,6 +205,10 @@ See its status, pause it and resume it:
 
 Copy the Kafka topic "orders" to "orders-copy":
   curl $API/connectors -H 'Content-Type: application/json' -d '{"name":"copy","config":{"connector.class":"KafkaSourceConnector","source.cluster.bootstrap.servers":"$KAFKA","topics":"orders","topic.format":"${topic}-copy"}}'
+
+Send the Kafka topic "orders" to the Pub/Sub topic "orders-out", and pull from it:
+  curl $API/connectors -H 'Content-Type: application/json' -d '{"name":"orders-out","config":{"connector.class":"PubSubSinkConnector","project":"demo","pubsub.topic":"orders-out","topics":"orders"}}'
+  curl http://$PUBSUB/v1/projects/demo/subscriptions/orders-out:pull -H 'Content-Type: application/json' -d '{"maxMessages":10}'
 
 Records, as they reach Kafka:
 `
