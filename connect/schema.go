@@ -32,6 +32,8 @@ const (
 
 // Schema describes a value. It must not change once a record uses it, and
 // sharing one pointer between records lets the worker cache work by schema.
+//
+// A struct may hold itself, as one read from Avro can. Its uses then share one Fields slice.
 type Schema struct {
 	Type     Type
 	Optional bool

@@ -1,6 +1,7 @@
 package convert
 
 import (
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -53,9 +54,13 @@ func (n *jsonNode) mismatch(value any) error {
 }
 
 func (j *jsonConverter) plan(schema *connect.Schema) (*jsonPlan, error) {
-	plan := &jsonPlan{root: j.node(schema).orSchemaless()}
+	planner := jsonPlanner{useDefaults: j.rules.UseDefaults, structs: map[*connect.SchemaField][]*jsonNode{}}
+	plan := &jsonPlan{root: planner.node(schema).orSchemaless()}
 	if !j.envelope {
 		return plan, nil
+	}
+	if planner.isRecursive {
+		return nil, errors.New("JsonConverter: a recursive schema cannot be written beside its payload: set the converter's schemas.enable=false")
 	}
 	opening, err := j.appendSchema([]byte(`{"schema":`), plan.root, nil)
 	if err != nil {
@@ -65,27 +70,47 @@ func (j *jsonConverter) plan(schema *connect.Schema) (*jsonPlan, error) {
 	return plan, nil
 }
 
-func (j *jsonConverter) node(schema *connect.Schema) *jsonNode {
+// jsonPlanner makes the nodes of one schema. Structs that share their fields share
+// those fields' nodes, which is how a recursive schema comes to an end.
+type jsonPlanner struct {
+	useDefaults, isRecursive bool
+	structs                  map[*connect.SchemaField][]*jsonNode
+}
+
+func (p *jsonPlanner) node(schema *connect.Schema) *jsonNode {
 	if schema == nil {
 		return nil
 	}
 	n := &jsonNode{
 		schema: schema, kind: schema.Type, required: !schema.Optional,
 		logical: model.IsLogical(schema.Name),
-		keys:    j.node(schema.Keys), values: j.node(schema.Values),
+		keys:    p.node(schema.Keys), values: p.node(schema.Values), fields: p.fields(schema.Fields),
 	}
-	if j.rules.UseDefaults {
+	if p.useDefaults {
 		n.fallback = schema.Default
 	}
-	for i, field := range schema.Fields {
-		child := *j.node(field.Schema).orSchemaless()
+	return n
+}
+
+func (p *jsonPlanner) fields(fields []connect.SchemaField) []*jsonNode {
+	if len(fields) == 0 {
+		return nil
+	}
+	if nodes := p.structs[&fields[0]]; len(nodes) == len(fields) {
+		p.isRecursive = p.isRecursive || nodes[len(nodes)-1] == nil
+		return nodes
+	}
+	nodes := make([]*jsonNode, len(fields))
+	p.structs[&fields[0]] = nodes
+	for i, field := range fields {
+		child := *p.node(field.Schema).orSchemaless()
 		if i > 0 {
 			child.label = []byte{','}
 		}
 		child.label = append(java.AppendJSONString(child.label, field.Name), ':')
-		n.fields = append(n.fields, &child)
+		nodes[i] = &child
 	}
-	return n
+	return nodes
 }
 
 // appendSchema writes n's schema, as that of a struct's field if field is set.

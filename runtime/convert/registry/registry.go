@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/avro"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/client"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/jsonschema"
@@ -21,6 +22,7 @@ import (
 // Converters lists the registry converters. Each is also a [connect.Decoder].
 func Converters() []connect.ConverterPlugin {
 	return []connect.ConverterPlugin{
+		plugin("io.confluent.connect.avro.AvroConverter", avro.New),
 		plugin("io.confluent.connect.json.JsonSchemaConverter", jsonschema.New),
 		plugin("io.confluent.connect.protobuf.ProtobufConverter", protobuf.New),
 	}
