@@ -68,9 +68,7 @@ func registryJar() (string, error) {
 		return "", err
 	}
 	return filepath.Join(dir, name+"-runner.jar"), fill(dir, func(draft string) error {
-		mvn := exec.Command("mvn", "--batch-mode", "--quiet", dependencyPlugin+":copy", "-Dartifact="+artifact, "-DoutputDirectory="+draft)
-		mvn.Dir = filepath.Dir(draft)
-		if _, err := Output(mvn); err != nil {
+		if err := copyArtifact(artifact, draft); err != nil {
 			return err
 		}
 		archive := filepath.Join(draft, name+"-all.tar.gz")
@@ -78,4 +76,37 @@ func registryJar() (string, error) {
 		_, err := Output(exec.Command("tar", "-xzf", archive, "-C", draft))
 		return err
 	})
+}
+
+// ConfluentPrefix is what the build of [ConfluentClassPath] puts before "io.confluent",
+// in its classes' names and in the schemas that it writes.
+const ConfluentPrefix = "org.apache.pulsar.kafka.shade."
+
+// ConfluentClassPath resolves Kafka and Confluent's own AvroConverter 7.0.1. Maven Central
+// has that only as Apache Pulsar repackages it, and not all the dependencies that its pom names.
+func ConfluentClassPath() (ClassPath, error) {
+	const name, version = "kafka-connect-avro-converter-shaded", "2.10.2"
+	const artifact = "org.apache.pulsar:" + name + ":" + version
+	jars, err := KafkaClassPath()
+	if err != nil {
+		return nil, err
+	}
+	guava, err := Maven("com.google.guava:guava:31.0.1-jre")
+	if err != nil {
+		return nil, err
+	}
+	jars = jars.With(guava...)
+	dir, err := cachePath("maven", artifact)
+	if err != nil {
+		return nil, err
+	}
+	return jars.With(filepath.Join(dir, name+"-"+version+".jar")), fill(dir, func(draft string) error { return copyArtifact(artifact, draft) })
+}
+
+// copyArtifact fetches one file, without what it depends on.
+func copyArtifact(artifact, dir string) error {
+	mvn := exec.Command("mvn", "--batch-mode", "--quiet", dependencyPlugin+":copy", "-Dartifact="+artifact, "-DoutputDirectory="+dir)
+	mvn.Dir = filepath.Dir(dir)
+	_, err := Output(mvn)
+	return err
 }

@@ -44,6 +44,8 @@ type schema struct {
 	Fields   []*schema    `json:"fields,omitempty"`
 	Keys     *schema      `json:"keys,omitempty"`
 	Values   *schema      `json:"values,omitempty"`
+
+	Parameters [][2]string `json:"parameters,omitempty"`
 }
 
 // outcome is what became of a record.
@@ -97,6 +99,9 @@ func (s *schema) build() *connect.Schema {
 	}
 	if s.Scale != "" {
 		built.Parameters = connect.Fields{{Name: "scale", Value: s.Scale}}
+	}
+	for _, p := range s.Parameters {
+		built.Parameters = append(built.Parameters, connect.Field{Name: p[0], Value: p[1]})
 	}
 	for _, field := range s.Fields {
 		built.Fields = append(built.Fields, connect.SchemaField{Name: field.Field, Schema: field.build()})

@@ -181,6 +181,7 @@ public class Driver {
         if (s.has("version")) b.version(s.get("version").asInt());
         if (s.has("doc")) b.doc(s.get("doc").asText());
         if (s.has("scale")) b.parameter("scale", s.get("scale").asText());
+        for (JsonNode p : s.path("parameters")) b.parameter(p.get(0).asText(), p.get(1).asText());
         if (s.has("default")) b.defaultValue(value(b, s.get("default")));
         return b.build();
     }
