@@ -145,6 +145,10 @@ func otherRows() []row {
 			name: "parse", title: "Parse, mask and write JSON, 1 KiB", fleet: "parse", unreleased: true, sides: parseSides,
 			goals: []goal{{perCPU, report.Target{AtLeast: 2}}},
 		},
+		{
+			name: "avro", title: "Write Avro, 1 KiB as JSON", fleet: "avro", unreleased: true, sides: avroSides,
+			goals: []goal{{perCPU, report.Target{AtLeast: 2}}},
+		},
 		{name: "zeros-forwarded", title: "5.4 GB of zeros, forwarded", once: true, goals: []goal{withinCeiling}, sides: zerosSides(nil)},
 		{name: "zeros-decoded", title: "5.4 GB of zeros, decoded", once: true, goals: []goal{withinCeiling}, sides: zerosSides(needsRecords)},
 		{

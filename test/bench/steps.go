@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/convert"
+	"github.com/penstock-connect/penstock/runtime/convert/registry"
 	"github.com/penstock-connect/penstock/runtime/transform"
 	"github.com/penstock-connect/penstock/test/rig"
 )
@@ -20,6 +21,8 @@ type steps struct {
 	Transforms []plugin `json:"transforms"`
 	Writer     plugin   `json:"writer"`
 	Inputs     [][]byte `json:"inputs"`
+	// ReadOnce keeps each input as it was first read, so that only the later steps are repeated.
+	ReadOnce bool `json:"readOnce"`
 }
 
 // plugin is a full class name, and its settings.
@@ -61,7 +64,7 @@ func (b *bench) startStepRunner(jvm rig.JVM, jars rig.ClassPath) (*member, error
 // builtIn makes and configures one of the worker's plugins.
 func builtIn[T any](p plugin) (made T, err error) {
 	var found interface{ Declare(*connect.Config) }
-	for _, class := range convert.Converters() {
+	for _, class := range append(convert.Converters(), registry.Converters()...) {
 		if class.Class == p.Name {
 			found = class.New()
 		}
@@ -96,10 +99,13 @@ func runSteps(ctx context.Context, j job, done *outcome) error {
 	}
 	conversion := &connect.Conversion{Topic: "events", Part: connect.PartValue}
 	done.Outputs = make([][]byte, len(j.Steps.Inputs))
+	read := make([]connect.Data, len(j.Steps.Inputs))
 	for r := new(connect.Record); err == nil && done.Records < j.Records; done.Records++ {
 		i := done.Records % len(done.Outputs)
-		*r = connect.Record{Topic: conversion.Topic}
-		r.Value, err = reader.Decode(ctx, conversion, j.Steps.Inputs[i])
+		if !j.Steps.ReadOnce || done.Records == i {
+			read[i], err = reader.Decode(ctx, conversion, j.Steps.Inputs[i])
+		}
+		*r = connect.Record{Topic: conversion.Topic, Value: read[i]}
 		for n := 0; err == nil && n < len(transforms); n++ {
 			_, err = transforms[n].Apply(ctx, r)
 		}

@@ -26,7 +26,7 @@ public final class StepRunner {
         }
     }
 
-    record Steps(Plugin reader, List<Plugin> transforms, Plugin writer, byte[][] inputs) {}
+    record Steps(Plugin reader, List<Plugin> transforms, Plugin writer, byte[][] inputs, boolean readOnce) {}
 
     public static void main(String[] args) throws Exception {
         HttpServer server = HttpServer.create(new InetSocketAddress("127.0.0.1", Integer.parseInt(args[0].split(":")[1])), 0);
@@ -57,9 +57,11 @@ public final class StepRunner {
             transforms.add(transform);
         }
         byte[][] inputs = steps.inputs(), outputs = new byte[inputs.length][];
+        SchemaAndValue[] kept = new SchemaAndValue[inputs.length];
+        for (int i = 0; steps.readOnce() && i < inputs.length; i++) kept[i] = reader.toConnectData(TOPIC, inputs[i]);
         long cpu = cpuNanos(), began = System.nanoTime();
         for (int n = 0; n < records; n++) {
-            SchemaAndValue read = reader.toConnectData(TOPIC, inputs[n % inputs.length]);
+            SchemaAndValue read = steps.readOnce() ? kept[n % inputs.length] : reader.toConnectData(TOPIC, inputs[n % inputs.length]);
             SourceRecord record = new SourceRecord(null, null, TOPIC, read.schema(), read.value());
             for (var transform : transforms) record = transform.apply(record);
             outputs[n % inputs.length] = writer.fromConnectData(TOPIC, record.valueSchema(), record.value());
