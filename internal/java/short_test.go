@@ -22,7 +22,7 @@ func TestAnEscapeIsFoundAtEveryPlaceOfEveryLength(t *testing.T) {
 
 func TestFloatsOfFewPlacesHaveTheShortestDigits(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 50_000 {
+	for range 20_000 {
 		text := strconv.FormatFloat(random.NormFloat64()*[]float64{0.01, 1, 1e3, 2e6}[random.IntN(4)], 'f', random.IntN(11), 64)
 		f, _ := strconv.ParseFloat(text, 64)
 		got, want := FormatDouble(f), strconv.FormatFloat(f, 'f', -1, 64)

@@ -76,6 +76,25 @@ func TestParsingMakesAndLosesNoTombstone(t *testing.T) {
 	}
 }
 
+func TestParsedValuesLastUntilTheScratchIsReset(t *testing.T) {
+	var scratch model.Scratch
+	parse := &keyOrValue{model.Value, &parseJSON{}}
+	parse.UseScratch(&scratch)
+	for _, want := range []string{"a", "b", "c"} {
+		r := connect.Record{Value: connect.Text(`{"k":"` + want + `"}`)}
+		if _, err := parse.Apply(t.Context(), &r); err != nil {
+			t.Fatal(err)
+		}
+		m := r.Value.Value.(*connect.Map)
+		if got := entryValue(m, "k"); got != want {
+			t.Errorf("got %v, want %s", got, want)
+		}
+		if scratch.Reset(); m.Entries != nil {
+			t.Errorf("after a reset, the parser still holds %v", m.Entries)
+		}
+	}
+}
+
 func TestParsingByASchema(t *testing.T) {
 	const stage = `ParseJson$Value schema.content={"type":"struct","fields":[{"field":"id","type":"int32"},{"field":"n","type":"double","default":1}]}`
 	if got, err := throughJSON(t, connect.Text(`{"more":0,"id":7}`), stage+" unknown.fields=drop"); string(got) != `{"id":7,"n":1.0}` {

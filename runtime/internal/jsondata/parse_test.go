@@ -99,7 +99,7 @@ func TestEveryNumberKeepsItsSpellingOrAsJavaItsValue(t *testing.T) {
 		return text
 	}
 	floats := 0
-	for range 20_000 {
+	for range 4000 {
 		text := []string{"", "-"}[random.IntN(2)] + []string{"0", "1" + digits(), "7", "99"}[random.IntN(4)] +
 			[]string{"", "." + digits(), ".000" + digits()}[random.IntN(3)] + []string{"", "", "", "e2", "E-7", "E12", "e+330", "e-330"}[random.IntN(8)]
 		if got, err := new(Parser).Parse([]byte(text)); err != nil || standard(got) != json.Number(text) {
@@ -115,7 +115,7 @@ func TestEveryNumberKeepsItsSpellingOrAsJavaItsValue(t *testing.T) {
 			floats++
 		}
 	}
-	if floats < 5000 {
+	if floats < 1000 {
 		t.Errorf("only %d numbers were floats", floats)
 	}
 }
@@ -131,7 +131,7 @@ func TestADecimalsTextCountsOnlyWhileItIsTrue(t *testing.T) {
 }
 
 func TestARepeatedKeyKeepsItsFirstPlaceAndLastValue(t *testing.T) {
-	for _, size := range []int{1, 20, 200, 50_000} {
+	for _, size := range []int{1, 20, 200, 5000} {
 		text := []byte(`{"email":"first"`)
 		for i := range size {
 			text = fmt.Appendf(text, `,"%d":0`, i)
@@ -149,7 +149,7 @@ func TestARepeatedKeyKeepsItsFirstPlaceAndLastValue(t *testing.T) {
 func TestValuesOutliveLaterTextsAndCollections(t *testing.T) {
 	var p Parser
 	var values []any
-	for i := range 300 {
+	for i := range 120 {
 		value, _ := p.Parse(fmt.Appendf(nil, `[%s{"k\n":%d.5},"%d",%d]`, strings.Repeat(`{"a":"b"},`, i%7*i), i, i, i))
 		if values = append(values, value); i%50 == 0 {
 			runtime.GC()

@@ -74,7 +74,7 @@ func (g generator) headerCase() testCase {
 	return testCase{Config: settings{}, Partition: new(int32(0)), Offset: new(int64(0)), Headers: []data{bytesData("h", []byte(g.literal(2)))}}
 }
 
-// Each row of the table of differences in docs/records.md, as both sides read it.
+// The differences in reading that docs/records.md lists, but for the order of keys, as both sides show them.
 func TestWhereJavaDamagesAValue(t *testing.T) {
 	const refused = "refused"
 	plain, by := settings{"value.converter.schemas.enable": "false"}, func(schema string) settings {
@@ -88,6 +88,7 @@ func TestWhereJavaDamagesAValue(t *testing.T) {
 		{plain, `0.12345678901234567890123`, `0.12345678901234568`, `0.12345678901234567890123`},
 		{plain, `1e400`, `"Infinity"`, `1e400`},
 		{plain, `-0.0`, `0.0`, `-0.0`},
+		{plain, "\x00[\x00]", `[]`, refused},
 		{plain, `1 2`, `1`, refused},
 		{plain, `"\ud800"`, `"\uD800"`, refused},
 		{plain, `[007,1.50,1e2]`, `[7,1.5,100.0]`, `[7,1.5,100.0]`},
