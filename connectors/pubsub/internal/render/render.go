@@ -42,7 +42,14 @@ func (s *Style) Bytes(d connect.Data) ([]byte, error) {
 		}
 		return v, nil
 	case time.Time:
-		return v.UTC().AppendFormat(nil, s.time), nil
+		layout := s.time
+		// A header that was read as a date or a time of day gets its own text back.
+		if s.quotes && d.Schema != nil && d.Schema.Name == connect.LogicalDate {
+			layout = time.DateOnly
+		} else if s.quotes && d.Schema != nil && d.Schema.Name == connect.LogicalTime {
+			layout = "15:04:05.000Z"
+		}
+		return v.UTC().AppendFormat(nil, layout), nil
 	}
 	return s.append(nil, d.Value)
 }
