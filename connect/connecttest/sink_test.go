@@ -25,7 +25,7 @@ func (s *listSink) Open(context.Context, connect.Env) (connect.SinkTask, error) 
 func (*listSink) Close(context.Context) error                                   { return nil }
 
 func (s *listSink) Put(ctx context.Context, records []connect.SinkRecord, done func()) error {
-	if s.calls++; s.calls%4 == 0 {
+	if s.calls++; s.calls == 4 {
 		return connect.Retriable(errors.New("busy"))
 	}
 	for i := range records {
