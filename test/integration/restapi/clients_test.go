@@ -7,8 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -35,12 +33,9 @@ func TestRealClients(t *testing.T) {
 	})
 	t.Run("kafka-connect-py", func(t *testing.T) {
 		t.Parallel()
-		packages := t.TempDir()
-		_, err := rig.Output(exec.Command("python3", "-m", "pip", "install", "--quiet", "--no-compile", "--target", packages, "kafka-connect-py==1.0.0"))
+		python, err := rig.Pip("kafka-connect-py==1.0.0")
 		rig.Check(t, err)
-		script := exec.Command("python3", "testdata/life.py", worker.URL, string(config))
-		script.Env = append(os.Environ(), "PYTHONPATH="+packages, "PYTHONOPTIMIZE=", "no_proxy=127.0.0.1")
-		expectDone(t)(rig.Output(script))
+		expectDone(t)(rig.Output(python.Command("testdata/life.py", worker.URL, string(config))))
 	})
 	t.Run("sourcelab", func(t *testing.T) {
 		t.Parallel()

@@ -3,6 +3,7 @@
 import json
 import sys
 import time
+from collections.abc import Callable
 
 from kafka_connect import KafkaConnect
 
@@ -11,14 +12,14 @@ client = KafkaConnect(sys.argv[1])
 config = json.loads(sys.argv[2])
 
 
-def until(read, wanted):
+def until(read: Callable[[], object], wanted: object) -> None:
     deadline = time.monotonic() + 120
     while (got := read()) != wanted:
         assert time.monotonic() < deadline, f"got {got}, want {wanted}"
         time.sleep(0.05)
 
 
-def states():
+def states() -> list[str]:
     status = client.get_connector_status(NAME)
     return [part["state"] for part in [status["connector"], *status["tasks"]]]
 
