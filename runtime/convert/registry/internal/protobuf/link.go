@@ -21,6 +21,10 @@ type linker struct {
 func (l *loader) link(file *descriptorpb.FileDescriptorProto) (protoreflect.FileDescriptor, error) {
 	k := &linker{loader: l, types: map[protoreflect.FullName]bool{}}
 	file.Service, file.Extension, file.SourceCodeInfo = nil, nil, nil
+	// protodesc skips this check for some file names, and then ends the program.
+	if file.GetSyntax() == "editions" && file.GetEdition() != descriptorpb.Edition_EDITION_2023 {
+		return nil, fmt.Errorf("%v is not supported: use proto2, proto3 or edition 2023", file.GetEdition())
+	}
 	if err := k.imports(file); err != nil {
 		return nil, err
 	}

@@ -79,6 +79,12 @@ func TestReferences(t *testing.T) {
 	wantError(t, err, `field "base.shop.Order.Money": type "Money" is not defined, and the schema has no reference for its imports "validate/validate.proto, all.proto"`)
 }
 
+func TestUnknownEdition(t *testing.T) {
+	file := asBase64(&descriptorpb.FileDescriptorProto{Syntax: new("editions"), Edition: descriptorpb.Edition_EDITION_MAX.Enum()})
+	_, err := newFormat().Parse(&format.Text{References: []format.Reference{{Name: "cmd/protoc-gen-go/testdata/a.proto", Text: &format.Text{Schema: file}}}})
+	wantError(t, err, "EDITION_MAX is not supported")
+}
+
 func TestParseRefuses(t *testing.T) {
 	for schema, want := range map[string]string{
 		proto3 + "\nmessage A { int32 a = ; }":            "(schema):2:23: syntax error",
