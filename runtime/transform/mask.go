@@ -16,6 +16,7 @@ type maskField struct {
 	fields  []string
 	nested  *nestedEditor // nil under V1
 	literal literalNames
+	mayMiss bool
 	// masks holds the mask for each type that has one.
 	masks map[connect.Type]any
 }
@@ -39,6 +40,8 @@ func (t *maskField) Declare(c *connect.Config) {
 	declareDefaults(c, &t.structs.useDefaults)
 	t.nested = declareNested(c, &t.structs.useDefaults)
 	required := declareMissing(c, "Whether a record that lacks one of the fields is a bad record. The default is fail with V2, and ignore with V1.", t.nested != nil)
+	_, chosen := c.Lookup(missingKey)
+	t.mayMiss = !required && !chosen
 	fields.Parse(func(text string) error {
 		if t.fields = java.HashOrder(distinct(connect.SplitList(text))); t.nested == nil {
 			t.literal = checkLiterally(t.fields, required)

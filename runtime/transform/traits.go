@@ -18,6 +18,7 @@ func (k *keyOrValue) Traits() model.Traits {
 		}
 	case *maskField:
 		traits.Fields, traits.FieldsKey, traits.Masks, nested = t.fields, "fields", true, t.nested
+		traits.MayMiss = t.mayMiss
 	case *parseJSON:
 		traits.Parses, traits.Parsed = true, t.schema.Connect()
 	case *replaceField:

@@ -171,6 +171,7 @@ func (t *trial) decode(d decoder, converters Converters, samples []sample) (pass
 		return samples
 	}
 	key := catalog.DecoderKey(d.part)
+	t.parsed[side] = true
 	for _, s := range samples {
 		switch raw, ok := bytesOf(s.data(side)); {
 		case s.known[side] && !ok:

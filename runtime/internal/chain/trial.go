@@ -63,9 +63,11 @@ func (ch *Chain) needOffsets() (problems []connect.Problem) {
 // trial gathers what one call of Try finds.
 type trial struct {
 	onlyTombstones bool
-	failures       []failure
-	problems       []connect.Problem
-	warnings       []connect.Warning
+	// parsed says, by model.Side, that its fields are known only from the records themselves.
+	parsed   [3]bool
+	failures []failure
+	problems []connect.Problem
+	warnings []connect.Warning
 }
 
 // failure is the first error of one transform or converter.
@@ -115,6 +117,7 @@ func (t *trial) transform(st *stage, samples []sample) []sample {
 	}
 	applied, passed := st.split(samples)
 	t.checkFields(st, traits, applied)
+	t.checkMask(st, traits)
 	key := "transforms." + st.alias + ".type"
 	applied = t.withFields(key, st.class, traits, applied)
 	for _, s := range applied {
@@ -198,6 +201,17 @@ func (c *condition) decide(s sample) (holds, sure bool) {
 	}
 	holds, sure = s.decided[c]
 	return holds, sure
+}
+
+// checkMask warns of a mask whose fields neither validation nor the mask itself will look for.
+func (t *trial) checkMask(st *stage, traits model.Traits) {
+	if traits.Parses {
+		t.parsed[traits.Writes] = traits.Parsed == nil
+	}
+	if prefix := "transforms." + st.alias + "."; traits.MayMiss && t.parsed[traits.Reads] {
+		t.warnings = append(t.warnings, connect.Warning{Key: prefix + traits.FieldsKey, Message: fmt.Sprintf(
+			"%s%s masks nothing in a record whose field is nested or has another name: set %[1]smissing.field to fail, or to ignore", prefix, traits.FieldsKey)})
+	}
 }
 
 // checkFields reports the fields that a stage names and no record can have.

@@ -22,6 +22,8 @@ type Traits struct {
 	FieldsKey string
 	// Masks says that its purpose is to hide those fields.
 	Masks bool
+	// MayMiss says that it passes over a missing field, and that the user has not asked for that.
+	MayMiss bool
 	// Parses says that what it writes depends on the text that it reads, and has the schema Parsed, if any.
 	Parses bool
 	Parsed *connect.Schema
