@@ -111,7 +111,7 @@ func TestDecoderBreachesAreFound(t *testing.T) {
 		"Decode changed an earlier result": reading(func(b []byte) connect.Data { return connect.Bytes(append(buffer, b...)) }),
 		"Decode wrote to the data":         reading(func(b []byte) connect.Data { clear(b); return connect.Data{} }),
 		"a value of type int":              reading(func(b []byte) connect.Data { return connect.Data{Value: len(b)} }),
-		"Decode: panic":                    reading(func(b []byte) connect.Data { return connect.Bytes(b[:min(len(b), 1)*2 : len(b)]) }),
+		"Decode: panic":                    reading(func(b []byte) connect.Data { return connect.Bytes(b[: min(len(b), 1)*2 : len(b)]) }),
 		"nil bytes are a null":             reading(func(b []byte) connect.Data { return connect.Text(string(b)) }),
 		"Decode: unreadable": func(context.Context, *connect.Conversion, []byte) (connect.Data, error) {
 			return connect.Data{}, errors.New("unreadable")
