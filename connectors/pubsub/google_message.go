@@ -62,13 +62,11 @@ func (g *googleShape) message(r *connect.SinkRecord, m *message.Outgoing) error 
 	return nil
 }
 
-// tellOnce logs the first record of a kind that loses something, and shows it in the status.
+// tellOnce names the first record of a kind that loses something. The worker logs it, and shows it in the status.
 func (g *googleShape) tellOnce(told *bool, subject string, r *connect.SinkRecord, what string) {
 	if !*told {
 		*told = true
-		text := fmt.Sprintf("%s; the first was at offset %d of %s-%d", what, r.Offset, r.Origin.Topic, r.Origin.Partition)
-		g.env.Log.Warn(text)
-		g.env.Notice(subject, text)
+		g.env.Notice(subject, fmt.Sprintf("%s; the first was at offset %d of %s-%d", what, r.Offset, r.Origin.Topic, r.Origin.Partition))
 	}
 }
 

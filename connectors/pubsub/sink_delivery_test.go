@@ -178,6 +178,23 @@ func TestSinkBoundsItsCalls(t *testing.T) {
 	})
 }
 
+func TestSinkEncodesFewLargeRequestsAheadButKeepsManyInFlight(t *testing.T) {
+	t.Parallel()
+	googlesSink.run(t, settings{"maxBufferSize": "1"}, func(t *testing.T, f *sinkFixture) {
+		release := make(chan struct{})
+		f.SetFaults(pubsubfake.Faults{BeforePublish: func(context.Context, []pubsubfake.Message) error { <-release; return nil }})
+		f.network.stall()
+		p := f.start(t.Context(), slices.Repeat([]connect.SinkRecord{keyed("", strings.Repeat("v", 70_000))}, 12)...)
+		equal(t, "done", p.isDone(), false)
+		equal(t, "requests begun on a stalled network", f.metric("publish_requests_total"), 8)
+		f.network.heal()
+		equal(t, "done", p.isDone(), false)
+		equal(t, "requests that wait for an answer", f.metric("publish_requests_total"), 12)
+		close(release)
+		f.allAre(written, p)
+	})
+}
+
 func TestGoogleSinkBatchingSettings(t *testing.T) {
 	t.Parallel()
 	requests := func(more settings, records []connect.SinkRecord) (sizes []int, took time.Duration, compressed int32) {

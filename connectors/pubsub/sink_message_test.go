@@ -34,6 +34,14 @@ func TestSinkMessages(t *testing.T) {
 	}
 }
 
+func TestSourceRestoresRecords(t *testing.T) {
+	t.Parallel()
+	restore := shaper(t, PullSource(), settings{"restore.records": "true", "id.attribute": "id", "timestamp.attribute": "at"})
+	equal(t, "a plain message", show(restore(delivery("o", settings{"id": "1", "at": "1700", "h": "v"}))), `<nil> "hi" 1700 h=[118]`)
+	equal(t, "a binary key", restore(delivery("", settings{"key": "/w==", "penstock.layout": "v=1&key=base64"})).Key.Raw, []byte{0xff})
+	mentions(t, restore(delivery("", settings{"penstock.layout": "v=2"})).Fault, "penstock.layout", "v=2")
+}
+
 func structOf(fields ...any) connect.Data {
 	value := &connect.Struct{Schema: &connect.Schema{Type: connect.TypeStruct}}
 	for i := 0; i < len(fields); i += 2 {

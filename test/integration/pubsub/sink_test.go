@@ -103,6 +103,7 @@ func TestAwkwardRecordsComeBackUnchangedOrAreRefused(t *testing.T) {
 	dead := r.input + "-dead"
 	rig.Check(t, r.CreateConnector(r.sink, r.sinkConfig(settings{
 		"errors.tolerance": "all", "errors.deadletterqueue.topic.name": dead, "errors.deadletterqueue.topic.replication.factor": "1",
+		"errors.deadletterqueue.context.headers.enable": "false",
 	})))
 	r.create(restoring)
 	letters, err := kafka.WaitRecords(dead, len(bad), rig.ReadCommitted)
@@ -190,7 +191,13 @@ func TestGoogleSinkTakesTheWorkersConverters(t *testing.T) {
 		return len(s.Tasks) == 1 && s.Tasks[0].State == "FAILED" && strings.Contains(s.Tasks[0].Trace, "1025 bytes")
 	})
 	rig.Check(t, err)
-	rig.Check(t, kafka.WaitGroupOffsets("connect-"+r.sink, r.input, map[int32]int64{0: 2}))
+	rig.Eventually(t, time.Minute, func() error {
+		offsets, err := kafka.GroupOffsets("connect-"+r.sink, r.input)
+		if err == nil && offsets[0] != 2 {
+			err = fmt.Errorf("the group is at %v, not at the refused record", offsets)
+		}
+		return err
+	})
 	messages, err := emulator.Unacked(r.topic)
 	if rig.Check(t, err); len(messages) != 1 {
 		t.Fatalf("%d messages were published", len(messages))

@@ -27,6 +27,9 @@ const (
 	reportSilenceAfter = 5 * time.Second
 	// topicCheckInterval keeps a run of bad records from using up the project's quota of admin calls.
 	topicCheckInterval = time.Second
+	// An encoded request is a second copy of its records until it is written to its
+	// connection. At most maxUnwritten requests of largeRequest bytes or more wait for that.
+	maxUnwritten, largeRequest = 8, 64 << 10
 )
 
 var retryBackoff = signal.Backoff{First: 100 * time.Millisecond, Longest: 5 * time.Second}
@@ -37,6 +40,7 @@ type client struct {
 	dialer      *conn.Dialer
 	connections []*grpc.ClientConn
 	faults      fault.Tracker[int] // by sender
+	writing     chan struct{}      // has an element for each large request that is unwritten
 
 	published, requests, failedRequests atomic.Int64
 
@@ -52,10 +56,10 @@ func (c *client) publish(ctx context.Context, sender int, batch []*entry) (conne
 	}
 	defer c.faults.Set(sender, nil)
 	ctx = metadata.AppendToOutgoingContext(ctx, "x-goog-request-params", "topic="+url.QueryEscape(c.settings.Topic))
-	connection, r := c.connections[sender/callsPerConnection], &request{topic: c.settings.Topic, entries: batch}
+	connection := c.connections[sender/callsPerConnection]
 	for backoff := retryBackoff; ; {
 		answered := c.faults.Watch(sender, reportSilenceAfter, c.silence)
-		err := c.attempt(ctx, connection, r)
+		err := c.attempt(ctx, connection, batch)
 		answered()
 		if err == nil {
 			c.published.Add(int64(len(batch)))
@@ -78,11 +82,21 @@ func (c *client) publish(ctx context.Context, sender int, batch []*entry) (conne
 	}
 }
 
-func (c *client) attempt(ctx context.Context, connection *grpc.ClientConn, r *request) error {
+func (c *client) attempt(ctx context.Context, connection *grpc.ClientConn, batch []*entry) error {
+	r, options := newRequest(c.settings.Topic, batch), []grpc.CallOption{grpc.ForceCodecV2(requestCodec{})}
+	if r.size >= largeRequest {
+		select {
+		case c.writing <- struct{}{}:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		r.written = sync.OnceFunc(func() { <-c.writing })
+		defer r.written()
+		options = append(options, grpc.MaxRetryRPCBufferSize(0)) // or gRPC keeps the copy until the answer
+	}
 	ctx, cancel := context.WithTimeout(ctx, c.settings.RequestTimeout)
 	defer cancel()
-	options := []grpc.CallOption{grpc.ForceCodecV2(requestCodec{})}
-	if c.settings.Compress && int64(r.size()) >= c.settings.CompressFrom {
+	if c.settings.Compress && int64(r.size) >= c.settings.CompressFrom {
 		options = append(options, grpc.UseCompressor(gzip.Name))
 	}
 	c.requests.Add(1)

@@ -80,14 +80,16 @@ func (e *entry) messageSize() int {
 type request struct {
 	topic   string
 	entries []*entry
+	size    int
+	written func() // if set, is called when gRPC has finished with the encoded bytes
 }
 
-func (r *request) size() int {
-	size := topicSize(r.topic)
-	for _, e := range r.entries {
-		size += e.size
+func newRequest(topic string, entries []*entry) *request {
+	r := &request{topic: topic, entries: entries, size: topicSize(topic)}
+	for _, e := range entries {
+		r.size += e.size
 	}
-	return size
+	return r
 }
 
 // requestCodec writes a *request with no allocation for each message, and ignores
@@ -105,7 +107,7 @@ func (requestCodec) Marshal(value any) (mem.BufferSlice, error) {
 	if !ok {
 		return nil, fmt.Errorf("cannot encode a %T as a request", value)
 	}
-	buffer := requestBuffers.Get(r.size())
+	buffer := bufferPool{}.Get(r.size)
 	b := appendText((*buffer)[:0], requestTopic, r.topic)
 	for _, e := range r.entries {
 		if b = appendHead(b, requestMessages, e.messageSize()); len(e.data) > 0 {
@@ -114,29 +116,32 @@ func (requestCodec) Marshal(value any) (mem.BufferSlice, error) {
 		b = append(b, e.fields...)
 	}
 	*buffer = b
-	return mem.BufferSlice{mem.NewBuffer(buffer, &requestBuffers)}, nil
+	return mem.BufferSlice{mem.NewBuffer(buffer, bufferPool{freed: r.written})}, nil
 }
 
 // bufferPool keeps buffers of each power of two up to 1 MiB. Unlike gRPC's, it
 // does not zero them, and gives no request more than twice what it needs.
-type bufferPool [21]sync.Pool
+type bufferPool struct{ freed func() }
 
-var requestBuffers bufferPool
+var buffersByPower [21]sync.Pool
 
-func (p *bufferPool) Get(length int) *[]byte {
-	class := bits.Len(uint(length - 1))
-	if class >= len(p) || mem.IsBelowBufferPoolingThreshold(length) {
+func (bufferPool) Get(length int) *[]byte {
+	power := bits.Len(uint(length - 1))
+	if power >= len(buffersByPower) || mem.IsBelowBufferPoolingThreshold(length) {
 		return new(make([]byte, length))
 	}
-	if b, ok := p[class].Get().(*[]byte); ok {
+	if b, ok := buffersByPower[power].Get().(*[]byte); ok {
 		*b = (*b)[:length]
 		return b
 	}
-	return new(make([]byte, length, 1<<class))
+	return new(make([]byte, length, 1<<power))
 }
 
-func (p *bufferPool) Put(b *[]byte) {
-	if class := bits.Len(uint(cap(*b) - 1)); class < len(p) && cap(*b) == 1<<class {
-		p[class].Put(b)
+func (p bufferPool) Put(b *[]byte) {
+	if power := bits.Len(uint(cap(*b) - 1)); power < len(buffersByPower) && cap(*b) == 1<<power {
+		buffersByPower[power].Put(b)
+	}
+	if p.freed != nil {
+		p.freed()
 	}
 }

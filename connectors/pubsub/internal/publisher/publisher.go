@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -29,7 +30,7 @@ const (
 	reportErrorAfter = time.Second
 )
 
-// ErrSkip, from [Settings.Build], finishes a record without a message.
+// ErrSkip is what [Settings.Build] returns to finish a record without a message.
 var ErrSkip = errors.New("the record gives no message")
 
 // Settings say what to publish, and how much at a time.
@@ -81,11 +82,23 @@ type put struct {
 	due     time.Time // when its messages stop lingering
 	pending int       // unfinished messages, and one for the call itself
 	done    func()
+	entries []entry
+	encoded []byte // holds the entries' fields
+}
+
+var puts = sync.Pool{New: func() any { return new(put) }}
+
+// complete tells the worker, and keeps the call's memory for another.
+func (call *put) complete() {
+	call.done()
+	clear(call.entries)
+	*call = put{entries: call.entries[:0], encoded: call.encoded[:0]}
+	puts.Put(call)
 }
 
 // Start makes no call to Pub/Sub: the first Put does.
 func Start(settings Settings, env connect.Env, dialer *conn.Dialer) (*Publisher, error) {
-	c := &client{settings: settings, dialer: dialer, faults: fault.Tracker[int]{
+	c := &client{settings: settings, dialer: dialer, writing: make(chan struct{}, maxUnwritten), faults: fault.Tracker[int]{
 		ReportAfter: reportErrorAfter, Report: func(f fault.Fault) { env.Trouble(f.Cause) },
 	}}
 	for range connections {
@@ -105,7 +118,8 @@ func Start(settings Settings, env connect.Env, dialer *conn.Dialer) (*Publisher,
 
 // Put implements [connect.SinkTask]. It blocks while the task is at its limits.
 func (p *Publisher) Put(ctx context.Context, records []connect.SinkRecord, done func()) error {
-	call := &put{ctx: ctx, pending: 1, done: done}
+	call, _ := puts.Get().(*put)
+	call.ctx, call.pending, call.done = ctx, 1, done
 	if p.settings.Linger > 0 {
 		stop := context.AfterFunc(ctx, p.flush)
 		call.due, call.done = time.Now().Add(p.settings.Linger), func() { stop(); done() }
@@ -127,15 +141,14 @@ func (p *Publisher) Put(ctx context.Context, records []connect.SinkRecord, done 
 	finished := call.pending == 0
 	p.mu.Unlock()
 	if finished {
-		call.done()
+		call.complete()
 	}
 	return nil
 }
 
 // prepare returns the entries to queue, and gives every other record its result.
 func (p *Publisher) prepare(call *put, records []connect.SinkRecord) []entry {
-	entries := make([]entry, 0, len(records))
-	encoded := make([]byte, 0, 32*len(records))
+	entries, encoded := slices.Grow(call.entries, len(records)), call.encoded
 	m := &p.draft
 	for i := range records {
 		r := &records[i]
@@ -158,6 +171,7 @@ func (p *Publisher) prepare(call *put, records []connect.SinkRecord) []entry {
 	}
 	clear(m.Attributes[:cap(m.Attributes)]) // they point into the records
 	m.Data, m.OrderingKey = nil, ""
+	call.entries, call.encoded = entries, encoded
 	return entries
 }
 

@@ -173,6 +173,6 @@ func (p *Publisher) finish(q *queue, batch []*entry) {
 	p.mu.Unlock()
 	p.progress.Notify()
 	for _, call := range completed {
-		call.done()
+		call.complete()
 	}
 }
