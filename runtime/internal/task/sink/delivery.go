@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/fault"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/consumer"
@@ -71,6 +72,9 @@ func (s *session) startDelivery() *delivery {
 			default:
 			}
 		},
+	}
+	if _, costly := s.sink.task.(connect.PreCommitter); !costly {
+		settler.commitNow = s.steering.commitNow
 	}
 	go func() {
 		defer d.queue.Close()

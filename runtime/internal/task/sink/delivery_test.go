@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -46,6 +47,13 @@ func TestRecordsArriveInOrderAndARestartGoesOnFromTheCommit(t *testing.T) {
 	b.await("d", r.inOrder)
 	b.await("map[log-0:4]", b.committed)
 	b.await("0", r.lag)
+}
+
+func TestManyRecordsAreCommittedWithoutWaitingForTheInterval(t *testing.T) {
+	b := newBench(t, 1)
+	b.write(0, slices.Repeat([]string{"a"}, commitEvery)...)
+	b.start(new(script), rareCommits)
+	b.await("map[log-0:10000]", b.committed)
 }
 
 func TestAnOffsetWaitsForEveryRecordBeforeIt(t *testing.T) {

@@ -15,6 +15,10 @@ import (
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
 
+// commitEvery is how many records bring a commit forward. With those in flight, it keeps
+// what a crash repeats within what the Pub/Sub source remembers by default.
+const commitEvery = 10_000
+
 var errNoResult = errors.New("the sink did not say that it wrote the record")
 
 // settler finishes batches in the order they were read.
@@ -27,15 +31,21 @@ type settler struct {
 	report    *task.Reporter
 	// retry ends the delivery, because a record must be offered again.
 	retry func(cause error)
+	// commitNow is nil for a sink whose commits cost it work.
+	commitNow signal.Wakeup
 	// inFlight ends when the sink is told to give its records up, and waiting when it is abandoned.
 	inFlight, waiting context.Context
 }
 
 func (s *settler) run() {
-	retrying := s.progress.isRetrying()
+	retrying, uncommitted := s.progress.isRetrying(), 0
 	for b := s.queue.Pop(nil); b != nil && s.awaitSink(b); b = s.queue.Pop(nil) {
 		s.settle(b)
 		s.progress.advance(b)
+		if uncommitted += len(b.entries); uncommitted >= commitEvery {
+			uncommitted = 0
+			s.commitNow.Notify()
+		}
 		if retrying && !s.progress.isRetrying() {
 			retrying = false
 			s.report.Status.Clear(task.Putting)
