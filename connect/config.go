@@ -140,6 +140,16 @@ func (c *Config) Prefixed(prefix string) map[string]string {
 	return found
 }
 
+// All returns every setting of this declaration as it was given, untrimmed, and keeps
+// them from being reported as unknown. It is for a plugin that passes them on.
+func (c *Config) All() map[string]string {
+	all := c.Prefixed("")
+	for name := range all {
+		all[name] = c.values[c.prefix+name]
+	}
+	return all
+}
+
 // Lookup returns a setting's trimmed text, for declarations and checks that
 // depend on whether and how it was given.
 func (c *Config) Lookup(name string) (string, bool) {

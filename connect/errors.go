@@ -20,3 +20,13 @@ func IsRetriable(err error) bool {
 type retriableError struct{ error }
 
 func (e retriableError) Unwrap() error { return e.error }
+
+// ErrRestart is wrapped by an error after which a task is closed and made anew, with
+// backoff, and goes on from its stored offsets. It is for a task that has lost its
+// state, such as a process that it runs in. The error must not be [Retriable].
+var ErrRestart = errors.New("the task starts again")
+
+// ErrFatal is wrapped by an error of a converter, transform or predicate that is not
+// the record's fault and that no retry can cure. It fails the task, whatever
+// errors.tolerance is.
+var ErrFatal = errors.New("the task cannot go on")

@@ -20,6 +20,8 @@ type Report struct {
 	KeyedWarnings []Warning
 	// Unknown lists the given keys that nothing declares, sorted.
 	Unknown []string
+
+	verifications []verification
 }
 
 // Problem is a fault of one setting. Its message names the key.

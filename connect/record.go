@@ -123,8 +123,11 @@ type Partition struct {
 }
 
 // Fields is a flat JSON object that keeps its order. Values are strings,
-// booleans, integers, floats or nil.
+// booleans, integers, floats, a [Number] or nil.
 type Fields []Field
+
+// Number is a JSON number that is stored with exactly this spelling.
+type Number string
 
 // Field is a member of [Fields].
 type Field struct {

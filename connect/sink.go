@@ -6,7 +6,7 @@ import "context"
 // topics, converts and transforms each record, and commits the offsets.
 //
 // A Sink may also be a [SinkPlanner], a [Defaulter] (only OwnConverters counts), a
-// [Runner], a [Replanner], an [Operator] or an [OffsetAlterer]. Its offset changes
+// [Runner], a [Replanner], a [Stopper], an [Operator] or an [OffsetAlterer]. Its offset changes
 // have the fields kafka_topic, kafka_partition and kafka_offset.
 type Sink interface {
 	// Declare binds the connector's settings to its fields. It is called first, and
@@ -52,6 +52,10 @@ type SinkRecord struct {
 	Record
 	// Origin is where the record was read, whatever transforms did to its topic.
 	Origin TopicPartition
+	// Consumed gives the record's offset, time and bytes as Kafka has them, for
+	// [Consumer.Refuse]. They are the task's only until it calls done. It is nil under a
+	// host that has no Consumer.
+	Consumed interface{ Record() Record }
 	// Result is set by the task. An offset is committed only when that record and
 	// all before it are [Written], [Skipped], or [Refused] and tolerated.
 	//

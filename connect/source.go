@@ -29,6 +29,10 @@ type Plugin struct {
 	// TaskClass is stored as task.class, for Java workers that take the
 	// topics over. It defaults to Class.
 	TaskClass string
+	// ExactTaskSettings has each planned set of settings stored as it is, and not laid
+	// over the connector's. A task finds its set in [Env.TaskSettings]. A set may then
+	// hold a task.class of its own.
+	ExactTaskSettings bool
 	// Version defaults to the worker's.
 	Version string
 	// New returns a fresh Source for each validation, plan, run and task.
@@ -116,6 +120,8 @@ type Outcome struct {
 	Partition int32
 	Offset    int64
 	Err       error // why the record is not Written, unless it was filtered
+	// Topic is where a Written record went, after transforms.
+	Topic string
 	// Parts is set for a batch whose records met different ends, or are not next
 	// to one another in their partition.
 	Parts *Parts
@@ -160,6 +166,15 @@ type Env struct {
 	// keeps those tasks running when the connector moves. For [Runner.Run] it
 	// has the task settings now in force. Do not change it.
 	Planned []map[string]string
+	// Paused says, for Plan and AwaitChange, that the connector is paused.
+	Paused bool
+	// TaskSettings is the set that was planned for a task, if its plugin has
+	// ExactTaskSettings. Do not change it.
+	TaskSettings map[string]string
+	// Fail ends a task as an error from Poll or Put would, at a time when neither is
+	// being called. It never blocks. It is nil for the connector itself, and under a host
+	// that has none to offer.
+	Fail func(cause error)
 	// Topics creates topics on the cluster that records go to. It is nil under
 	// a host that has none to offer.
 	Topics Topics
@@ -239,6 +254,14 @@ type Runner interface {
 	// is retried, and shown until Run has lasted a minute or calls Trouble(nil).
 	// Any other fails the connector, and nil ends the work.
 	Run(ctx context.Context, env Env) error
+}
+
+// Stopper is a [Source] or [Sink] that keeps something from one call of Plan,
+// AwaitChange or Open to the next.
+type Stopper interface {
+	// Stop is called once, when the connector or task that made those calls ends on
+	// this worker.
+	Stop(ctx context.Context) error
 }
 
 // OffsetChange sets one source partition's offset; a nil Offset deletes it.

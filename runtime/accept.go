@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/herder"
+	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
 
 // accepted is a valid config, with its name added.
@@ -18,8 +19,16 @@ type accepted struct {
 	warnings []connect.Warning
 }
 
-// accept validates a config.
+// accept validates a config, with the checks that do I/O.
 func (w *Worker) accept(ctx context.Context, name string, given map[string]string) (accepted, error) {
+	return w.acceptBy(ctx, name, given, func(config map[string]string) (*spec.Connector, connect.Report) {
+		return w.loader.LoadAndVerify(ctx, config)
+	})
+}
+
+func (w *Worker) acceptBy(ctx context.Context, name string, given map[string]string,
+	load func(map[string]string) (*spec.Connector, connect.Report),
+) (accepted, error) {
 	if inConfig, ok := given["name"]; ok && inConfig != name {
 		return accepted{}, failure(http.StatusBadRequest,
 			"Connector name configuration (%.200s) doesn't match connector name in the request (%.200s): make them equal", inConfig, name)
@@ -31,7 +40,7 @@ func (w *Worker) accept(ctx context.Context, name string, given map[string]strin
 			return valid, err
 		}
 	}
-	_, report := w.loader.Load(config)
+	_, report := load(config)
 	if err := report.Err(); err != nil {
 		if _, unknown := w.loader.Plugins.Connector(config["connector.class"]); unknown != nil && config["connector.class"] != "" {
 			return accepted{}, failure(http.StatusBadRequest, "%v", unknown)

@@ -89,17 +89,26 @@ func (w *Worker) PutConfig(ctx context.Context, name string, config map[string]s
 
 // PatchConfig changes some of a connector's keys; nil removes one.
 func (w *Worker) PatchConfig(ctx context.Context, name string, patch map[string]*string) (ConnectorInfo, error) {
-	return w.store(ctx, name, wire.Started, func(stored map[string]string) (accepted, error) {
-		if stored == nil {
-			return accepted{}, notFound(name)
-		}
+	patched := func(stored map[string]string) map[string]string {
 		config := maps.Clone(stored)
 		for key, value := range patch {
 			if delete(config, key); value != nil {
 				config[key] = *value
 			}
 		}
-		return w.accept(ctx, name, config)
+		return config
+	}
+	// Checks that do I/O come first, so that they hold up no other write.
+	if c, stored, err := w.find(ctx, name); err == nil && c.herder.Member.View().Leader {
+		if _, err := w.accept(ctx, name, patched(stored.Config)); err != nil {
+			return ConnectorInfo{}, err
+		}
+	}
+	return w.store(ctx, name, wire.Started, func(stored map[string]string) (accepted, error) {
+		if stored == nil {
+			return accepted{}, notFound(name)
+		}
+		return w.acceptBy(ctx, name, patched(stored), w.loader.Load)
 	})
 }
 

@@ -39,8 +39,8 @@ type Finding struct {
 
 // Doctor checks whether the worker could run: the brokers, the internal topics,
 // the group, each stored connector and its tasks, and the rights to the topics
-// that they write to. It needs no Run, changes nothing in Kafka and contacts no
-// connector's source. timeout bounds each check.
+// that they write to. It needs no Run, changes nothing in Kafka and contacts a
+// connector's source only through [connect.Config.Verify]. timeout bounds each check.
 func (w *Worker) Doctor(ctx context.Context, timeout time.Duration, report func(Finding)) {
 	d := &doctor{worker: w, timeout: timeout, report: report, log: slog.New(slog.DiscardHandler), reached: map[*cluster.Client]error{}}
 	defer func() {

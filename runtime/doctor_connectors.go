@@ -19,7 +19,13 @@ import (
 // checkConnector checks a stored connector's config, and then what it and its
 // tasks last reported. offsets is nil if that topic could not be read.
 func (d *doctor) checkConnector(ctx context.Context, name string, stored state.Connector, offsets *store.Offsets, statuses *store.Statuses) {
+	verifying, cancel := context.WithTimeout(ctx, d.timeout)
+	defer cancel()
 	loaded, report := d.worker.loader.Load(stored.Config)
+	var verified connect.Report
+	if loaded != nil {
+		_, verified = d.worker.loader.LoadAndVerify(verifying, stored.Config)
+	}
 	d.check(ctx, "connector "+name, func(ctx context.Context) (string, error) {
 		if err := report.Err(); err != nil {
 			return "", fmt.Errorf("it would fail here, so change it, or run it on a worker that has what it needs: %w", err)
@@ -28,6 +34,8 @@ func (d *doctor) checkConnector(ctx context.Context, name string, stored state.C
 		switch {
 		case err != nil:
 			return "", errors.New(loaded.Redact(err.Error()))
+		case verified.Err() != nil: // a task starts without these checks, here as on Java
+			return "", warnf("%s, but its plugin finds fault with it: %v", detail, verified.Err())
 		case d.worker.flow != nil: // the file's own warnings cover the config
 			return detail + d.worker.flow.compare(name, stored.Config), nil
 		case len(report.Warnings) > 0:

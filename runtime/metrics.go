@@ -41,7 +41,7 @@ func (w *Worker) MetricDefinitions() []MetricDefinition {
 }
 
 func (w *Worker) prepareMetrics() (err error) {
-	if w.metrics, err = metrics.New(w.opts.Plugins); err == nil {
+	if w.metrics, err = metrics.New(slices.Concat(w.opts.Plugins, w.loader.Plugins.Provided())); err == nil {
 		w.scrapes = w.metrics.Handler(w.measure, w.Logger("penstock.metrics"))
 	}
 	return err

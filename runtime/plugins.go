@@ -2,6 +2,7 @@ package runtime
 
 import (
 	"cmp"
+	"context"
 	"net/http"
 	"strings"
 
@@ -31,7 +32,8 @@ func (w *Worker) PluginConfig(plugin string) ([]ConfigDefinition, error) {
 	return definitions, nil
 }
 
-// Validate checks a connector's config, with no network I/O. plugin is the end
+// Validate checks a connector's config, with no network I/O but that of
+// [connect.Config.Verify], which gets a minute. plugin is the end
 // of its connector.class; "Connector" may be left off.
 func (w *Worker) Validate(plugin string, config map[string]string) (Validation, error) {
 	class := strings.TrimSpace(config["connector.class"])
@@ -49,7 +51,7 @@ func (w *Worker) Validate(plugin string, config map[string]string) (Validation, 
 		return Validation{}, failure(http.StatusBadRequest, "%v", err)
 	}
 
-	_, report := w.loader.Load(config)
+	_, report := w.loader.LoadAndVerify(context.Background(), config)
 	faults := map[string][]string{}
 	for _, p := range report.Problems {
 		faults[p.Key] = append(faults[p.Key], p.Message)

@@ -26,6 +26,7 @@ type Settings struct {
 	values    map[string]string // resolved
 	secrets   provider.Resolved
 	providers *provider.Set
+	provider  connect.Provider // may be nil
 	report    connect.Report
 
 	kafka      kafka.Settings
@@ -42,9 +43,22 @@ type Settings struct {
 // to the caller, such as the REST server's. The error lists every problem, and is
 // a [*SettingsError] if they are of single keys.
 func LoadSettings(values map[string]string, extra ...func(*connect.Config)) (*Settings, error) {
-	s := new(Settings)
-	var err error
-	if s.providers, err = provider.New(values); err != nil {
+	return LoadSettingsWith(nil, values, extra...)
+}
+
+// LoadSettingsWith is [LoadSettings] for a worker that also has the plugins and config
+// providers of p. The settings then serve one worker: see [Settings.Close].
+func LoadSettingsWith(p connect.Provider, values map[string]string, extra ...func(*connect.Config)) (_ *Settings, err error) {
+	s := &Settings{provider: p}
+	if p != nil {
+		connect.Parse(p.Declare, values, values) // its problems are reported below
+	}
+	defer func() {
+		if err != nil {
+			_ = s.Close()
+		}
+	}()
+	if s.providers, err = provider.NewWith(values, p); err != nil {
 		return nil, err
 	}
 	if s.secrets, err = s.providers.Resolve(values); err != nil {
@@ -143,8 +157,12 @@ func (s *Settings) declare(c *connect.Config) {
 	s.connectors.Declare(c)
 	c.Bool(&s.trackTopics, "topic.tracking.enable", "Whether the topics that each connector writes to are listed.").Default("true")
 	c.Bool(&s.allowTopicReset, "topic.tracking.allow.reset", "Whether that list may be reset.").Default("true")
-	c.NoEffect("plugin.path", "connectors are built into the binary")
-	c.NoEffect("plugin.discovery", "connectors are built into the binary")
+	if s.provider != nil {
+		s.provider.Declare(c)
+	} else {
+		c.NoEffect("plugin.path", "connectors are built into the binary")
+		c.NoEffect("plugin.discovery", "connectors are built into the binary")
+	}
 	c.NoEffect("worker.unsync.backoff.ms", "a worker that cannot read the config topic keeps trying")
 	c.NoEffect("offset.storage.file.filename", "offsets are kept in offset.storage.topic")
 	c.Check(func() error {

@@ -100,8 +100,8 @@ type services struct {
 	herder   *herder.Herder
 }
 
-// New makes a worker, with no I/O. Validate, Plugins and PluginConfig work at
-// once; the other operations need Run.
+// New makes a worker, with no I/O but its [connect.Provider]'s. Validate, Plugins and
+// PluginConfig work at once; the other operations need Run.
 func New(settings *Settings, opts Options) (*Worker, error) {
 	opts.AdvertisedURL = cmp.Or(opts.AdvertisedURL, "http://127.0.0.1:8083")
 	opts.PeerClient = cmp.Or(opts.PeerClient, http.DefaultClient)
@@ -117,16 +117,20 @@ func New(settings *Settings, opts Options) (*Worker, error) {
 		return nil, err
 	}
 	loader := spec.NewLoader(plugins, &settings.connectors, settings.values, settings.providers, settings.internalTopics())
-	warnings, err := settings.checkWith(loader)
-	if err != nil {
-		return nil, err
-	}
 	loggers := logging.NewRegistry(cmp.Or(opts.Log, slog.Default()).Handler(), opts.Level)
 	w := &Worker{
-		settings: settings, opts: opts, id: advertised.Host, loader: loader, warnings: warnings,
+		settings: settings, opts: opts, id: advertised.Host, loader: loader,
 		loggers: loggers, log: loggers.Logger("penstock.worker"),
 		loaded: make(chan struct{}), ready: make(chan struct{}),
 	}
+	ofProvider, err := w.addProvided()
+	if err != nil {
+		return nil, err
+	}
+	if w.warnings, err = settings.checkWith(loader); err != nil {
+		return nil, err
+	}
+	w.warnings = append(w.warnings, ofProvider...)
 	if err := w.prepareMetrics(); err != nil {
 		return nil, err
 	}
@@ -146,6 +150,7 @@ func (w *Worker) Ready() <-chan struct{} { return w.ready }
 // ctx ends it drains its tasks, stores their offsets, leaves the group and
 // returns nil. An error is a fault that needs a person.
 func (w *Worker) Run(ctx context.Context) error {
+	defer w.settings.Close()
 	err := w.run(ctx)
 	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
 		return nil

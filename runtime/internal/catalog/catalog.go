@@ -43,7 +43,8 @@ type Entry struct {
 	// Declare declares the settings of a new instance. It runs the plugin's code.
 	Declare func(*connect.Config)
 
-	builtIn bool
+	// provided says that it came from a [connect.Provider], and unusable that it cannot run here.
+	builtIn, provided, unusable bool
 	// plugin is the connect.Plugin, connect.ConverterPlugin and so on.
 	plugin any
 }
@@ -119,10 +120,14 @@ func (c *Catalog) register(plugins Plugins) error {
 			errs = append(errs, add(c, Entry{Class: p.Class, Kind: HeaderConverter, Version: p.Version, plugin: p}, p.New))
 		}
 	}
+	c.sort()
+	return cmp.Or(errs...)
+}
+
+func (c *Catalog) sort() {
 	slices.SortStableFunc(c.entries, func(a, b Entry) int {
 		return cmp.Or(cmp.Compare(listOrder[a.Kind], listOrder[b.Kind]), strings.Compare(a.Class, b.Class))
 	})
-	return cmp.Or(errs...)
 }
 
 var listOrder = map[Kind]int{Connector: 0, Transform: 1, Predicate: 1, Converter: 2, HeaderConverter: 2}
@@ -150,11 +155,13 @@ func (k Kind) noun() string {
 // Entries lists every plugin, connectors first.
 func (c *Catalog) Entries() []Entry { return slices.Clone(c.entries) }
 
-// Classes lists the full name of every plugin, sorted.
+// Classes lists the full name of every plugin that can run here, sorted.
 func (c *Catalog) Classes() []string {
 	var classes []string
 	for _, e := range c.entries {
-		classes = append(classes, e.Class)
+		if !e.unusable {
+			classes = append(classes, e.Class)
+		}
 	}
 	slices.Sort(classes)
 	return slices.Compact(classes)

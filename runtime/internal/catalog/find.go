@@ -44,6 +44,9 @@ func (c *Catalog) Find(kind Kind, name string) (Entry, bool) {
 			aliased = append(aliased, e)
 		}
 	}
+	if slices.ContainsFunc(aliased, func(e Entry) bool { return !e.provided }) {
+		aliased = slices.DeleteFunc(aliased, func(e Entry) bool { return e.provided })
+	}
 	for _, e := range aliased {
 		if e.builtIn || len(aliased) == 1 {
 			return e, true
@@ -130,6 +133,6 @@ func (c *Catalog) unknown(kind Kind, name string) error {
 		known = append(known, base)
 	}
 	slices.Sort(known)
-	return fmt.Errorf("this worker has no such %s, and Java plugins cannot be loaded: use one of %s",
+	return fmt.Errorf("this worker has no such %s: add its plugin to plugin.path, or use one of %s",
 		kind.noun(), strings.Join(slices.Compact(known), ", "))
 }

@@ -42,7 +42,7 @@ func TestMistakesAreCaughtAtValidation(t *testing.T) {
 	for _, c := range []struct{ pairs, key, want string }{
 		{"", "transforms.a.type", "Missing required"},
 		{"type=io.debezium.transforms.ExtractNewRecordState add.fields=op", "transforms.a.type", "Cast, DropHeaders, ExtractField"},
-		{"type=io.confluent.connect.transforms.Filter$Value", "transforms.a.type", "cannot be loaded"},
+		{"type=io.confluent.connect.transforms.Filter$Value", "transforms.a.type", "plugin.path"},
 		{"type=" + classPath + "Cast spec=int8", "transforms.a.type", "Cast$Key or "},
 		{"type=Filter /transforms=a,a", "transforms", "once"},
 		{"type=Filter /transforms=a,", "transforms", "stray comma"},

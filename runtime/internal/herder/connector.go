@@ -46,7 +46,9 @@ func (h *Herder) runConnector(ctx context.Context, in *instance) error {
 		return nil
 	}
 
+	defer h.stopPlugin(in, loaded)
 	env := h.connectorEnv(in, loaded, mainWork)
+	env.Paused = target == wire.Paused
 	if c := in.connector; maps.Equal(c.TasksConfig, c.Config) {
 		env.Planned = h.resolved(c.Tasks)
 	}
@@ -119,15 +121,21 @@ func (h *Herder) plan(ctx context.Context, in *instance, loaded *spec.Connector,
 	}
 	tasks := make([]map[string]string, len(overlays))
 	for i, overlay := range overlays {
-		tasks[i] = maps.Clone(in.connector.Config)
+		given := in.connector.Config
+		if tasks[i] = maps.Clone(given); loaded.Plugin.ExactTaskSettings {
+			clear(tasks[i])
+		}
 		for key, value := range overlay {
 			// The plugin saw a placeholder's secret; only the placeholder is stored.
 			value = loaded.RestorePlaceholders(value)
-			if !strings.Contains(tasks[i][key], "${") || loaded.Redact(value) == value {
-				tasks[i][key] = value
+			if strings.Contains(given[key], "${") && loaded.Redact(value) != value {
+				value = given[key]
 			}
+			tasks[i][key] = value
 		}
-		tasks[i]["task.class"] = loaded.Plugin.TaskClass
+		if !loaded.Plugin.ExactTaskSettings || tasks[i]["task.class"] == "" {
+			tasks[i]["task.class"] = loaded.Plugin.TaskClass
+		}
 	}
 	return tasks, nil
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/reconcile"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
@@ -131,4 +132,17 @@ func (h *Herder) load(in *instance, config map[string]string) (*spec.Connector, 
 		in.status.setRedactor(loaded.Redact)
 	}
 	return loaded, report
+}
+
+// stopPlugin tells a [connect.Stopper] that its job has ended.
+func (h *Herder) stopPlugin(in *instance, loaded *spec.Connector) {
+	stopper, ok := loaded.Instance().(connect.Stopper)
+	if !ok {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), max(loaded.Worker.ShutdownTimeout, plugin.CancelGrace))
+	defer cancel()
+	if err := plugin.Call(ctx, "Stop", func() error { return stopper.Stop(ctx) }); err != nil {
+		in.log.Warn("The connector did not stop cleanly", "cause", in.status.redacted(err))
+	}
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"time"
 
+	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/state"
@@ -22,10 +23,16 @@ func (h *Herder) runTask(ctx context.Context, in *instance) error {
 	var backoff signal.Backoff
 	for {
 		err := h.runTaskOnce(ctx, in, config)
-		if !errors.Is(err, kafka.ErrFenced) || ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
+			return err
+		case errors.Is(err, kafka.ErrFenced):
+			in.log.Warn("Another producer fenced this task; starting again if it is still ours")
+		case errors.Is(err, connect.ErrRestart):
+			in.log.Warn("Starting again from the stored offsets", "cause", in.status.redacted(err))
+		default:
 			return err
 		}
-		in.log.Warn("Another producer fenced this task; starting again if it is still ours")
 		in.status.forget(mainWork)
 		in.status.setState(wire.StateRestarting)
 		in.status.setStall(mainWork, err, time.Now())
@@ -47,8 +54,14 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 	if loaded == nil {
 		return report.Err()
 	}
+	defer h.stopPlugin(in, loaded)
+	var own map[string]string
+	if loaded.Plugin.ExactTaskSettings {
+		own = h.opts.Loader.Resolve(in.connector.Tasks[in.job.Task])
+	}
 	opts := task.Options{
-		ID: in.job.Task, Spec: loaded, Log: in.log, Clients: h.opts.Clients, Memory: h.opts.Memory, InternalTopics: h.internalTopics(loaded),
+		TaskSettings: own,
+		ID:           in.job.Task, Spec: loaded, Log: in.log, Clients: h.opts.Clients, Memory: h.opts.Memory, InternalTopics: h.internalTopics(loaded),
 		OnStatus: func(status task.Status) {
 			in.status.setStall(mainWork, status.Trouble, status.Since)
 			in.status.setState(runningOrPaused(status.Paused))

@@ -42,7 +42,7 @@ func newLookup(class, prefix string, worker map[string]string) (lookup, error) {
 		return newEnvLookup(patternKey, strings.TrimSpace(expr))
 	}
 	return nil, fmt.Errorf("%sclass: %w %.200q: use %sFileConfigProvider, "+
-		"DirectoryConfigProvider or EnvVarConfigProvider", prefix, errUnknownClass, class, classPackage)
+		"DirectoryConfigProvider or EnvVarConfigProvider, or add its plugin to plugin.path", prefix, errUnknownClass, class, classPackage)
 }
 
 // allowedPaths are the roots that a provider may read under; none means all.

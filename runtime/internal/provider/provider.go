@@ -31,7 +31,10 @@ type absentError string
 func (e absentError) Error() string { return string(e) }
 
 // New makes the providers that a worker's config.providers settings name.
-func New(worker map[string]string) (*Set, error) {
+func New(worker map[string]string) (*Set, error) { return NewWith(worker, nil) }
+
+// NewWith is New that asks others, unless it is nil, for a class that is not built in.
+func NewWith(worker map[string]string, others connect.Provider) (*Set, error) {
 	s := &Set{providers: map[string]lookup{}}
 	var faults []error
 	for _, name := range connect.SplitList(worker["config.providers"]) {
@@ -41,6 +44,11 @@ func New(worker map[string]string) (*Set, error) {
 			continue // as in Java; its placeholders are warned of where they are used
 		}
 		find, err := newLookup(class, prefix, worker)
+		if errors.Is(err, errUnknownClass) && others != nil {
+			if provided := others.ConfigProvider(class, paramsOf(prefix, worker)); provided != nil {
+				find, err = adapt(provided), nil
+			}
+		}
 		if errors.Is(err, errUnknownClass) {
 			// Worker files often declare providers that no setting uses.
 			s.unavailable = append(s.unavailable, connect.Warning{
@@ -56,6 +64,26 @@ func New(worker map[string]string) (*Set, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func paramsOf(prefix string, worker map[string]string) map[string]string {
+	params := map[string]string{}
+	for key, value := range worker {
+		if name, ok := strings.CutPrefix(key, prefix+"param."); ok {
+			params[name] = value
+		}
+	}
+	return params
+}
+
+func adapt(provided connect.ConfigLookup) lookup {
+	return func(path, key string, _ fileCache) (string, error) {
+		value, found, err := provided(path, key)
+		if err == nil && !found {
+			err = absentError("the provider has no such key")
+		}
+		return value, err
+	}
 }
 
 // Unavailable warns of the declared providers whose class Penstock lacks.

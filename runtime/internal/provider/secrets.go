@@ -31,6 +31,14 @@ func (s *Secrets) Add(value string) {
 	s.addClipped(value)
 }
 
+// AddAll hides the other set's secrets too.
+func (s *Secrets) AddAll(other Secrets) { s.spellings = append(s.spellings, other.spellings...) }
+
+// ID returns a text that is equal for equal sets. It holds the secrets.
+func (s Secrets) ID() string {
+	return strings.Join(slices.Compact(slices.Sorted(slices.Values(s.spellings))), "\x00")
+}
+
 // addClipped covers messages that quote only the start of a long value.
 func (s *Secrets) addClipped(value string) {
 	value = strings.TrimSpace(value)

@@ -166,6 +166,7 @@ func (v *validation) finish() (*Connector, connect.Report) {
 	c := v.connector
 	declared := append(slices.Clip(v.report.Definitions), v.otherSecrets()...)
 	hideSecrets(&c.secrets, v.values, declared)
+	v.rememberSecrets()
 	c.placeholders = placeholdersOf(v.config, v.resolved, declared)
 	for i, p := range v.report.Problems {
 		v.define(connect.Definition{Name: p.Key, Type: "STRING"})

@@ -243,6 +243,8 @@ func pluginError(ctx context.Context, at stage, topic string, err error) error {
 	switch {
 	case connect.IsRetriable(err) || plugin.Interrupted(ctx, err):
 		return connect.Retriable(&conversionOutage{stage: at, topic: topic, cause: err})
+	case errors.Is(err, connect.ErrFatal):
+		return fmt.Errorf("a record for topic %.300q %s: %w", topic, at.failure, err)
 	case at == stageTransform && errors.Is(err, java.ErrMatchTimeout):
 		// A pattern that is too slow is the config's fault.
 		return fmt.Errorf("transforming a record for topic %.300q: %w", topic, err)

@@ -36,6 +36,9 @@ type Task interface {
 
 // Options describe a task of any kind. Log and the callbacks may be nil.
 type Options struct {
+	// TaskSettings is for [connect.Env].
+	TaskSettings map[string]string
+
 	ID   int
 	Spec *spec.Connector
 	// Log already names the connector and the task.

@@ -44,6 +44,9 @@ func appendPrimitive(dst []byte, value any) ([]byte, bool) {
 		return strconv.AppendBool(dst, v), true
 	case int, int8, int16, int32, int64:
 		return fmt.Append(dst, v), true
+	case connect.Number:
+		_, err := strconv.ParseFloat(string(v), 64)
+		return append(dst, v...), err == nil && json.Valid([]byte(v))
 	case float32:
 		return appendPrimitive(dst, float64(v))
 	case float64:
@@ -89,13 +92,18 @@ func FieldsOf(members map[string]any) (connect.Fields, error) {
 	for _, name := range java.HashOrder(slices.Sorted(maps.Keys(members))) {
 		value := members[name]
 		if number, ok := value.(json.Number); ok {
-			var err error
-			if value, err = number.Int64(); err != nil {
-				value, _ = number.Float64()
-			}
+			value = parseNumber(number)
 		}
 		fields = append(fields, field(name, value))
 	}
 	_, err := appendObject(nil, fields)
 	return fields, err
+}
+
+func parseNumber(number json.Number) any {
+	if whole, err := number.Int64(); err == nil {
+		return whole
+	}
+	fraction, _ := number.Float64()
+	return fraction
 }

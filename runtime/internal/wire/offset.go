@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -49,6 +50,11 @@ func PartitionID(partition connect.Fields) (string, error) {
 	sorted := slices.SortedFunc(slices.Values(partition), func(a, b connect.Field) int {
 		return strings.Compare(a.Name, b.Name)
 	})
+	for i, f := range sorted {
+		if number, ok := f.Value.(connect.Number); ok { // as it is read back
+			sorted[i].Value = parseNumber(json.Number(number))
+		}
+	}
 	id, err := appendObject(nil, sorted)
 	if err != nil {
 		return "", fmt.Errorf("source partition: %w", err)

@@ -130,7 +130,7 @@ func (p *putter) takeRun(ctx context.Context, b *batch) (full bool, err error) {
 
 // decode makes a record for the sink of e, unless it is filtered or at fault.
 func (p *putter) decode(ctx context.Context, b *batch, e *entry) error {
-	b.records = append(b.records, connect.SinkRecord{Origin: connect.TopicPartition(p.chunk.TopicPartition)})
+	b.records = append(b.records, connect.SinkRecord{Origin: connect.TopicPartition(p.chunk.TopicPartition), Consumed: (*consumedRecord)(&e.consumed)})
 	last := len(b.records) - 1
 	attempt := func() (err error) {
 		e.isPut, err = p.decoder.Decode(ctx, p.chunk.TopicPartition, &e.consumed, &b.records[last].Record, &b.headers)

@@ -77,7 +77,7 @@ func (s *session) open() (err error) {
 		life: s.life, report: s.report, changed: signal.NewWakeup(), commitNow: signal.NewWakeup(),
 	}
 	env := connect.Env{
-		Consumer:  s.steering,
+		Consumer: s.steering, TaskSettings: s.options.TaskSettings, Fail: s.life.FailOn,
 		Connector: s.spec.Name, Task: s.options.ID, Log: s.report.Log, OnNotice: s.notices.Set, MemoryShare: s.share.ReadAhead,
 		Destination: s.spec.Destination, InternalTopics: s.options.InternalTopics, Topics: topics.For(s.options.Clients, s.spec, s.report.Log),
 		Trouble: func(cause error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -128,4 +129,16 @@ func (s *steering) forbidCommit(r connect.Record, err error) error {
 	})
 	s.life.FailOn(err)
 	return err
+}
+
+// consumedRecord is [connect.SinkRecord.Consumed].
+type consumedRecord recordbatch.Record
+
+// Record leaves the topic and the partition out, since the sink has those in Origin.
+func (c *consumedRecord) Record() connect.Record {
+	r := connect.Record{Key: connect.Bytes(c.Key), Value: connect.Bytes(c.Value), Offset: c.Offset, HasOffset: true, Time: time.UnixMilli(c.Timestamp)}
+	for _, h := range c.Headers {
+		r.Headers = append(r.Headers, connect.Header{Name: h.Name, Value: connect.Bytes(h.Value)})
+	}
+	return r
 }

@@ -111,7 +111,7 @@ func (s *session) openSource(ctx context.Context) error {
 	env := connect.Env{
 		Connector: s.settings.connector, Task: s.settings.taskID, Log: s.report.Log, Offsets: s.parts.offsets,
 		Destination: s.settings.destination, InternalTopics: s.settings.internalTopics, ExactlyOnce: s.settings.exactlyOnce(),
-		OwnTransactions: s.settings.transactions.ownBoundaries, Topics: s.topics, Bookkeeper: s.books, OnNotice: s.notices.Set,
+		OwnTransactions: s.settings.transactions.ownBoundaries, Topics: s.topics, Bookkeeper: s.books, OnNotice: s.notices.Set, TaskSettings: s.settings.taskSettings, Fail: s.life.FailOn,
 		AcceptsEncoded: s.parts.pipeline.AcceptsEncoded(), MemoryShare: s.share.ReadAhead,
 		Trouble: func(cause error) {
 			if s.life.Draining().Err() == nil {

@@ -18,8 +18,9 @@ const (
 type settings struct {
 	connector string
 	taskID    int
-	// destination and internalTopics are for [connect.Env].
+	// destination, taskSettings and internalTopics are for [connect.Env].
 	destination    map[string]string
+	taskSettings   map[string]string
 	internalTopics []string
 
 	window                     windowSettings
@@ -61,7 +62,7 @@ func newSettings(o task.Options, transactionalID string) settings {
 		forbidden = append(forbidden, c.Source.OffsetsTopic)
 	}
 	return settings{
-		connector: c.Name, taskID: o.ID, destination: c.Destination, internalTopics: o.InternalTopics,
+		connector: c.Name, taskID: o.ID, destination: c.Destination, taskSettings: o.TaskSettings, internalTopics: o.InternalTopics,
 		window: windowSettings{
 			bufferMemory: c.Producer.BufferMemory, fixed: c.Producer.BufferMemorySet, exactlyOnce: transactionalID != "",
 			pace: min(longestPace, c.Producer.TransactionTimeout/6),

@@ -71,7 +71,7 @@ func (s *settler) setOutcomes(b *batch, onFailure failureFunc) {
 			}
 			if m.Result == connect.Written {
 				if e.disposition == task.Sent {
-					outcome.Result, outcome.Partition, outcome.Offset = connect.Written, m.Partition, m.Offset
+					outcome.Result, outcome.Topic, outcome.Partition, outcome.Offset = connect.Written, m.Topic, m.Partition, m.Offset
 				} else {
 					outcome.Result = connect.Skipped
 				}
