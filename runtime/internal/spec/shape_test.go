@@ -101,7 +101,7 @@ func TestChainThatCanWorkIsAccepted(t *testing.T) {
 		{"copy", chainOf(hoist, "InsertField$Value partition.field=p! timestamp.field=t!", "ValueToKey fields=p") + toJSON + "|key.converter=Json", ""},
 		{"copy", chainOf("Cast$Value spec=string", "Cast$Value spec=int64") + "|value.converter=Long", ""},
 		{"copy", chainOf(hoist+" predicate=some", "ExtractField$Value field=body predicate=some"), ""},
-		{"message", chainOf(parseAny, drop, "MaskField$Value fields=email", "ValueToKey fields=id") + toJSON + "|key.converter=Json", ""},
+		{"message", chainOf(parseAny, drop, "MaskField$Value fields=email missing.field=fail", "ValueToKey fields=id") + toJSON + "|key.converter=Json", ""},
 		{"copy", chainOf("Cast$Value spec=string", parseAny, drop) + toJSON, ""},
 		{"copy", chainOf(parseAny, "ExtractField$Value field=body"), ""},
 		{"copy", chainOf(parseAny, "Cast$Value spec=string"), ""},
