@@ -135,7 +135,7 @@ func TestRealRepliesMatchOpenAPI(t *testing.T) {
 		"/connectors", "/connectors?expand=status", "/connectors?expand=status&expand=info&mask=true",
 		"/connectors/a", "/connectors/a/config?mask=true", "/connectors/a/status", "/connectors/a/tasks", "/connectors/a/tasks/0/status",
 		"/connectors/a/topics", "/connectors/a/offsets", "/connector-plugins?connectorsOnly=false", "/connector-plugins/OneRecord/config",
-		"/admin/loggers", "/admin/loggers/root",
+		"/admin/loggers", "/admin/loggers/root", "/activity", "/activity?scope=worker",
 	} {
 		c.call("GET "+path, "", 200)
 	}

@@ -36,6 +36,7 @@ func routes() []route {
 		{get, "/", users, noBody, serverInfo},
 		{get, "/health", users, noBody, health},
 		{get, "/metrics", users, noBody, metrics},
+		{get, "/activity", users, noBody, getActivity},
 		{get, "/openapi.json", users, noBody, describeAPI},
 		{get, "/ui", users, noBody, statusPage},
 		{get, "/ui/{file}", users, noBody, statusPageFile},
