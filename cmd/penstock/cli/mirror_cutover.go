@@ -39,7 +39,7 @@ checkpoint connector of its flow.
 If a check fails it changes nothing and exits 1. It never lowers an offset, and
 is safe to run again, also after an interruption or once it has finished.`,
 		Example: "  penstock mirror cutover orders --dry-run\n  penstock mirror cutover orders",
-	}, func(ctx context.Context, m mirrorRun) (mirrorResult, error) {
+	}, func(ctx context.Context, m mirrorRun) (result, error) {
 		if wait < 0 || quiet <= 0 {
 			return nil, console.UsageError("--quiet-for must be above 0, as in 5s, and --wait 0 or more, as in 2m")
 		}

@@ -25,7 +25,7 @@ Only --apply changes anything. It never touches a group that has members on the
 target, and lowers an offset only with --rewind. Exits 1 if a group could not be
 read, translated or moved, else 0.`,
 		Example: "  penstock mirror offsets orders\n  penstock mirror offsets orders --group billing --apply",
-	}, func(ctx context.Context, m mirrorRun) (mirrorResult, error) {
+	}, func(ctx context.Context, m mirrorRun) (result, error) {
 		if request.Rewind && len(request.Groups) == 0 {
 			return nil, console.UsageError("--rewind makes consumers read records again, so name each group with --group")
 		}

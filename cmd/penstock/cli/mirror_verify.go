@@ -29,7 +29,7 @@ both clusters up to that point. It changes nothing.
 Exits 0 if the copy is whole: no record is missing, changed, doubled or foreign.
 Else it exits 1.`,
 		Example: "  penstock mirror verify orders --url http://localhost:8083",
-	}, func(ctx context.Context, m mirrorRun) (mirrorResult, error) {
+	}, func(ctx context.Context, m mirrorRun) (result, error) {
 		if wait < 0 {
 			return nil, console.UsageError("--wait must be 0 or more, as in 2m")
 		}
