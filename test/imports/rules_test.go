@@ -17,6 +17,8 @@ const (
 	// taskParts has what every kind of task shares. Each directory below it is a kind.
 	taskParts = "runtime/internal/task"
 	pubsub    = "connectors/pubsub/internal/"
+	// formats has the schema formats, which never call a registry, and the client that does.
+	formats = "runtime/convert/registry/internal/"
 	// dateFormats needs today's date for two-digit years, so its functions count as clocks.
 	dateFormats = "internal/java/dateformat.go"
 )
@@ -53,6 +55,10 @@ var layers = []layer{
 	{[]string{taskParts}, []string{
 		"runtime/internal/spec", "runtime/internal/chain", "runtime/internal/plugin", "runtime/internal/topics",
 		"runtime/convert", "connect", "internal",
+	}},
+	{[]string{formats + "client"}, []string{"connect", "internal"}},
+	{[]string{formats + "format", formats + "avro", formats + "protobuf", formats + "jsonschema"}, []string{
+		"runtime/internal/model", "runtime/internal/jsondata", "connect", "internal/java",
 	}},
 	{[]string{"runtime"}, []string{"connect", "internal"}},
 	{[]string{"rest"}, []string{"runtime", "connect", "internal"}},
