@@ -273,8 +273,10 @@ func TestCoreBadRecords(t *testing.T) {
 	} {
 		r.wantError(r.read(c, []byte(b)), badRecord, want)
 	}
-	r.answer("POST /subjects/t-value/versions", 409, `{"error_code":409,"message":"incompatible with version 1"}`)
-	r.wantError(r.write(c, ship(1)), badRecord, "incompatible with version 1")
+	for _, code := range []string{"409", "40901", "0"} {
+		r.answer("POST /subjects/t-value/versions", 409, `{"error_code":`+code+`,"message":"incompatible with version 1"}`)
+		r.wantError(r.write(r.converter(), ship(1)), badRecord, "incompatible with version 1")
+	}
 	requests := r.countRequests()
 	for range 200 {
 		r.wantError(r.read(c, withID(98, "{}")), badRecord, "no such schema")

@@ -74,7 +74,8 @@ func (r *Refusal) Error() string {
 func Refused(err error, codes ...int) *Refusal {
 	if r, ok := errors.AsType[*Refusal](err); ok {
 		for _, code := range codes {
-			if r.Code == code && (r.Status == code || r.Status == code/100) {
+			// Registries agree on the status of an incompatible schema, but not on its code: Apicurio gives none.
+			if r.Code == code && r.Status == code/100 || code == Incompatible && r.Status == code && r.Message != "" {
 				return r
 			}
 		}
