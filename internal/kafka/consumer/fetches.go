@@ -28,12 +28,17 @@ type broker struct {
 	queuedReplies int
 }
 
+// needsCheck reports whether there is a new leader, which may lack some of what was read.
+func (p *partition) needsCheck() bool {
+	return p.position.epoch >= 0 && p.position.epoch < p.leaderEpoch && p.checkedIn != p.leaderEpoch
+}
+
 // servedBy returns the broker to read the partition from, or -1 if it is not ready.
 func (p *partition) servedBy(now time.Time) int32 {
 	switch {
 	case p.leader == cluster.NoBroker || p.position.Offset < 0 || p.outOfRange:
 		return cluster.NoBroker
-	case now.Before(p.followerUntil):
+	case now.Before(p.followerUntil) && !p.needsCheck():
 		return p.follower
 	}
 	return p.leader
@@ -75,8 +80,8 @@ func (r *Reader) startFetch(b *broker, partitions []*partition) {
 	}
 	for _, p := range partitions {
 		want := fetch.PartitionRequest{TopicPartition: p.TopicPartition, Offset: p.position.Offset, MaxBytes: int32(s.PartitionMaxBytes), LeaderEpoch: p.leaderEpoch}
-		if last := p.position.epoch; last >= 0 && last < p.leaderEpoch && b.id == p.leader {
-			want.LastEpoch = &last // a new leader may lack some of what was read
+		if last := p.position.epoch; p.needsCheck() {
+			want.LastEpoch, request.Rack = &last, "" // a leader that names a follower does not look at its log
 		}
 		if r.faults.Get(readSource(p.TopicPartition)).Cause != nil {
 			request.MaxWait = 0 // so that the fault clears as soon as it is over
@@ -102,7 +107,7 @@ func (r *Reader) startFetch(b *broker, partitions []*partition) {
 			}
 			switch p.fetchedBy = nil; {
 			case err == nil:
-				r.receive(p, b, &reply.Partitions[i], reply.Buffer)
+				r.receive(p, b, request.Partitions[i].LeaderEpoch, &reply.Partitions[i], reply.Buffer)
 			case ctx.Err() == nil:
 				r.fetchFailed(p, b, fmt.Errorf("reading %v from broker %d: %w", p.TopicPartition, b.id, err))
 			}
@@ -117,12 +122,15 @@ func (r *Reader) startFetch(b *broker, partitions []*partition) {
 	})
 }
 
-func (r *Reader) receive(p *partition, b *broker, got *fetch.PartitionReply, buffer *fetch.Buffer) {
+func (r *Reader) receive(p *partition, b *broker, leaderEpoch int32, got *fetch.PartitionReply, buffer *fetch.Buffer) {
 	if got.Err != nil {
 		r.fetchFailed(p, b, got.Err)
 		return
 	}
 	r.faults.Set(readSource(p.TopicPartition), nil)
+	if !got.Throttled {
+		p.checkedIn = leaderEpoch
+	}
 	switch from := p.position.Offset; {
 	case got.DivergesAt != nil:
 		if p.position.epoch = -1; *got.DivergesAt < from {

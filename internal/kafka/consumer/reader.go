@@ -95,6 +95,8 @@ type partition struct {
 	leader, leaderEpoch int32
 	follower            int32
 	followerUntil       time.Time
+	// checkedIn is the last leader epoch in which the log was seen to hold what was read.
+	checkedIn int32
 	// fetchedBy is the broker whose fetch is under way. Its reply counts only while this holds.
 	fetchedBy *broker
 }
