@@ -46,13 +46,15 @@ type bedOptions struct {
 	lease         time.Duration // cuts Pub/Sub's leases short, unless 0
 	rate          int
 	groups        bool // the Kafka source keeps consumer groups in step
+	sink          bool // a sink runs beside the two sources
 }
 
-// bed is a cluster of workers with both connectors moving numbered records.
+// bed is a cluster of workers with connectors moving numbered records.
 type bed struct {
 	bedOptions
 	pubsub      *pubsubfake.Server
 	pubsubProxy *proxy.Proxy
+	destination *destination // nil without a sink
 	adminClient *kgo.Client
 	workers     []*rig.Worker
 	flows       []*flow
@@ -96,7 +98,11 @@ func (b *bed) start() (err error) {
 	if err := b.startWorkers(); err != nil {
 		return err
 	}
-	for _, newFlow := range []func(*bed) (*flow, error){newKafkaFlow, newPubSubFlow} {
+	newFlows := []func(*bed) (*flow, error){newKafkaFlow, newPubSubFlow}
+	if b.sink {
+		newFlows = append(newFlows, newSinkFlow)
+	}
+	for _, newFlow := range newFlows {
 		f, err := newFlow(b)
 		if err != nil {
 			return err

@@ -80,6 +80,8 @@ func (t *tally) add(r *kgo.Record, now time.Time) {
 type verdict struct {
 	flow                                   string
 	fed, lost, doubled, reordered, damaged int64
+	// mayDouble is set for a sink, which delivers at least once in either mode.
+	mayDouble bool
 }
 
 func (t *tally) verdict(fed int64) verdict {
@@ -102,13 +104,14 @@ func (v verdict) String() string {
 
 // broken returns an error unless the mode's promise was kept.
 func (v verdict) broken(m mode) error {
-	if v.fed == 0 || v.lost+v.reordered+v.damaged > 0 || m == exactlyOnce && v.doubled > 0 {
+	if v.fed == 0 || v.lost+v.reordered+v.damaged > 0 || m == exactlyOnce && !v.mayDouble && v.doubled > 0 {
 		return fmt.Errorf("%s does not hold for %v", m, v)
 	}
 	return nil
 }
 
-// checker keeps a tally of a topic's committed records as they arrive.
+// checker keeps a tally of a topic's committed records as they arrive. The sink's
+// has no client, and is told by its destination.
 type checker struct {
 	client *kgo.Client
 	ended  chan struct{}
@@ -160,6 +163,12 @@ func (c *checker) reached(n int64) error {
 		}
 	}
 	return nil
+}
+
+func (c *checker) verdict(fed int64) verdict {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.tally.verdict(fed)
 }
 
 func (c *checker) hasRead(n int64) error {

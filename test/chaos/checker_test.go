@@ -50,6 +50,10 @@ func TestTheTallyFindsEachKindOfHarm(t *testing.T) {
 				t.Errorf("%s, %s: %v", name, m, err)
 			}
 		}
+		got.mayDouble = true
+		if err := got.broken(exactlyOnce); (err != nil) != slices.Contains(c.broken, atLeastOnce) {
+			t.Errorf("%s, for a sink: %v", name, err)
+		}
 	}
 }
 

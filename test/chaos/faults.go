@@ -19,8 +19,10 @@ import (
 type scope int
 
 const (
-	bothConnectors scope = iota
+	allConnectors scope = iota
+	pubsubUsers         // the Pub/Sub source and the sink
 	pubsubOnly
+	sinkOnly
 	oneConnector // the step's
 	oneWorker    // those with a task on the step's worker
 )
@@ -45,6 +47,9 @@ const (
 	crashed     = "written, but the offset or ack went with the worker"
 	timedOut    = "a send timed out yet landed, or the session or a lease ran out"
 	redelivered = "redelivered to a worker that had not written it"
+	cutOff      = "redelivered to a worker that had not written it, or published with no reply"
+	unanswered  = "published, but the reply was lost"
+	overtook    = "published ahead of a refused record of another key, when the task stopped"
 
 	second = time.Second
 )
@@ -54,35 +59,51 @@ var (
 	restart     = &kind{"restart", 6, oneConnector, 0, 0, "", restartTasks}
 	// longPause is for the Kafka source, and lasts until the lag check must see a backlog.
 	longPause = &kind{"long-pause", 1, oneConnector, 13 * second, 14 * second, "", pause}
+	// outageKill is for the sink, and lasts for more than two commit intervals.
+	outageKill = &kind{"publishes-refused-kill", 2, oneWorker, 5 * second / 2, 3 * second, crashed, killDuringOutage}
 )
 
 // The lengths straddle the session, request and delivery timeouts. The weights
 // add up to 100, so that a full round is one whole deck.
 var kinds = []*kind{
-	{"worker-kill", 9, oneWorker, 0, second, crashed, killWorker},
+	{"worker-kill", 8, oneWorker, 0, second, crashed, killWorker},
 	{"worker-freeze", 6, oneWorker, second, 7 * second, crashed, freezeWorker},
 	{"worker-term", 5, oneWorker, 0, second, "", terminateWorker},
-	{"broker-kill", 2, bothConnectors, 0, second, timedOut, killBroker},
-	{"broker-freeze", 3, bothConnectors, second, 6 * second, timedOut, freezeBroker},
-	{"broker-fence", 3, bothConnectors, second, 14 * second, timedOut, fenceBroker},
-	{"leader-move", 6, bothConnectors, 0, 0, timedOut, moveLeaders},
-	{"too-few-replicas", 2, bothConnectors, 5 * second, 12 * second, timedOut, starveReplicas},
-	{"kafka-cut", 8, bothConnectors, 0, 5 * second, timedOut, onLinks(brokerLinks, cut)},
-	{"kafka-stall", 3, bothConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).Stall)},
-	{"kafka-replies-lost", 5, bothConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).StallReplies)},
-	{"kafka-half-open", 3, bothConnectors, 0, 0, timedOut, onLinks(brokerLinks, (*proxy.Proxy).HalfOpen)},
-	{"pubsub-cut", 2, pubsubOnly, 0, 2 * second, redelivered, onLinks(pubsubLink, cut)},
-	{"pubsub-stall", 2, pubsubOnly, second, 5 * second, redelivered, onLinks(pubsubLink, (*proxy.Proxy).Stall)},
-	{"pubsub-half-open", 1, pubsubOnly, 0, 0, redelivered, onLinks(pubsubLink, (*proxy.Proxy).HalfOpen)},
-	{"pubsub-redeliver", 9, pubsubOnly, second / 2, second, redelivered, redeliver},
-	{"pubsub-acks-refused", 4, pubsubOnly, second, 2 * second, redelivered, onPubSub(refuseAcks)},
+	{"broker-kill", 2, allConnectors, 0, second, timedOut, killBroker},
+	{"broker-freeze", 3, allConnectors, second, 6 * second, timedOut, freezeBroker},
+	{"broker-fence", 3, allConnectors, second, 14 * second, timedOut, fenceBroker},
+	{"leader-move", 6, allConnectors, 0, 0, timedOut, moveLeaders},
+	{"too-few-replicas", 2, allConnectors, 5 * second, 12 * second, timedOut, starveReplicas},
+	{"kafka-cut", 8, allConnectors, 0, 5 * second, timedOut, onLinks(brokerLinks, cut)},
+	{"kafka-stall", 3, allConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).Stall)},
+	{"kafka-replies-lost", 5, allConnectors, second, 6 * second, timedOut, onLinks(brokerLinks, (*proxy.Proxy).StallReplies)},
+	{"kafka-half-open", 3, allConnectors, 0, 0, timedOut, onLinks(brokerLinks, (*proxy.Proxy).HalfOpen)},
+	{"pubsub-cut", 2, pubsubUsers, 0, 2 * second, cutOff, onLinks(pubsubLinks, cut)},
+	{"pubsub-stall", 2, pubsubUsers, second, 5 * second, cutOff, onLinks(pubsubLinks, (*proxy.Proxy).Stall)},
+	{"pubsub-half-open", 1, pubsubUsers, 0, 0, cutOff, onLinks(pubsubLinks, (*proxy.Proxy).HalfOpen)},
+	{"pubsub-redeliver", 6, pubsubOnly, second / 2, second, redelivered, redeliver},
+	{"pubsub-acks-refused", 3, pubsubOnly, second, 2 * second, redelivered, onPubSub(refuseAcks)},
 	{"pubsub-acks-lost", 2, pubsubOnly, second / 2, second, redelivered, onPubSub(loseAcks)},
 	{"pubsub-outage", 2, pubsubOnly, second, 2 * second, redelivered, onPubSub(failCalls)},
-	{"pubsub-stream-reset", 4, pubsubOnly, 0, 0, redelivered, resetStreams},
+	{"pubsub-stream-reset", 3, pubsubOnly, 0, 0, redelivered, resetStreams},
+	{"publishes-refused", 2, sinkOnly, second, 4 * second, overtook, onDestination(refusePublishes)},
+	{"publish-replies-lost", 2, sinkOnly, second / 2, second, unanswered, onDestination(losePublishReplies)},
+	outageKill,
 	{"pause", 6, oneConnector, 0, second, "", pause},
 	longPause,
 	reconfigure,
 	restart,
+}
+
+// flowFor returns the flow that a fault of this kind must aim at, or else the chosen one.
+func (k *kind) flowFor(chosen int) int {
+	switch k {
+	case longPause:
+		return kafkaFlow
+	case outageKill:
+		return sinkFlow
+	}
+	return chosen
 }
 
 // hidesSource reports whether a fault keeps the workers from asking the source's
@@ -97,10 +118,14 @@ func (b *bed) touched(s step) ([]bool, error) {
 	touched[s.flow] = s.kind.scope == oneConnector || s.during != nil
 	for i, f := range b.flows {
 		switch s.kind.scope {
-		case bothConnectors:
+		case allConnectors:
 			touched[i] = true
+		case pubsubUsers:
+			touched[pubsubFlow], touched[sinkFlow] = true, true
 		case pubsubOnly:
 			touched[pubsubFlow] = true
+		case sinkOnly:
+			touched[sinkFlow] = true
 		case oneWorker:
 			status, err := b.workers[0].Status(f.name)
 			if err != nil {
@@ -164,7 +189,9 @@ func brokerLinks(b *bed, s step) (links []*proxy.Proxy) {
 	return links
 }
 
-func pubsubLink(b *bed, _ step) []*proxy.Proxy { return []*proxy.Proxy{b.pubsubProxy} }
+func pubsubLinks(b *bed, _ step) []*proxy.Proxy {
+	return []*proxy.Proxy{b.pubsubProxy, b.destination.link}
+}
 
 func onLinks(choose func(*bed, step) []*proxy.Proxy, harm func(*proxy.Proxy)) injector {
 	return func(b *bed, s step) (func() error, error) {

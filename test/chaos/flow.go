@@ -30,6 +30,8 @@ const (
 const (
 	kafkaFlow = iota
 	pubsubFlow
+	sinkFlow
+	flowCount
 )
 
 // flow is a connector with its input and its checker. The input is dealt in turn
@@ -42,6 +44,7 @@ type flow struct {
 	config         map[string]string
 	tasks, streams int
 	revision       int // counts changes of config
+	isSink         bool
 
 	// send feeds the records from one count up to another, and flush waits until
 	// the source has them all.
@@ -84,10 +87,16 @@ func newKafkaFlow(b *bed) (*flow, error) {
 	if f.batches, err = newBatchTracker(); err != nil {
 		return nil, err
 	}
-	client, err := eagerClient(b.source, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(1<<20),
-		kgo.ProduceRequestTimeout(3*time.Second), kgo.UnknownTopicRetries(-1), kgo.WithCompressor(f.batches))
+	f.drained = func() error { return nil }
+	return f, f.feedTo(b, b.source, kgo.WithCompressor(f.batches))
+}
+
+// feedTo has the flow's input sent to a Kafka topic.
+func (f *flow) feedTo(b *bed, kafka *rig.Kafka, options ...kgo.Opt) error {
+	client, err := eagerClient(kafka, append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(1<<20),
+		kgo.ProduceRequestTimeout(3*time.Second), kgo.UnknownTopicRetries(-1))...)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	b.onStop(client.Close)
 	var failure atomic.Pointer[error]
@@ -113,8 +122,7 @@ func newKafkaFlow(b *bed) (*flow, error) {
 		}
 		return *failure.Load()
 	}
-	f.drained = func() error { return nil }
-	return f, nil
+	return nil
 }
 
 func newPubSubFlow(b *bed) (*flow, error) {
@@ -157,8 +165,8 @@ func eagerClient(kafka *rig.Kafka, options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.RetryBackoffFn(func(int) time.Duration { return 200 * time.Millisecond }))...)
 }
 
-func (f *flow) start(b *bed) (err error) {
-	f.config["tasks.max"] = strconv.Itoa(f.tasks)
+// prepareSource makes the topic that a source writes, and follows it.
+func (f *flow) prepareSource(b *bed) (err error) {
 	if b.mode == exactlyOnce {
 		f.config["exactly.once.support"] = "required"
 	}
@@ -173,7 +181,16 @@ func (f *flow) start(b *bed) (err error) {
 		return err
 	}
 	b.onStop(f.checker.stop)
+	return nil
+}
 
+func (f *flow) start(b *bed) error {
+	f.config["tasks.max"] = strconv.Itoa(f.tasks)
+	if !f.isSink {
+		if err := f.prepareSource(b); err != nil {
+			return err
+		}
+	}
 	stop, ended := make(chan struct{}), make(chan error, 1)
 	go func() { ended <- f.feed(b.rate, stop) }()
 	halt := sync.OnceValue(func() error { close(stop); return <-ended })
@@ -211,10 +228,17 @@ func (f *flow) feed(rate int, stop <-chan struct{}) error {
 	}
 }
 
-// finish waits for the last record, then reads the whole topic afresh for the verdict.
+// finish waits for the last record, then reads a source's whole topic afresh for the verdict.
 func (f *flow) finish(kafka *rig.Kafka) (verdict, error) {
 	fed := f.fed.Load()
 	arrival := rig.Wait(patience, func() error { return errors.Join(f.checker.reached(fed), f.drained()) })
+	if f.isSink {
+		v := f.checker.verdict(fed)
+		if v.flow, v.mayDouble = f.kind, true; arrival != nil {
+			return v, fmt.Errorf("draining %s: %w", f.kind, arrival)
+		}
+		return v, nil
+	}
 	final := newTally(f.streams)
 	reading := kafka.Scan(f.name, rig.ReadCommitted, func(r *kgo.Record) { final.add(r, time.Now()) })
 	v := final.verdict(fed)

@@ -84,7 +84,7 @@ func (r result) faultsOn(flow int) (n int) {
 // tooFewFaults asks a full round to touch each connector 40 times, and to
 // compare the lag under a backlog.
 func (r result) tooFewFaults() error {
-	if n := min(r.faultsOn(kafkaFlow), r.faultsOn(pubsubFlow)); len(r.events) >= 100 && n < 40 {
+	if n := min(r.faultsOn(kafkaFlow), r.faultsOn(pubsubFlow), r.faultsOn(sinkFlow)); len(r.events) >= 100 && n < 40 {
 		return fmt.Errorf("%s: only %d faults touched one of the connectors", r.mode, n)
 	}
 	if len(r.events) >= 100 && r.lag.withBacklog == 0 {
@@ -104,9 +104,9 @@ func (r result) print(out io.Writer) {
 	}
 	r.groups.print(out)
 	fmt.Fprintf(out, "\n%v\n%v\n", r.lag, r.forwarding)
-	fmt.Fprintln(out, "\n| Fault | Times | Median recovery | Longest | Doubled: kafka | pubsub | Why |")
-	fmt.Fprintln(out, "|---|--:|--:|--:|--:|--:|---|")
-	kafka, pubsub := r.blames(kafkaFlow), r.blames(pubsubFlow)
+	fmt.Fprintln(out, "\n| Fault | Times | Median recovery | Longest | Doubled: kafka | pubsub | sink | Why |")
+	fmt.Fprintln(out, "|---|--:|--:|--:|--:|--:|--:|---|")
+	kafka, pubsub, sink := r.blames(kafkaFlow), r.blames(pubsubFlow), r.blames(sinkFlow)
 	for _, k := range kinds {
 		var times []time.Duration
 		for _, e := range r.events {
@@ -118,11 +118,11 @@ func (r result) print(out io.Writer) {
 			continue
 		}
 		why := ""
-		if kafka[k]+pubsub[k] > 0 {
+		if kafka[k]+pubsub[k]+sink[k] > 0 {
 			why = k.doubles
 		}
-		fmt.Fprintf(out, "| %s | %d | %.1f s | %.1f s | %d | %d | %s |\n",
-			k, len(times), median(times).Seconds(), slices.Max(times).Seconds(), kafka[k], pubsub[k], why)
+		fmt.Fprintf(out, "| %s | %d | %.1f s | %.1f s | %d | %d | %d | %s |\n",
+			k, len(times), median(times).Seconds(), slices.Max(times).Seconds(), kafka[k], pubsub[k], sink[k], why)
 	}
 	fmt.Fprintln(out)
 }

@@ -20,6 +20,9 @@ var shortTimeouts = map[string]string{
 	"producer.request.timeout.ms":        "3000",
 	"producer.delivery.timeout.ms":       "4000",
 	"producer.transaction.timeout.ms":    "6000",
+	"consumer.session.timeout.ms":        "4000",
+	"consumer.heartbeat.interval.ms":     "300",
+	"consumer.request.timeout.ms":        "3000",
 	"admin.request.timeout.ms":           "3000",
 }
 
@@ -48,7 +51,7 @@ type event struct {
 func (r round) run(kafka *rig.Kafka) (result, error) {
 	res := result{mode: r.mode}
 	start := time.Now()
-	options := bedOptions{mode: r.mode, source: kafka, kafka: kafka, worker: r.worker, properties: shortTimeouts, lease: shortLease, rate: r.rate}
+	options := bedOptions{mode: r.mode, source: kafka, kafka: kafka, worker: r.worker, properties: shortTimeouts, lease: shortLease, rate: r.rate, sink: true}
 	options.groups = r.worker != hastyWorker // which runs no more than a source's tasks
 	errVerdict := errors.New("the verdict is bad")
 	err := withBed(options, func(b *bed) (err error) {
@@ -65,8 +68,9 @@ func (r round) run(kafka *rig.Kafka) (result, error) {
 				return fmt.Errorf("%s, fault %d, %v: %w", r.mode, i+1, s, err)
 			}
 			res.events = append(res.events, e)
-			log.Printf("%3d  %v: began %s, recovered in %.1f s; duplicates so far %d, %d", i+1, s, e.began.UTC().Format("15:04:05.0"),
-				e.recovery.Seconds(), len(b.flows[kafkaFlow].checker.duplicates()), len(b.flows[pubsubFlow].checker.duplicates()))
+			log.Printf("%3d  %v: began %s, recovered in %.1f s; duplicates so far %d, %d, %d", i+1, s, e.began.UTC().Format("15:04:05.0"),
+				e.recovery.Seconds(), len(b.flows[kafkaFlow].checker.duplicates()), len(b.flows[pubsubFlow].checker.duplicates()),
+				len(b.flows[sinkFlow].checker.duplicates()))
 		}
 		for _, f := range b.flows {
 			time.Sleep(time.Duration(r.records-f.fed.Load())*time.Second/time.Duration(r.rate) + burstInterval + 2*feedInterval)

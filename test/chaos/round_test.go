@@ -21,12 +21,9 @@ func TestAShortRound(t *testing.T) {
 		rig.Check(t, err)
 		r := round{mode: m, worker: worker, rate: 500}
 		for _, k := range kinds {
-			s := step{kind: k, flow: pubsubFlow, hold: k.shortest, calm: 300 * time.Millisecond}
-			if k.name == "broker-fence" || worker == hastyWorker {
+			s := step{kind: k, flow: k.flowFor(pubsubFlow), hold: k.shortest, calm: 300 * time.Millisecond}
+			if k.name == "broker-fence" || k.name == "too-few-replicas" {
 				s.hold = 12 * time.Second // long enough for the lag check
-			}
-			if k == longPause {
-				s.flow = kafkaFlow
 			}
 			r.steps = append(r.steps, s)
 		}
@@ -38,7 +35,7 @@ func TestAShortRound(t *testing.T) {
 		return result
 	}
 	t.Run("at-least-once", func(t *testing.T) {
-		result := run(t, atLeastOnce, "", "worker-kill", "kafka-cut", "pubsub-redeliver", "reconfigure", "long-pause")
+		result := run(t, atLeastOnce, "", "worker-kill", "kafka-cut", "pubsub-redeliver", "publish-replies-lost", "publishes-refused-kill", "reconfigure", "long-pause")
 		if rig.Check(t, result.broken()); result.lag.withBacklog == 0 {
 			t.Errorf("the lag check saw no backlog: %v", result.lag)
 		}
@@ -60,7 +57,7 @@ func TestAShortRound(t *testing.T) {
 		}
 	})
 	t.Run("a hasty worker is caught", func(t *testing.T) {
-		result := run(t, atLeastOnce, hastyWorker, "too-few-replicas")
+		result := run(t, atLeastOnce, hastyWorker, "too-few-replicas", "publishes-refused-kill")
 		if result.lag.err == nil {
 			t.Errorf("the lag check found nothing wrong: %v", result.lag)
 		}

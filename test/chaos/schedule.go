@@ -45,11 +45,8 @@ func schedule(seed uint64, m mode, from []*kind, n int) []step {
 		k := deck[0]
 		deck = deck[1:]
 		steps[i] = step{
-			kind: k, flow: random.IntN(2), pick: random.IntN(6),
+			kind: k, flow: k.flowFor(random.IntN(flowCount)), pick: random.IntN(6),
 			hold: between(k.shortest, k.longest), calm: between(100*time.Millisecond, 400*time.Millisecond),
-		}
-		if k == longPause {
-			steps[i].flow = kafkaFlow
 		}
 		if k.scope != oneConnector && random.IntN(5) == 0 {
 			steps[i].during = []*kind{reconfigure, restart}[random.IntN(2)]

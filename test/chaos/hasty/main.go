@@ -13,7 +13,9 @@ import (
 	"github.com/penstock-connect/penstock/test/host"
 )
 
-func main() { host.Main(hasten(kafka.Source()), hasten(pubsub.PullSource())) }
+func main() {
+	host.Main(hasten(kafka.Source()), hasten(pubsub.PullSource()), hastenSink(pubsub.Sink()))
+}
 
 func hasten(plugin connect.Plugin) connect.Plugin {
 	sound := plugin.New
