@@ -127,7 +127,7 @@ func (c conformance) call(line, body string, code int) {
 
 func TestRealRepliesMatchOpenAPI(t *testing.T) {
 	t.Parallel()
-	c := newConformance(startNode(t, startKafka(t), nil))
+	c := newConformance(startNode(t, startKafka(t), props{recordsKey: "true"}))
 	c.call("POST /connectors", `{"name":"a","config":{"connector.class":"OneRecord","tasks.max":1,"phrase":"x"}}`, 201)
 	c.await("/connectors/a/offsets", `"at"`)
 	for _, path := range []string{
@@ -160,6 +160,13 @@ func TestRealRepliesMatchOpenAPI(t *testing.T) {
 	c.call("DELETE /connectors/a/offsets", "", 200)
 	c.call("POST /connectors/a/operations/echo", `{"say":"hi"}`, 200)
 	c.call("DELETE /connectors/a", "", 204)
+
+	c.call("PUT /connectors/bad/config", `{"connector.class":"OneRecord","errors.tolerance":"all","errors.deadletterqueue.topic.name":"dead",
+		"value.decoder":"JsonConverter","value.converter":"JsonConverter"}`, 201)
+	c.await("/connectors/bad/dead-letters", "VALUE_DECODER")
+	c.call("GET /connectors/bad/dead-letters?limit=1&from=0:0", "", 200)
+	c.call("POST /connectors/bad/dead-letters/replay?until=0:1", "", 200)
+	c.call("GET /connectors/bad/tail?duration_ms=1&local=true", "", 200)
 
 	c.call("GET /connectors/a", "", 404)
 	c.call("POST /connectors", `{"name":"b","config":`+oneConfig+`}`, 409)

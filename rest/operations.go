@@ -117,7 +117,7 @@ func (s *lineStream) finish(line operationLine) {
 	s.call.logReply(s.r, reply{code: code})
 }
 
-func (s *lineStream) write(line operationLine) {
+func (s *lineStream) write(line any) {
 	if !s.started {
 		s.started = true
 		s.w.Header().Set("Content-Type", "application/x-ndjson")

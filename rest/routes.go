@@ -62,6 +62,9 @@ func routes() []route {
 		{patch, connector + "/offsets", users, body, alterOffsets},
 		{del, connector + "/offsets", users, noBody, resetOffsets},
 		{post, connector + "/operations/{operation}", users, body, operate},
+		{get, connector + "/tail", users, noBody, showsRecords(tail)},
+		{get, connector + "/dead-letters", users, noBody, showsRecords(listDeadLetters)},
+		{post, connector + "/dead-letters/replay", users, noBody, showsRecords(replayDeadLetters)},
 
 		{get, "/connector-plugins", users, noBody, listPlugins},
 		{get, plugin + "/config", users, noBody, getPluginConfig},

@@ -15,13 +15,14 @@ type Settings struct {
 	PeersOnly bool
 
 	addresses
-	auth          authSettings
-	browsers      browserSettings
-	tls, adminTLS tlsSettings
-	headers       []headerRule
-	maskSecrets   bool
-	maxBody       int64
-	clientTimeout time.Duration
+	auth           authSettings
+	browsers       browserSettings
+	tls, adminTLS  tlsSettings
+	headers        []headerRule
+	maskSecrets    bool
+	recordsEnabled bool
+	maxBody        int64
+	clientTimeout  time.Duration
 }
 
 // Declare declares the settings.
@@ -38,6 +39,8 @@ func (s *Settings) Declare(c *connect.Config) {
 		})
 	c.Bool(&s.maskSecrets, "rest.mask.secrets",
 		"Show secrets as [hidden] in replies that hold a config. Writing [hidden] back keeps the stored value.").Default("false")
+	c.Bool(&s.recordsEnabled, recordsKey,
+		"Serve tail and dead letters, which show the contents of records to anyone who may use the API.").Default("false")
 	c.Int64(&s.maxBody, "rest.max.request.bytes", "Largest request body.").Default("4194304").AtLeast(1024).AtMost(1 << 30)
 	c.Millis(&s.clientTimeout, "rest.client.timeout.ms",
 		"Longest a client may take to send a request or to read a reply, and may stay idle.").Default("30000").AtLeast(100).AtMost(3600000)

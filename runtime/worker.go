@@ -86,6 +86,8 @@ type Worker struct {
 	loaded, ready chan struct{}
 
 	operations atomic.Int32 // those that run now
+	listings   atomic.Int32 // of dead letters, likewise
+	replaying  sync.Map     // has the connectors whose dead letters are being replayed
 
 	mu       sync.Mutex
 	starting error // what holds the start up

@@ -68,6 +68,9 @@ type Options struct {
 
 // Herder runs one worker's share of the cluster's jobs.
 type Herder struct {
+	// Tap shows the records of the tasks that run here.
+	Tap task.Tap
+
 	// Member is this worker's place in the group.
 	Member *member.Member
 

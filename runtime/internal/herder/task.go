@@ -62,6 +62,7 @@ func (h *Herder) runTaskOnce(ctx context.Context, in *instance, config map[strin
 	opts := task.Options{
 		TaskSettings: own,
 		ID:           in.job.Task, Spec: loaded, Log: in.log, Clients: h.opts.Clients, Memory: h.opts.Memory, InternalTopics: h.internalTopics(loaded),
+		Tap: &h.Tap,
 		OnStatus: func(status task.Status) {
 			in.status.setStall(mainWork, status.Trouble, status.Since)
 			in.status.setState(runningOrPaused(status.Paused))

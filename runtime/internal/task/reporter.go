@@ -11,13 +11,14 @@ type Reporter struct {
 	Status   *StatusTracker
 	Counters *Counters
 	Log      *slog.Logger
+	Tap      TaskTap
 	// Redact hides the connector's secrets in a text.
 	Redact func(string) string
 }
 
 // NewReporter returns the Reporter for one task.
 func NewReporter(o Options) *Reporter {
-	r := &Reporter{Counters: new(Counters), Log: o.Log, Redact: o.Spec.Redact}
+	r := &Reporter{Counters: new(Counters), Log: o.Log, Tap: TaskTap{o.Tap, o.Spec.Name, o.ID}, Redact: o.Spec.Redact}
 	if r.Log == nil {
 		r.Log = slog.New(slog.DiscardHandler)
 	}

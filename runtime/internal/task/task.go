@@ -46,6 +46,8 @@ type Options struct {
 	Clients *cluster.Pool
 	// Memory is the worker's. With nil, the task has a default budget to itself.
 	Memory *MemoryBudget
+	// Tap is the worker's, and may be nil.
+	Tap *Tap
 	// InternalTopics are never written to.
 	InternalTopics []string
 	// OnStatus is called once the task is open, paused or held up, and on each

@@ -118,12 +118,15 @@ func (t *Tolerance) deadLetter(r *connect.Record, failure *RecordError, failed *
 	add("stage", failure.stage.name)
 	add("class.name", failure.class)
 	add("exception.message", t.report.Redact(failure.cause.Error()))
+	if t.policy.ContextHeaders { // never clipped, since a replay reads it
+		letter.Headers = append(letter.Headers, producer.Header{Name: ErrorHeaderPrefix + PolledHeader, Value: describePolled(r)})
+	}
 	return letter
 }
 
 func (t *Tolerance) addContext(letter *producer.Message, name, value string) {
 	if t.policy.ContextHeaders && value != "" {
-		letter.Headers = append(letter.Headers, producer.Header{Name: "__connect.errors." + name, Value: []byte(clip(value))})
+		letter.Headers = append(letter.Headers, producer.Header{Name: ErrorHeaderPrefix + name, Value: []byte(clip(value))})
 	}
 }
 

@@ -116,6 +116,7 @@ func run(ctx context.Context, options runtime.Options, flags devFlags, l console
 		"group.id":                 devGroup,
 		"listeners":                "http://" + flags.listen,
 		"offset.flush.interval.ms": "1000",
+		"rest.records.enable":      "true",
 	}})
 	if err != nil {
 		return err

@@ -41,6 +41,7 @@ func (s *settler) run() {
 	retrying, uncommitted := s.progress.isRetrying(), 0
 	for b := s.queue.Pop(nil); b != nil && s.awaitSink(b); b = s.queue.Pop(nil) {
 		s.settle(b)
+		s.show(b)
 		s.progress.advance(b)
 		if uncommitted += len(b.entries); uncommitted >= commitEvery {
 			uncommitted = 0

@@ -150,6 +150,7 @@ func (s *settler) handleRejected(b *batch, onFailure failureFunc) {
 // committer, and frees b.
 func (s *settler) settle(b *batch) {
 	s.reportOutcomes(b)
+	show(s.report.Tap, b)
 	s.life.FailOn(plugin.Guard("Settle", func() error { s.source.Settle(b.outcomes); return nil }))
 	s.committer.add(b)
 	if !b.released {
