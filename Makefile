@@ -1,4 +1,4 @@
-.PHONY: bench bench-docs build test lint fuzz integration docs dist chaos outage soak
+.PHONY: java-host bench bench-docs build test lint fuzz integration docs dist chaos outage soak
 
 # Flags for the integration tests, as in `make integration FLAGS='-run Compose -v'`.
 FLAGS ?=
@@ -44,6 +44,10 @@ integration:
 # Rewrites docs/settings.md and docs/metrics.md from the declarations.
 docs:
 	go test ./cmd/penstock -count=1 -run '^TestReferencePages$$' -update
+
+# Rebuilds the embedded jar from connectors/java/host. Needs JDK 17 and Maven.
+java-host:
+	go test -tags integration ./test/integration/javahost -count=1 -run '^TestTheEmbeddedJar' -update
 
 # Archives, Debian packages and their checksums. The packages need dpkg-deb.
 dist:

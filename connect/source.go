@@ -232,6 +232,9 @@ type Defaults struct {
 	// PreparesConcurrently lets the worker call [TopicPreparer.PrepareTopic] for
 	// all the new topics of a poll at once.
 	PreparesConcurrently bool
+	// MarksBoundaries says that under exactly-once the tasks mark every transaction's
+	// end, and themselves follow a transaction.boundary of poll or interval.
+	MarksBoundaries bool
 }
 
 // Defaulter is a [Source] with [Defaults].

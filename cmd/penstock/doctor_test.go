@@ -12,7 +12,7 @@ func TestDoctorBesideARunningWorker(t *testing.T) {
 	api := worker.await(`listener=(\S+)`)[1]
 	worker.await("Applied a connector file")
 	output := start(t, []string{env[0], "CONNECT_LISTENERS=" + api}, "doctor", writeFile(t, "w.properties", "plugin.path=/x")).exits(0,
-		"warn  settings: plugin.path has no effect", "ok    address: other workers are sent to "+api, "ok    connector orders: can run", "0 failed")
+		"warn  settings: plugin.path cannot be read", "ok    address: other workers are sent to "+api, "ok    connector orders: can run", "0 failed")
 	t.Log("\n" + output)
 	worker.terminate()
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/penstock-connect/penstock/cmd/penstock/internal/service"
 	"github.com/penstock-connect/penstock/connect"
+	javaplugins "github.com/penstock-connect/penstock/connectors/java"
 	"github.com/penstock-connect/penstock/internal/java"
 	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/consumer"
@@ -25,7 +26,7 @@ import (
 var update = flag.Bool("update", false, "rewrite the reference pages")
 
 func TestReferencePages(t *testing.T) {
-	settings, err := runtime.LoadSettings(map[string]string{})
+	settings, err := runtime.LoadSettingsWith(new(javaplugins.Provider), map[string]string{})
 	check(t, err)
 	blank := connect.Plugin{Class: "Blank", New: func() connect.Source { return blankSource{} }}
 	sink := connect.Plugin{Class: "BlankSink", NewSink: func() connect.Sink { return blankSink{} }}

@@ -61,7 +61,7 @@ func TestRunAppliesFilesAndStopsCleanly(t *testing.T) {
 			t.Errorf("not JSON: %s", line)
 		}
 	}
-	first.exits(0, "CONNECT_BOOTSTRAP_SERVERS replaces", "plugin.path has no effect")
+	first.exits(0, "CONNECT_BOOTSTRAP_SERVERS replaces", "plugin.path cannot be read")
 
 	// With no worker file, the first file is a connector's.
 	second := start(t, env, "run", writeFile(t, "c.properties", ordersFile+"tasks.max=2"))

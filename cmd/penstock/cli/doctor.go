@@ -26,8 +26,8 @@ Given a Java worker's file, it tells whether Penstock can take that cluster over
 Given mm2.properties, it checks each flow in that way, and its source cluster too.
 
 It reads the same file and environment as "penstock run". It writes nothing to
-Kafka, so it cannot prove the right to write, and it contacts no other
-source. Exits 1 if a check fails, else 0.`,
+Kafka, so it cannot prove the right to write. It contacts no other source,
+though a Java plugin's own validation may. Exits 1 if a check fails, else 0.`,
 		Example:           "  penstock doctor /etc/kafka/connect-distributed.properties",
 		Args:              mm2.atMostOneFile,
 		ValidArgsFunction: completeFiles,
@@ -80,6 +80,7 @@ func (f findings) examine(ctx context.Context, options runtime.Options, path str
 		f.fail("settings", err)
 		return
 	}
+	defer s.Worker.Close()
 	inspecting, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	address, addressErr := rest.Inspect(inspecting, s.API)

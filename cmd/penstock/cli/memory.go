@@ -7,6 +7,9 @@ import (
 	"strings"
 )
 
+// shareBesideJVM is the part of a container's memory that is Go's, if it may start a JVM.
+const shareBesideJVM = 0.4
+
 // limitMemory has the collector work harder before the kernel would kill the
 // container. A tenth is left for what Go does not count.
 func limitMemory(log *slog.Logger, containerLimit func() (uint64, error)) {

@@ -81,6 +81,7 @@ func run(ctx context.Context, options runtime.Options, paths []string, mm2 dedic
 	if err != nil {
 		return err
 	}
+	defer s.Worker.Close()
 	svc, err := service.Listen(s, options, l)
 	if err != nil {
 		return err
@@ -94,7 +95,11 @@ func run(ctx context.Context, options runtime.Options, paths []string, mm2 dedic
 		return console.ExitError{Code: console.ExitRejected, Cause: err}
 	}
 	log.Info("Starting Penstock", "version", options.Version)
-	limitMemory(log, memlimit.FromCgroup)
+	containerLimit := memlimit.FromCgroup
+	if s.Java.MayStartJVM() {
+		containerLimit = memlimit.ApplyRatio(containerLimit, shareBesideJVM)
+	}
+	limitMemory(log, containerLimit)
 	go paceCollector(ctx)
 	return svc.Run(ctx, func(ctx context.Context) error {
 		for _, file := range files {

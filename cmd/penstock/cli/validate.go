@@ -19,8 +19,9 @@ func validateCommand(options runtime.Options) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "validate [--worker FILE] FILES...",
 		Short: "Check connector files or mm2.properties, offline",
-		Long: `Check connector files as a worker would, with no connection to anything. Each
+		Long: `Check connector files as a worker would, with no connection to Kafka. Each
 problem is shown with its file, key and fix. Exits 0 if there is none, else 1.
+Only a Java plugin's own validation may connect, as Debezium's does to its database.
 
 Worker settings matter too: converters, config providers and the delivery
 timeout. They come from --worker and from the environment, which wins.
@@ -87,6 +88,7 @@ func validateConnectors(options runtime.Options, workerPath string, files []*che
 	var worker *runtime.Worker
 	s, err := service.ReadSettings(workerPath)
 	if err == nil {
+		defer s.Worker.Close()
 		worker, err = runtime.New(s.Worker, options)
 	}
 	workerFile := newCheckedFile(cmp.Or(workerPath, "(environment)"), s.Warnings(worker), err)

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-connect/penstock/connectors/java"
 	"github.com/penstock-connect/penstock/internal/conffile"
 	"github.com/penstock-connect/penstock/rest"
 	"github.com/penstock-connect/penstock/runtime"
@@ -19,6 +20,7 @@ const ClassKey = "connector.class"
 type Settings struct {
 	Worker *runtime.Settings
 	API    *rest.Settings
+	Java   *java.Provider
 
 	fileWarnings []string
 }
@@ -34,9 +36,9 @@ func (s Settings) Warnings(worker *runtime.Worker) []string {
 
 // ParseSettings takes the file as it is, without the environment.
 func ParseSettings(file conffile.File) (Settings, error) {
-	s := Settings{API: new(rest.Settings)}
+	s := Settings{API: new(rest.Settings), Java: new(java.Provider)}
 	var err error
-	if s.Worker, err = runtime.LoadSettings(file.Values, s.API.Declare); err != nil {
+	if s.Worker, err = runtime.LoadSettingsWith(s.Java, file.Values, s.API.Declare); err != nil {
 		return s, err
 	}
 	s.fileWarnings = file.Warnings

@@ -77,7 +77,7 @@ func newSettings(o task.Options, transactionalID string) settings {
 		},
 		transactions: transactionSettings{
 			id: transactionalID, interval: c.Source.TransactionInterval, timeout: c.Producer.TransactionTimeout,
-			ownBoundaries: c.Source.OwnBoundaries && transactionalID != "",
+			ownBoundaries: (c.Source.OwnBoundaries || c.Source.Defaults.MarksBoundaries) && transactionalID != "",
 		},
 	}
 }

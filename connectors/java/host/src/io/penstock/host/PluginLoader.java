@@ -1,0 +1,79 @@
+package io.penstock.host;
+
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.net.MalformedURLException;
+import java.net.URL;
+import java.net.URLClassLoader;
+import java.nio.file.Path;
+import java.util.Collections;
+import java.util.Enumeration;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.regex.Pattern;
+
+/** Loads one plugin. Its own classes come first, except those that it must share with the host. */
+final class PluginLoader extends URLClassLoader {
+    private static final Pattern SHARED = Pattern.compile(
+            "(javax?|org\\.(ietf\\.jgss|w3c\\.dom|xml\\.sax|slf4j|apache\\.kafka))\\..*");
+    /** Kafka's own plugins are under a shared name too. */
+    private static final Pattern KAFKAS_PLUGINS = Pattern.compile("org\\.apache\\.kafka\\.connect\\."
+            + "(json|file|mirror|converters|transforms(?!\\.(Transformation|predicates\\.Predicate)$))\\..*");
+    private static final Map<List<String>, PluginLoader> LOADERS = new ConcurrentHashMap<>();
+
+    static {
+        registerAsParallelCapable();
+    }
+
+    private PluginLoader(List<String> classPath) {
+        super(classPath.stream().map(PluginLoader::urlOf).toArray(URL[]::new), PluginLoader.class.getClassLoader());
+    }
+
+    static PluginLoader of(List<String> classPath) {
+        return LOADERS.computeIfAbsent(classPath, PluginLoader::new);
+    }
+
+    static boolean isShared(String className) {
+        return SHARED.matcher(className).matches() && !KAFKAS_PLUGINS.matcher(className).matches();
+    }
+
+    @Override
+    protected Class<?> loadClass(String name, boolean resolve) throws ClassNotFoundException {
+        synchronized (getClassLoadingLock(name)) {
+            Class<?> loaded = findLoadedClass(name);
+            if (loaded != null || isShared(name)) {
+                return loaded != null ? loaded : super.loadClass(name, resolve);
+            }
+            try {
+                return findClass(name);
+            } catch (ClassNotFoundException absent) {
+                return getParent().loadClass(name);
+            }
+        }
+    }
+
+    @Override
+    public URL getResource(String name) {
+        URL own = findResource(name);
+        return own != null ? own : super.getResource(name);
+    }
+
+    /** A plugin's own services hide the host's, which may extend another copy of their library. */
+    @Override
+    public Enumeration<URL> getResources(String name) throws IOException {
+        List<URL> found = Collections.list(findResources(name));
+        if (found.isEmpty() || !name.startsWith("META-INF/services/")) {
+            found.addAll(Collections.list(getParent().getResources(name)));
+        }
+        return Collections.enumeration(found);
+    }
+
+    private static URL urlOf(String path) {
+        try {
+            return Path.of(path).toUri().toURL();
+        } catch (MalformedURLException e) {
+            throw new UncheckedIOException(e);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+// Package codec is the format in which the worker and the JVM exchange calls and
+// Connect's values. Both ends ship in one binary, so it has no version.
+//
+// A frame is its length and the end of its body (four bytes each), a kind, the body,
+// and definitions of the schemas that the connection has not seen yet. A schema is
+// then known by its number, counting from 1. Numbers are zigzag varints. Text and
+// bytes follow their length, which is -1 for null. A value starts with a tag, and a
+// struct's fields are in the order of its schema.
+package codec
+
+import "github.com/penstock-connect/penstock/connect"
+
+const (
+	// HeaderSize is the length of an empty frame.
+	HeaderSize = 9
+	// MaxFrame bounds a frame.
+	MaxFrame = 1 << 30
+
+	maxDepth   = 200
+	maxSchemas = 1 << 14
+)
+
+// Kind says how a call ended. A call itself is of kind OK, and starts with its name.
+type Kind byte
+
+// The body of any answer but OK is a message.
+const (
+	OK Kind = iota
+	Failed
+	Retriable
+	// Broken is a java.lang.Error, which says nothing of the call's arguments.
+	Broken
+)
+
+// Entries of a frame's definitions.
+const (
+	forget = iota
+	define
+)
+
+const (
+	tagNull = iota
+	tagFalse
+	tagTrue
+	tagInt8
+	tagInt16
+	tagInt32
+	tagInt64
+	tagFloat32
+	tagFloat64
+	tagString
+	tagBytes
+	tagArray
+	tagMap
+	tagStruct      // has the schema that is expected at its place
+	tagOtherStruct // names its schema
+	tagDecimal
+	tagTime
+	tagNumber // a fraction in an offset, as Java spells it
+)
+
+func keysOf(s *connect.Schema) *connect.Schema {
+	if s == nil {
+		return nil
+	}
+	return s.Keys
+}
+
+func valuesOf(s *connect.Schema) *connect.Schema {
+	if s == nil {
+		return nil
+	}
+	return s.Values
+}
