@@ -53,8 +53,8 @@ type SinkRecord struct {
 	// Origin is where the record was read, whatever transforms did to its topic.
 	Origin TopicPartition
 	// Consumed gives the record's offset, time and bytes as Kafka has them, for
-	// [Consumer.Refuse]. They are the task's only until it calls done. It is nil under a
-	// host that has no Consumer.
+	// [Consumer.Refuse]. Add the topic and partition from Origin, and copy the bytes
+	// before calling done. It is nil where [Env] has no Consumer, as in connecttest.
 	Consumed interface{ Record() Record }
 	// Result is set by the task. An offset is committed only when that record and
 	// all before it are [Written], [Skipped], or [Refused] and tolerated.
@@ -80,8 +80,9 @@ type TopicPartition struct {
 type PartitionWatcher interface {
 	// Assigned comes before the first record of these partitions.
 	Assigned(ctx context.Context, partitions []TopicPartition) error
-	// Revoked comes after their last record is finished and their offsets are
-	// committed, also when the task stops.
+	// Revoked comes after their last record and their last commit, also when the task
+	// stops. There is no such commit if the group has evicted the task, so drop whatever
+	// is still buffered for them: it is read again.
 	Revoked(ctx context.Context, partitions []TopicPartition) error
 }
 
@@ -115,7 +116,8 @@ type Consumer interface {
 	// Refuse is for a record that the task called Written, and finds to be at fault
 	// before its PreCommit allows the offset. r has the topic, partition, offset,
 	// time and bytes as they were consumed. It returns nil once the record is dropped or
-	// is a confirmed dead letter. If errors.tolerance is none, the task fails.
+	// is a confirmed dead letter. The task fails if errors.tolerance is none, or if the
+	// dead letter is not confirmed before ctx ends.
 	Refuse(ctx context.Context, r Record, cause error) error
 }
 
