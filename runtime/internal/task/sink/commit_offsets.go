@@ -12,13 +12,12 @@ import (
 )
 
 // commit commits the offsets of finished records. Commits never overlap, so a late
-// answer cannot undo a newer one. The last before partitions are given up is retried,
-// and repeats every offset, in case a request that timed out arrived late.
+// answer cannot undo a newer one. last says that partitions are about to be given up,
+// so that a failed commit is retried.
 func (s *session) commit(ctx context.Context, last bool) {
 	offsets := s.durableOffsets(ctx)
-	if s.progress.holdBack(offsets); !last {
-		s.progress.dropCommitted(offsets)
-	}
+	s.progress.holdBack(offsets)
+	s.progress.dropCommitted(offsets, last)
 	if len(offsets) == 0 {
 		s.report.Status.Clear(task.CommittingOffsets)
 		return
@@ -26,6 +25,9 @@ func (s *session) commit(ctx context.Context, last bool) {
 	attempts, cancel := context.WithTimeout(ctx, s.spec.Worker.FlushTimeout)
 	defer cancel()
 	err := s.member.Commit(attempts, offsets)
+	if err != nil {
+		s.progress.setInDoubt(offsets)
+	}
 	for backoff := new(signal.Backoff); last && connect.IsRetriable(err) && !errors.Is(err, kafka.ErrEvicted) && backoff.Wait(attempts); {
 		err = s.member.Commit(attempts, offsets)
 	}
@@ -52,6 +54,7 @@ func (s *session) commit(ctx context.Context, last bool) {
 func (s *session) durableOffsets(ctx context.Context) map[kafka.TopicPartition]int64 {
 	finished := s.progress.finished()
 	if len(finished) == 0 {
+		s.report.Status.Clear(task.PreCommitting)
 		return nil
 	}
 	call, cancel := context.WithTimeout(ctx, s.settings.MaxPollInterval)

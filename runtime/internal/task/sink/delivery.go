@@ -65,7 +65,7 @@ func (s *session) startDelivery() *delivery {
 	settler := &settler{
 		queue: d.queue, progress: s.progress, tolerance: s.tolerance, letters: s.letters, life: s.life, report: s.report,
 		inFlight: inFlight, waiting: waiting,
-		retry: func(cause error) {
+		endDelivery: func(cause error) {
 			d.stopReading()
 			select {
 			case d.failed <- cause:

@@ -187,10 +187,7 @@ func TestATopicThatIsMadeAnewIsReadFromItsStart(t *testing.T) {
 	b.await("map[log-0:2]", b.committed)
 	r.SetPaused(true)
 	b.await("true", r.paused)
-	deletion := kmsg.NewPtrDeleteTopicsRequest()
-	deletion.TopicNames, deletion.Topics = []string{"log"}, []kmsg.DeleteTopicsRequestTopic{{Topic: new("log")}}
-	_, err := deletion.RequestWith(b.Ctx, b.producer)
-	b.Must(err)
+	b.deleteLog()
 	b.create("log", 1)
 	b.producer = b.Producer()
 	b.write(0, "c", "d", "e")

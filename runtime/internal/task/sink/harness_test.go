@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka/admin"
@@ -40,6 +41,14 @@ func newBench(t *testing.T, partitions int32) *bench {
 func (b *bench) create(topic string, partitions int32) {
 	b.Helper()
 	_, err := admin.CreateTopic(b.Ctx, b.Client, admin.TopicSpec{Name: topic, Partitions: partitions, Replication: 1})
+	b.Must(err)
+}
+
+func (b *bench) deleteLog() {
+	b.Helper()
+	deletion := kmsg.NewPtrDeleteTopicsRequest()
+	deletion.TopicNames, deletion.Topics = []string{"log"}, []kmsg.DeleteTopicsRequestTopic{{Topic: new("log")}}
+	_, err := deletion.RequestWith(b.Ctx, b.producer)
 	b.Must(err)
 }
 

@@ -35,7 +35,9 @@ type partitionProgress struct {
 	// where reading began.
 	committed int64
 	rewindTo  consumer.Position
-	// end is the log's. wouldStart stands in for next in the lag, until reading has begun.
+	// inDoubt says that a commit failed. It may still arrive, and replace a later one.
+	inDoubt bool
+	// end is where the log ends. The lag counts from wouldStart until next is known.
 	end, wouldStart int64
 	// paused and seekTo are what the sink has asked for. seekTo is nil once it applies.
 	paused bool
@@ -103,7 +105,8 @@ func (p *progress) advance(b *batch) {
 
 func (p *partitionProgress) advance(run run, entries []entry) {
 	if run.reset && !p.stuck {
-		p.ahead, p.retryUntil, p.end, p.rewindTo = nil, 0, -1, run.next // the offsets before mean nothing now
+		// Offsets from before the reset mean nothing now.
+		p.ahead, p.retryUntil, p.end, p.committed, p.rewindTo = nil, 0, -1, -1, run.next
 	}
 	p.end = max(p.end, run.end)
 	for i := range entries {
@@ -160,11 +163,24 @@ func (p *progress) holdBack(offsets map[kafka.TopicPartition]int64) {
 	}
 }
 
-// dropCommitted removes the offsets that the group is known to hold.
-func (p *progress) dropCommitted(offsets map[kafka.TopicPartition]int64) {
+// dropCommitted removes the offsets that were committed before. Kafka deletes a topic's
+// offsets with it, and to repeat one would pass over records of a new topic of that name.
+// Only the last commit repeats any, and only those in doubt.
+func (p *progress) dropCommitted(offsets map[kafka.TopicPartition]int64, last bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	maps.DeleteFunc(offsets, func(tp kafka.TopicPartition, offset int64) bool { return p.partitions[tp].committed == offset })
+	maps.DeleteFunc(offsets, func(tp kafka.TopicPartition, offset int64) bool {
+		each := p.partitions[tp]
+		return each.committed == offset && (!last || !each.inDoubt)
+	})
+}
+
+func (p *progress) setInDoubt(offsets map[kafka.TopicPartition]int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for tp := range offsets {
+		p.partitions[tp].inDoubt = true
+	}
 }
 
 func (p *progress) setCommitted(offsets map[kafka.TopicPartition]int64) {

@@ -155,7 +155,10 @@ func (s *session) run() {
 				change.Done()
 			}
 		case <-s.steering.changed:
-			s.stopDelivery(s.spec.Worker.ShutdownTimeout)
+			// A sink may seek back and then fail, which still calls for a backoff.
+			if s.stopDelivery(s.spec.Worker.ShutdownTimeout); len(failed) > 0 {
+				s.backOff(task.Putting, <-failed)
+			}
 		case <-s.steering.commitNow:
 			s.commit(running, false)
 		case <-commits.C:

@@ -29,16 +29,20 @@ type settler struct {
 	letters   *deadLetters
 	life      *task.Lifetime
 	report    *task.Reporter
-	// retry ends the delivery, because a record must be offered again.
-	retry func(cause error)
+	// endDelivery is called when a record must be offered again.
+	endDelivery func(cause error)
 	// commitNow is nil for a sink whose commits cost it work.
 	commitNow signal.Wakeup
 	// inFlight ends when the sink is told to give its records up, and waiting when it is abandoned.
 	inFlight, waiting context.Context
+
+	// recovering says that the status has an earlier delivery's error, and this one has had none.
+	recovering bool
 }
 
 func (s *settler) run() {
-	retrying, uncommitted := s.progress.isRetrying(), 0
+	s.recovering = s.report.Status.Has(task.Putting)
+	uncommitted := 0
 	for b := s.queue.Pop(nil); b != nil && s.awaitSink(b); b = s.queue.Pop(nil) {
 		s.settle(b)
 		s.show(b)
@@ -47,8 +51,8 @@ func (s *settler) run() {
 			uncommitted = 0
 			s.commitNow.Notify()
 		}
-		if retrying && !s.progress.isRetrying() {
-			retrying = false
+		if s.recovering && !s.progress.isRetrying() {
+			s.recovering = false
 			s.report.Status.Clear(task.Putting)
 		}
 		size := b.size
@@ -57,6 +61,11 @@ func (s *settler) run() {
 		}
 		s.queue.Release(size)
 	}
+}
+
+func (s *settler) retry(cause error) {
+	s.recovering = false
+	s.endDelivery(cause)
 }
 
 func (s *settler) awaitSink(b *batch) bool {
@@ -84,7 +93,7 @@ func (s *settler) settle(b *batch) {
 	var count tally
 	var letters []letter
 	var messages []producer.Message
-	if b.putErr != nil {
+	if b.putErr != nil && !connect.IsRetriable(b.putErr) {
 		s.notWritten(b.putErr)
 	}
 	if plugin.Crashed(b.putErr) {
@@ -113,6 +122,9 @@ func (s *settler) settle(b *batch) {
 			}
 		}
 		entries = entries[run.entries:]
+	}
+	if connect.IsRetriable(b.putErr) && count.undelivered > 0 {
+		s.notWritten(b.putErr)
 	}
 	confirmed := s.writeLetters(letters, messages)
 	s.report.Counters.Update(func(stats *task.Stats) {
