@@ -250,6 +250,11 @@ func (m *Member) assign(ctx context.Context, added []kafka.TopicPartition) error
 	if len(added) == 0 {
 		return nil
 	}
+	// The IDs come first, so that a topic made anew in between is noticed.
+	topicIDs, err := topicIDsOf(ctx, m.client, added)
+	if err != nil {
+		return err
+	}
 	committed, err := admin.GroupOffsets(ctx, m.client, m.options.Group)
 	if err != nil {
 		return err
@@ -262,7 +267,7 @@ func (m *Member) assign(ctx context.Context, added []kafka.TopicPartition) error
 				return fmt.Errorf("group %q has no offset for %v, and %w", m.options.Group, tp, err)
 			}
 		}
-		starts[tp] = At(offset)
+		starts[tp] = Position{Offset: offset, topicID: topicIDs[tp.Topic], epoch: -1}
 	}
 	m.owned = slices.SortedFunc(slices.Values(slices.AppendSeq(m.owned, maps.Keys(starts))), kafka.TopicPartition.Compare)
 	m.tell(ctx, Change{Assigned: starts})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/penstock-connect/penstock/internal/kafka"
 	"github.com/penstock-connect/penstock/internal/kafka/cluster"
 )
 
@@ -59,4 +60,18 @@ func (s Subscription) describeMissing(sizes map[string]int) string {
 		return ""
 	}
 	return fmt.Sprintf("these topics do not exist, and will be read once they do: %.1000s", fmt.Sprintf("%q", missing))
+}
+
+// topicIDsOf returns the IDs of the topics of some sorted partitions, by name.
+func topicIDsOf(ctx context.Context, client *cluster.Client, partitions []kafka.TopicPartition) (map[string]string, error) {
+	var names []string
+	for _, tp := range partitions {
+		names = append(names, tp.Topic)
+	}
+	topics, err := client.TopicsNamed(ctx, slices.Compact(names))
+	ids := map[string]string{}
+	for _, topic := range topics {
+		ids[topic.Name] = topic.ID
+	}
+	return ids, err
 }

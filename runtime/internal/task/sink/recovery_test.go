@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/admin"
 	"github.com/penstock-connect/penstock/runtime/internal/task"
 )
 
@@ -87,4 +89,23 @@ func TestAStopDoesNotCommitTheOffsetsOfADeletedTopicAgain(t *testing.T) {
 	r.stop()
 	b.await("map[]", b.committed)
 	b.await("c d e", b.start(new(script)).inOrder)
+}
+
+func TestATopicMadeAnewInAPauseIsNoticedAlsoIfNothingWasReadBefore(t *testing.T) {
+	b := newBench(t, 1)
+	b.write(0, "a", "b")
+	b.Must(admin.CommitGroupOffsets(b.Ctx, b.Client, "connect-c", map[kafka.TopicPartition]int64{{Topic: "log"}: 2}))
+	r := b.start(new(script), "consumer.override.metadata.max.age.ms=60000")
+	b.await("1", r.owns)
+	r.SetPaused(true)
+	b.await("true", r.paused)
+	b.deleteLog()
+	b.create("log", 1)
+	b.producer = b.Producer()
+	b.write(0, "c", "d", "e")
+	r.SetPaused(false)
+	r.awaitText(r.inOrder, "e")
+	if got := r.inOrder(); got != "c d e" {
+		t.Errorf("the sink got %q", got)
+	}
 }
