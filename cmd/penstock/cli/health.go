@@ -51,6 +51,9 @@ func listenerOf(options runtime.Options, paths []string, mm2 dedicatedFlags) (*r
 		return nil, err
 	case file == nil:
 		s, err := service.ReadSettings(append(paths, "")[0])
+		if err == nil {
+			err = s.Worker.Close() // a config provider may have started a JVM
+		}
 		return s.API, err
 	case mm2.Listen == "":
 		return nil, console.UsageError("a dedicated MirrorMaker answers only at its --listen address: give that here too")

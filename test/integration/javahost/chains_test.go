@@ -3,6 +3,7 @@
 package javahost
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -99,6 +100,19 @@ func TestJavaAndGoPluginsMix(t *testing.T) {
 		rig.Eventually(t, rig.Patience, func() error {
 			if got, _ := os.ReadFile(output); string(got) != "a1!.\nb2.\n" {
 				return fmt.Errorf("the file has %q", got)
+			}
+			return nil
+		})
+	})
+
+	t.Run("a Java sink that retries, reports records and has a metric", func(t *testing.T) {
+		rig.Check(t, worker.CreateConnector("picky", settings("connector.class=Picky topics=there value.converter=steps.Steps$Backwards",
+			"errors.tolerance=all errors.deadletterqueue.topic.name=reported errors.deadletterqueue.topic.replication.factor=1")))
+		wantValues(t, kafka, "reported", "dab", "2b")
+		rig.Eventually(t, rig.Patience, func() error {
+			const want = `penstock_java_plugin_metric{connector="picky",name="answer",task="0"} 42`
+			if scrape, err := worker.Do(http.MethodGet, "/metrics", nil); err != nil || !strings.Contains(scrape.String(), want) {
+				return errors.Join(err, errors.New("the metrics lack "+want))
 			}
 			return nil
 		})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -19,10 +20,18 @@ import (
 
 // provide returns the test plugins, with no worker and no Kafka.
 func provide(t *testing.T, options string) connect.Provided {
+	return provideOn(t, must(rig.KafkaLibs())(t), options)
+}
+
+func connectorOf(provided connect.Provided, class string) connect.Plugin {
+	return provided.Connectors[slices.IndexFunc(provided.Connectors, func(p connect.Plugin) bool { return p.Class == class })]
+}
+
+func provideOn(t *testing.T, libs, options string) connect.Provided {
 	p := new(java.Provider)
 	t.Cleanup(func() { _ = p.Close() })
 	worker := map[string]string{
-		"plugin.path": must(rig.SourcePlugin("testdata/steps")())(t), "java.kafka.libs": must(rig.KafkaLibs())(t),
+		"plugin.path": must(rig.SourcePlugin("testdata/steps")())(t), "java.kafka.libs": libs,
 		"java.options": "-XX:TieredStopAtLevel=1 " + options, "task.shutdown.graceful.timeout.ms": "400",
 	}
 	connect.Parse(p.Declare, worker, worker)
@@ -33,7 +42,7 @@ func provide(t *testing.T, options string) connect.Provided {
 }
 
 func openUnruly(t *testing.T, provided connect.Provided, act string) connect.SourceTask {
-	source := provided.Connectors[0].New()
+	source := connectorOf(provided, "steps.Unruly").New()
 	rig.Check(t, connect.Parse(source.Declare, nil, nil).Err())
 	return must(source.Open(t.Context(), connect.Env{
 		Connector: act, Log: slog.Default(), TaskSettings: map[string]string{"task.class": "steps.Unruly$Poller", "act": act},
@@ -92,8 +101,22 @@ func TestAPollThatWaitsForStopDoesNotCostTheJVM(t *testing.T) {
 
 func TestAJVMThatCannotStartSaysWhy(t *testing.T) {
 	t.Parallel()
-	err := connect.Parse(provide(t, "-XX:+NoSuchOption").Connectors[0].New().Declare, nil, nil).Err()
+	err := connect.Parse(connectorOf(provide(t, "-XX:+NoSuchOption"), "steps.Unruly").New().Declare, nil, nil).Err()
 	if text := fmt.Sprint(err); !strings.Contains(text, "NoSuchOption") || !strings.Contains(text, "java.options") {
 		t.Errorf("got %v", err)
 	}
+}
+
+func TestTasksStartOnTheOldestJarsOfKafka(t *testing.T) {
+	t.Parallel()
+	provided := provideOn(t, filepath.Dir(must(rig.Maven("org.apache.kafka:connect-api:3.6.2"))(t)[0]), "")
+	rig.Check(t, openUnruly(t, provided, "wait").Close(t.Context()))
+
+	sink := connectorOf(provided, "steps.Picky").NewSink()
+	rig.Check(t, connect.Parse(sink.Declare, nil, nil).Err())
+	task := must(sink.Open(t.Context(), connect.Env{TaskSettings: map[string]string{"task.class": "steps.Picky$Putter"}}))(t)
+	if err := task.Put(t.Context(), make([]connect.SinkRecord, 1), func() {}); !connect.IsRetriable(err) {
+		t.Errorf("got %v, want the sink's RetriableException", err)
+	}
+	rig.Check(t, task.Close(t.Context()))
 }

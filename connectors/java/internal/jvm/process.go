@@ -140,7 +140,7 @@ func (p *process) watch(listening <-chan struct{}) {
 		return
 	}
 	defer control.conn.Close()
-	p.control = control
+	p.control, control.Linger = control, time.Second // the worker itself may have been frozen
 	for first := true; first || signal.Sleep(p.running, pingInterval); first = false {
 		ctx, cancel := context.WithTimeout(p.running, frozenAfter)
 		_, err := control.Call(ctx, "ping", func(w *codec.Writer) { w.Count(int(p.supervisor.logLevel())) })

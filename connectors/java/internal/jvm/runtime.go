@@ -106,7 +106,7 @@ func flags(options []string) []string {
 	}
 	if !given("-Xm", "RAM", "HeapSize", "NewSize", "GC") {
 		// Left alone, the young generation is a third of the heap, and all of it gets used.
-		defaults = append(defaults, "-XX:InitialRAMPercentage=0", "-XX:NewSize=64m", "-XX:MaxNewSize=64m", "-XX:OldSize=64m")
+		defaults = append(defaults, "-Xms128m", "-Xmn64m")
 	}
 	return append(defaults, options...)
 }
