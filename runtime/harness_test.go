@@ -28,10 +28,11 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 // bench is a Kafka stand-in, with an independent client.
 type bench struct {
-	t      *testing.T
-	kafka  *standin.Kafka
-	client *kgo.Client
-	admin  *kadm.Client
+	provider connect.Provider // may be nil
+	t        *testing.T
+	kafka    *standin.Kafka
+	client   *kgo.Client
+	admin    *kadm.Client
 }
 
 func newBench(t *testing.T) *bench {
@@ -61,7 +62,7 @@ func (b *bench) launchWith(settings map[string]string, opts runtime.Options) *wo
 	maps.Copy(values, settings)
 	w := &worker{t: b.t, log: new(logBuffer), done: make(chan struct{})}
 	opts.Log = slog.New(slog.NewTextHandler(w.log, &slog.HandlerOptions{Level: slog.LevelDebug}))
-	w.Worker = must(runtime.New(must(runtime.LoadSettings(values)), opts))
+	w.Worker = must(runtime.New(must(runtime.LoadSettingsWith(b.provider, values)), opts))
 	ctx, cancel := context.WithCancel(context.Background())
 	var err error
 	go func() {
