@@ -155,7 +155,8 @@ func (s *settler) takeResult(from kafka.TopicPartition, e *entry, r *connect.Sin
 		return
 	case connect.Refused:
 		// An outage never diverts a record, whatever the sink calls it.
-		if !connect.IsRetriable(r.Err) && !(s.inFlight.Err() != nil && errors.Is(r.Err, s.inFlight.Err())) {
+		cancelled := s.inFlight.Err() != nil && errors.Is(r.Err, s.inFlight.Err())
+		if !connect.IsRetriable(r.Err) && !cancelled {
 			e.failure = task.NewPutError(from.Topic, cmp.Or(r.Err, errors.New("it gave no reason")))
 			return
 		}
