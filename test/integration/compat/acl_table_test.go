@@ -51,7 +51,7 @@ type right struct {
 	use, client, resource, operation string
 	// logged says that the denial is in the worker's log, and not in a status.
 	logged bool
-	// printed says that it is in a command's output.
+	// printed says that it is in a command's output, or in the reply to a request.
 	printed bool
 }
 
@@ -76,7 +76,8 @@ func documentedRights(t *testing.T) (rights []right) {
 		}
 		for operation := range strings.SplitSeq(cells[3], ", ") {
 			rights = append(rights, right{
-				cells[0], cells[1], cells[2], operation, strings.Contains(cells[4], " logs "), strings.Contains(cells[4], " command fails"),
+				cells[0], cells[1], cells[2], operation, strings.Contains(cells[4], " logs "),
+				strings.Contains(cells[4], " command fails") || strings.Contains(cells[4], " request fails"),
 			})
 		}
 	}
@@ -126,6 +127,8 @@ func (d *deployment) createACLs(acls []kmsg.CreateACLsRequestCreation) {
 func (d *deployment) resources(r right) (kmsg.ACLResourceType, []string) {
 	names, known := map[string][]string{
 		"Group `group.id`":                                  {d.group},
+		"Group `connect-<name>`":                            {"connect-" + d.name},
+		"The sink's topics":                                 {d.source},
 		"Group `offsets.group.id`":                          {d.readers()},
 		"Transactional ID `connect-cluster-<group.id>`":     {"connect-cluster-" + d.group},
 		"Transactional IDs `<group.id>-<connector>-<task>`": {d.group + "-" + d.name + "-0"},

@@ -23,6 +23,7 @@ const (
 	everyWorker, everyConnector = "Every worker", "Every connector"
 	kafkaClasses, onceUse       = "Both Kafka classes", "Exactly-once"
 	creation                    = "Creating a destination"
+	everySink                   = "Every sink"
 	mirrorClass                 = "MirrorMaker's class"
 )
 
@@ -82,6 +83,11 @@ var scenarios = []scenario{
 		everyWorker, everyConnector, creation, kafkaClasses, mapUse, syncsUse, checkpointsUse, translatingUse, movingUse,
 	}, (*deployment).checkpoints},
 	{"heartbeats", []string{everyWorker, "Heartbeats"}, (*deployment).heartbeats},
+	{"sink", []string{everyWorker, everySink}, (*deployment).sink},
+	{"sink's offsets", []string{everyWorker, everySink, "A sink's offsets"}, func(d *deployment) (settings, func() error) {
+		config, _ := d.sink()
+		return config, func() error { return resetOffsets(d.worker, d.name, d.source) }
+	}},
 }
 
 // deployment is a worker with one connector, and a user for each of their clients.
@@ -99,7 +105,7 @@ type deployment struct {
 // deploy starts a scenario's worker with the documented rights, except those withheld.
 func deploy(t *testing.T, s scenario, withheld ...right) *deployment {
 	d := &deployment{t: t, group: rig.Name("group"), name: rig.Name("connector"), source: rig.Name("in"), users: map[string]string{
-		"worker": newUser(), "producer": newUser(), "admin": newUser(), "source": newUser(),
+		"worker": newUser(), "producer": newUser(), "admin": newUser(), "source": newUser(), "consumer": newUser(),
 	}}
 	d.destination = "copy." + d.source
 	d.config, d.done = s.prepare(d)
@@ -114,7 +120,7 @@ func deploy(t *testing.T, s scenario, withheld ...right) *deployment {
 	d.worker = rig.NewPenstock(t, rig.WorkerOptions{
 		Bootstrap: kafka.ListenerBootstrap(loginListener), Group: d.group, Env: []string{emulator.Env()}, NoWait: true,
 		Properties: merged(login("", d.users["worker"]), login("producer.", d.users["producer"]), login("admin.", d.users["admin"]),
-			exactlyOnce(slices.Contains(s.uses, onceUse)), settings{"offset.flush.interval.ms": "200"}),
+			login("consumer.", d.users["consumer"]), exactlyOnce(slices.Contains(s.uses, onceUse)), settings{"offset.flush.interval.ms": "200"}),
 	})
 	return d
 }
@@ -124,6 +130,19 @@ func (d *deployment) pubsub() settings {
 	rig.Check(d.t, emulator.CreateSubscription(d.destination, d.destination))
 	publish(d.t, d.destination, numbers(0, 10))
 	return merged(pubsubSource(d.destination), settings{"topic.creation.default.partitions": "1", "topic.creation.default.replication.factor": "1"})
+}
+
+func (d *deployment) sink() (settings, func() error) {
+	rig.Check(d.t, kafka.CreateTopic(d.source, 1, nil))
+	produce(d.t, kafka, d.source, 1, numbers(0, 10))
+	config, published := newSink(d.t, d.source)
+	return config, func() error {
+		offsets, err := kafka.GroupOffsets("connect-"+d.name, d.source)
+		if err != nil || offsets[0] != 10 {
+			return cmp.Or(err, fmt.Errorf("the group has %v", offsets))
+		}
+		return published(numbers(0, 10))
+	}
 }
 
 const retention = "86400000"

@@ -77,6 +77,24 @@ func mirrorCopy(bootstrap, topic string) settings {
 	}
 }
 
+// newSink makes a Pub/Sub topic, and returns a sink that publishes a Kafka topic to it, and a
+// check that each value has come once.
+func newSink(t *testing.T, topic string) (config settings, published func(want []string) error) {
+	rig.Check(t, emulator.CreateTopic(topic))
+	rig.Check(t, emulator.CreateSubscription(topic, topic))
+	return settings{"connector.class": "PubSubSinkConnector", "project": rig.Project, "pubsub.topic": topic, "topics": topic}, func(want []string) error {
+		messages, err := emulator.Unacked(topic)
+		var got []string
+		for _, m := range messages {
+			got = append(got, string(m.Data))
+		}
+		if slices.Sort(got); err == nil && !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+			err = fmt.Errorf("%v was published, want %v", got, want)
+		}
+		return err
+	}
+}
+
 var classes = map[string]func(bootstrap, topic string) settings{"native": nativeCopy, "mirror": mirrorCopy}
 
 func numbers(from, until int) (values []string) {

@@ -3,6 +3,7 @@
 package compat
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"net/http"
@@ -33,6 +34,7 @@ func TestOldBrokers(t *testing.T) {
 				run("source, "+name, func(t *testing.T) { copiesAcrossARestart(t, old.Kafka, kafka, enabled) })
 				run("worker, "+name, func(t *testing.T) { copiesAcrossARestart(t, kafka, old.Kafka, enabled) })
 			}
+			run("sink", func(t *testing.T) { publishesAcrossARestart(t, old.Kafka) })
 			if before("2.4") {
 				run("source during a reassignment", func(t *testing.T) { copiesDuringAReassignment(t, old) })
 			}
@@ -67,6 +69,37 @@ func copiesAcrossARestart(t *testing.T, source, destination *rig.Kafka, once boo
 		})
 		rig.Check(t, err)
 	}
+}
+
+func publishesAcrossARestart(t *testing.T, source *rig.Kafka) {
+	topic := newTopic(t, source, 2)
+	config, published := newSink(t, topic)
+	worker := rig.NewPenstock(t, rig.WorkerOptions{
+		Bootstrap: source.Bootstrap(), Env: []string{emulator.Env()}, Properties: settings{"offset.flush.interval.ms": "200"},
+	})
+	rig.Check(t, worker.CreateConnector(topic, config))
+	produce(t, source, topic, 2, numbers(0, 10))
+	rig.Check(t, source.WaitGroupOffsets("connect-"+topic, topic, map[int32]int64{0: 5, 1: 5}))
+	rig.Check(t, worker.Restart())
+	produce(t, source, topic, 2, numbers(10, 20))
+	rig.Check(t, source.WaitGroupOffsets("connect-"+topic, topic, map[int32]int64{0: 10, 1: 10}))
+	rig.Check(t, published(numbers(0, 20)))
+	rig.Check(t, resetOffsets(worker, topic, topic))
+}
+
+// resetOffsets stops a sink, lists, sets and deletes its offsets, and resumes it.
+func resetOffsets(worker *rig.Worker, name, topic string) error {
+	path := "/connectors/" + name
+	if err := worker.Expect(http.StatusNoContent, http.MethodPut, path+"/stop", nil); err != nil {
+		return err
+	}
+	return cmp.Or(
+		worker.WaitState(name, "STOPPED", 0),
+		worker.Expect(http.StatusOK, http.MethodGet, path+"/offsets", nil),
+		worker.Expect(http.StatusOK, http.MethodPatch, path+"/offsets", `{"offsets":[{"partition":{"kafka_topic":"`+topic+`","kafka_partition":0},"offset":{"kafka_offset":1}}]}`),
+		worker.Expect(http.StatusOK, http.MethodDelete, path+"/offsets", nil),
+		worker.Expect(http.StatusAccepted, http.MethodPut, path+"/resume", nil),
+	)
 }
 
 // During a reassignment, brokers before 2.4 give a leader epoch in their
