@@ -137,7 +137,7 @@ func (v *validation) checkDeadLetterLoop() {
 		isRead, _ = s.pattern.Matches(topic)
 	}
 	if isRead {
-		v.problem(deadLetterKey, fmt.Errorf("%s=%s is among the sink's own %s, so it would read its dead letters: choose another topic", deadLetterKey, topic, key))
+		v.problem(key, fmt.Errorf("%s=%s is among the sink's own %s, so it would read its dead letters: choose another topic", deadLetterKey, topic, key))
 	}
 }
 

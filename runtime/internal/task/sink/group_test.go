@@ -224,6 +224,16 @@ func TestReadingFollowsALeaderAndOutlastsErrors(t *testing.T) {
 	r.failsWith("log-0", "grant Read")
 }
 
+func TestReadingOwnDeadLettersIsAProblemOfTheSubscription(t *testing.T) {
+	b := newBench(t, 1)
+	for _, key := range []string{"topics", "topics.regex"} {
+		_, report := b.load(new(script), "topics=", key+"=dead", "errors.deadletterqueue.topic.name=dead")
+		if len(report.Problems) != 1 || report.Problems[0].Key != key {
+			t.Errorf("got %q, want one problem on %s, as in Java", report.Problems, key)
+		}
+	}
+}
+
 func TestConfigsThatCannotWorkAreRefused(t *testing.T) {
 	b := newBench(t, 1)
 	b.plugins.Converters = []connect.ConverterPlugin{{Class: "WriteOnly", New: func() connect.Converter { return struct{ connect.Converter }{flaky{}} }}}
