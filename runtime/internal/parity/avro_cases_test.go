@@ -4,6 +4,7 @@ package parity
 
 import (
 	"fmt"
+	"math"
 	"strconv"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -82,10 +83,27 @@ func (a *avroGenerator) schema(depth int) *schema {
 		s.Parameters = [][2]string{{"z", pick(a.generator, texts...)}, {"avro.custom", "x"}, {"a", "1"}}
 	}
 	if s.Optional = false; a.oneIn(4) && (s.Values == nil || s.Values.Values == nil && s.Values.Type != connect.TypeStruct && !s.Values.Optional) {
-		s.Default = a.valueOf(s)
+		s.Default = plainDefault(a.valueOf(s))
 	}
 	s.Optional = a.oneIn(2)
 	return s
+}
+
+// plainDefault avoids what Java respells or reorders in a schema's text: floats of many digits, and maps of several entries.
+func plainDefault(v value) value {
+	switch v[0] {
+	case "float32", "float64":
+		f, _ := strconv.ParseFloat(v[1].(string), 64)
+		return value{v[0], fmt.Sprint(float64(math.Float64bits(f)%9973) / 10)}
+	case "map":
+		v = v[:min(len(v), 3)]
+	}
+	for i, member := range v {
+		if nested, ok := member.(value); ok {
+			v[i] = plainDefault(nested)
+		}
+	}
+	return v
 }
 
 func (a *avroGenerator) enum() *schema {

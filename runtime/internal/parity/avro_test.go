@@ -121,7 +121,7 @@ func TestAvroAgainstConfluent(t *testing.T) {
 	for i := range *avroCases {
 		c := g.avroCase()
 		c.Topic = fmt.Sprint("random", i)
-		// A case that Penstock refuses goes with no bytes, and Java must refuse it too.
+		// A case that Penstock refuses goes with no bytes, and Java must not write it either.
 		var err error
 		if c.Ours, err = newAvroConverter(t, url, c.Config).write(c.Topic, c.Value.build(i%2 == 0)); err != nil {
 			t.Logf("%s: %v", c.Topic, err)
@@ -134,15 +134,15 @@ func TestAvroAgainstConfluent(t *testing.T) {
 			compareAvro(t, cases[i], java, newAvroConverter(t, url, cases[i].Config), ours, theirs)
 			if java.Failed == "" {
 				whole++
-			} else if t.Logf("Java: %.400s", java.Failed); i < foreign {
-				t.Fail()
+			} else if t.Logf("Java: %.400s", java.Failed); i < foreign || java.Written != nil && java.Read == nil {
+				t.Error("Java could not read these bytes")
 			}
 			if t.Failed() {
 				t.Logf("case: %s", encodeLine(cases[i]))
 			}
 		})
 	}
-	if t.Logf("Java wrote, read and wrote again %d of %d cases", whole, len(cases)); whole < len(cases)*8/10 {
+	if t.Logf("Java wrote, read and wrote again %d of %d cases", whole, len(cases)); whole < len(cases)*9/10 {
 		t.Error("too few cases were compared in full")
 	}
 }

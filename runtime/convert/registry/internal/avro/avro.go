@@ -37,9 +37,12 @@ const (
 	maxDepth        = 1000    // of a value, of a schema and of its JSON
 	maxSchemaSize   = 100_000 // types, with a named type counted at each use; also values in defaults
 	maxDecimalBytes = 4096
+	maxNameBytes    = 1000
 )
 
-var errTooDeep = fmt.Errorf("it is nested more than %d levels deep", maxDepth)
+func errTooDeep() error {
+	return fmt.Errorf("it is nested more than %d levels deep", maxDepth)
+}
 
 type settings struct {
 	metadata, enhanced, generalized, scrub bool
@@ -61,6 +64,9 @@ func (o *settings) Declare(c *connect.Config) {
 	c.Bool(&o.keepNulls, "ignore.default.for.nullables", "Write an optional field's null as null, not as its default.").Default("false")
 	c.Bool(&o.flattenUnions, "flatten.singleton.unions", "Read a union of one type as that type.").Default("true")
 	c.Bool(&o.fieldDocs, "discard.type.doc.default", "Map a field's Avro doc to the doc of its Connect schema, not to a parameter.").Default("false")
+	for _, key := range []string{"schemas.cache.size", "schemas.cache.config"} {
+		c.NoEffect(key, "the caches have fixed bounds")
+	}
 	for _, key := range []string{"avro.use.logical.type.converters", "avro.reflection.allow.null", "avro.remove.java.properties", "specific.avro.reader"} {
 		c.NoEffect(key, "it concerns Java classes, and records here are Connect data")
 	}

@@ -219,6 +219,14 @@ func TestAnInvalidDefaultIsIgnored(t *testing.T) {
 	}
 }
 
+func TestAMapOfPairsTakesNoDefaultFromItsFields(t *testing.T) {
+	d, err := read(New(), arrayOf(record(entryRecord, member("key", `"int"`), `{"name":"value","type":"int","default":2}`)), []byte{0})
+	check(t, err)
+	if values := d.Schema.Values; d.Schema.Type != connect.TypeMap || values.Default != nil || values.Parameters != nil {
+		t.Errorf("read a %s of %+v", d.Schema.Type, values)
+	}
+}
+
 func TestReferences(t *testing.T) {
 	const enum = `{"type":"enum","name":"n.E","symbols":["A","B"]}`
 	shared := format.Reference{Name: "n.E", Text: &format.Text{Schema: enum}}
@@ -239,7 +247,8 @@ func TestReferences(t *testing.T) {
 }
 
 func TestEqualIgnoresOnlySpelling(t *testing.T) {
-	const schema = `{"type":"record","name":"n.R","fields":[{"name":"a","type":"int"},{"name":"b","type":"int"}],"p":{"x":1,"y":2}}`
+	const schema = `{"type":"record","name":"n.R","fields":[{"name":"a","type":"int"},{"name":"b","type":"int"},
+		{"name":"f","type":{"type":"float","connect.default":1.2952949E12},"default":2.0E23}],"p":{"x":1,"y":2}}`
 	first, err := New().Parse(&format.Text{Schema: schema})
 	check(t, err)
 	for _, c := range []struct {
@@ -249,6 +258,9 @@ func TestEqualIgnoresOnlySpelling(t *testing.T) {
 		{`"n.R"`, ` "R", "namespace": "n"`, true},
 		{`"int"`, `{"type":"int"}`, true},
 		{`"x":1,"y":2`, `"y":2,"x":1`, true},
+		{`1.2952949E12`, `1.29529492E12`, true},
+		{`2.0E23`, `1.9999999999999998E23`, true},
+		{`2.0E23`, `2.00000001E23`, false},
 		{`"x":1`, `"x":2`, false},
 		{`"int"`, `"long"`, false},
 		{`"int"`, `"int","doc":"d"`, false},

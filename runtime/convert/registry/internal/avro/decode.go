@@ -21,11 +21,12 @@ const (
 	maxValues     = 2_000_000
 )
 
-var (
-	errTruncated     = errors.New("the payload ends too soon")
-	errTooManyValues = fmt.Errorf("the payload claims too many values: the limit is %d, and %d more for each byte, up to %d",
+var errTruncated = errors.New("the payload ends too soon")
+
+func errTooManyValues() error {
+	return fmt.Errorf("the payload claims too many values: the limit is %d, and %d more for each byte, up to %d",
 		freeValues, valuesPerByte, maxValues)
-)
+}
 
 type decoder struct {
 	*settings
@@ -88,7 +89,7 @@ func (r *reader) value(n *node, s *connect.Schema) (value any, err error) {
 		return r.union(n, s)
 	case kindRecord, kindArray, kindMap:
 		if r.depth++; r.depth > maxDepth {
-			return nil, errTooDeep
+			return nil, errTooDeep()
 		}
 		switch s.Type {
 		case connect.TypeStruct:
@@ -170,7 +171,7 @@ func (r *reader) index(count int, of string) (int, error) {
 // reserve is called before values are made, so that a false count costs no memory.
 func (r *reader) reserve(values int) error {
 	if r.room -= values; r.room < 0 {
-		return errTooManyValues
+		return errTooManyValues()
 	}
 	return nil
 }
@@ -219,7 +220,7 @@ func (r *reader) block(valuesPerItem int) (int, error) {
 		return 0, err
 	}
 	if count < 0 || count > maxValues {
-		return 0, errTooManyValues
+		return 0, errTooManyValues()
 	}
 	return int(count), r.reserve(int(count) * valuesPerItem)
 }

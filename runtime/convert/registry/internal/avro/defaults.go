@@ -20,7 +20,9 @@ type defaultWriter struct {
 	steps int
 }
 
-var errDefaultsTooLarge = fmt.Errorf("its defaults hold each other without end, or make more than %d values", maxSchemaSize)
+func errDefaultsTooLarge() error {
+	return fmt.Errorf("its defaults hold each other without end, or make more than %d values", maxSchemaSize)
+}
 
 func (w *defaultWriter) exhausted() bool { return w.steps > maxSchemaSize }
 

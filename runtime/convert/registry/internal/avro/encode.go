@@ -84,7 +84,7 @@ func (e *encoder) value(dst []byte, n *node, s *connect.Schema, value any) (_ []
 		return e.union(dst, n, s, value, -1)
 	case kindRecord, kindArray, kindMap:
 		if e.depth >= maxDepth {
-			return nil, errTooDeep
+			return nil, errTooDeep()
 		}
 		e.depth++
 		dst, err = e.nested(dst, n, s, value)

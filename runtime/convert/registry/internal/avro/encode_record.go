@@ -16,8 +16,11 @@ var (
 	errUnknownField = errors.New("the Avro schema has no such field: add it there, or drop it with ReplaceField")
 	errMissingField = errors.New("it is missing, and the Avro schema gives it no default")
 	errFieldTwice   = errors.New("it is given twice")
-	errManyDefaults = fmt.Errorf("the defaults of missing fields take more than %d MiB", maxDefaultBytes>>20)
 )
+
+func errManyDefaults() error {
+	return fmt.Errorf("the defaults of missing fields take more than %d MiB", maxDefaultBytes>>20)
+}
 
 type layoutKey struct {
 	record *node
@@ -146,7 +149,7 @@ func (e *encoder) missing(dst []byte, f *field) ([]byte, error) {
 		return nil, errMissingField
 	}
 	if e.defaultBytes += 1 + len(f.whenMissing.bytes); e.defaultBytes > maxDefaultBytes {
-		return nil, errManyDefaults
+		return nil, errManyDefaults()
 	}
 	return append(dst, f.whenMissing.bytes...), nil
 }

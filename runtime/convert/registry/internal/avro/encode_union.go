@@ -11,10 +11,11 @@ import (
 // maxDiscarded bounds the search among unions of records inside such unions, which can double with each level.
 const maxDiscarded = 200_000
 
-var (
-	errLongSearch  = fmt.Errorf("no union branch fits after %d values were tried", maxDiscarded)
-	errTwoBranches = errors.New("a union has a value in more than one field")
-)
+var errTwoBranches = errors.New("a union has a value in more than one field")
+
+func errLongSearch() error {
+	return fmt.Errorf("no union branch fits after %d values were tried", maxDiscarded)
+}
 
 // unionStruct writes the one field that is set in a struct that stands for a union.
 func (e *encoder) unionStruct(dst []byte, n *node, s *connect.Schema, v *connect.Struct) (_ []byte, err error) {
@@ -36,7 +37,7 @@ func (e *encoder) unionStruct(dst []byte, n *node, s *connect.Schema, v *connect
 		return e.value(dst, n, nil, nil)
 	}
 	if e.depth >= maxDepth {
-		return nil, errTooDeep
+		return nil, errTooDeep()
 	}
 	member, value := s.Fields[set].Schema, e.member(s, v, set)
 	if _, isStruct := value.(*connect.Struct); n.kind == kindUnion && (!isStruct || member != nil && !isUnion(member)) {
@@ -70,7 +71,7 @@ func (e *encoder) union(dst []byte, n *node, s *connect.Schema, value any, likel
 			}
 			e.discarded += e.written - before
 			if e.written = before; e.discarded > maxDiscarded {
-				return nil, errLongSearch
+				return nil, errLongSearch()
 			}
 			if failure == nil {
 				failure = err

@@ -48,10 +48,10 @@ func (b *avroBuilder) node(s *connect.Schema, depth int) (*node, error) {
 // required makes the type for s as if s were not optional.
 func (b *avroBuilder) required(s *connect.Schema, depth int) (n *node, err error) {
 	if b.size++; b.size > maxSchemaSize {
-		return nil, errSchemaTooLarge
+		return nil, errSchemaTooLarge()
 	}
 	if depth > maxDepth {
-		return nil, errTooDeep
+		return nil, errTooDeep()
 	}
 	if s == nil {
 		if b.anything == nil {

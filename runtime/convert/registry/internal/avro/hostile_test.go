@@ -44,6 +44,10 @@ func refusedWithin(t *testing.T, mebibytes uint64, want string, work func() erro
 func TestHostileInputIsRefusedInBoundedMemory(t *testing.T) {
 	const many, deep, short = "too many values", "nested more than 1000", "ends too soon"
 	endless := `{"type":"record","name":"N","fields":[{"name":"n","type":["null","N"]}],"connect.default":{"n":null}}`
+	wide := []string{member("e", `{"type":"enum","name":"E","symbols":["A"],"doc":"`+strings.Repeat("x", 100_000)+`"}`)}
+	for i := range 200 {
+		wide = append(wide, member(fmt.Sprint("e", i), `"E"`))
+	}
 	for name, c := range map[string][3]string{
 		"long string":         {`"string"`, long(1 << 60), short},
 		"negative length":     {`["bytes"]`, "\x00" + long(-1), short},
@@ -65,6 +69,8 @@ func TestHostileInputIsRefusedInBoundedMemory(t *testing.T) {
 		"record in itself":    {record("N", member("n", `"N"`)), "", deep},
 		"deep schema":         {strings.Repeat("[", 1<<20), "", deep},
 		"doubling schema":     {doubling(60), "", "more than 100000 types"},
+		"one enum many times": {record("R", wide...), "", "more than 100000 types"},
+		"long name":           {record("R", member(strings.Repeat("x", 1001), `"int"`)), "", "longer than 1000 bytes"},
 		"endless default":     {endless, "\x00", "without end"},
 		"default of itself":   {record("N", `{"name":"n","type":"N","default":{}}`), "", deep},
 	} {

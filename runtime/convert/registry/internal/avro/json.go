@@ -83,7 +83,7 @@ func nextJSON(tokens *json.Decoder, depth int) (any, error) {
 		return token, err
 	}
 	if depth >= maxDepth {
-		return nil, errTooDeep
+		return nil, errTooDeep()
 	}
 	var items []any
 	for tokens.More() {
@@ -104,12 +104,15 @@ func nextJSON(tokens *json.Decoder, depth int) (any, error) {
 	return members.distinct(), nil
 }
 
-// appendJSON writes value as Jackson does, or with each object's members sorted.
+// appendJSON writes value as Jackson does, or in one form for equal values, with each object's members sorted.
 func appendJSON(dst []byte, value any, sorted bool) []byte {
 	switch v := value.(type) {
 	case bool:
 		return strconv.AppendBool(dst, v)
 	case json.Number:
+		if sorted {
+			v, _ = respell(v, 64).(json.Number)
+		}
 		return append(dst, v...)
 	case string:
 		return appendQuoted(dst, v)
@@ -136,6 +139,15 @@ func appendJSON(dst []byte, value any, sorted bool) []byte {
 		return append(dst, '}')
 	}
 	return append(dst, "null"...)
+}
+
+// respell gives a float its shortest digits. Before release 19, Java prints some with more.
+func respell(tree any, bits int) any {
+	text, _ := tree.(json.Number)
+	if f, err := strconv.ParseFloat(string(text), bits); err == nil && strings.Contains(string(text), ".") {
+		return floatTree(f, bits)
+	}
+	return tree
 }
 
 // appendQuoted escapes only ASCII: Jackson escapes emoji in bytes, but not in a Java string.

@@ -30,7 +30,9 @@ func asDecimal(value any) (d connect.Decimal, ok bool) {
 	return d, ok
 }
 
-var errDecimalTooLarge = fmt.Errorf("the number needs more than %d bytes", maxDecimalBytes)
+func errDecimalTooLarge() error {
+	return fmt.Errorf("the number needs more than %d bytes", maxDecimalBytes)
+}
 
 // rescale returns d's unscaled value at another scale, if that holds it exactly.
 func rescale(d connect.Decimal, scale int) (*big.Int, error) {
@@ -38,11 +40,11 @@ func rescale(d connect.Decimal, scale int) (*big.Int, error) {
 	shift := int64(scale) - int64(d.Scale)
 	switch {
 	case d.Unscaled.BitLen() >= 8*maxDecimalBytes:
-		return nil, errDecimalTooLarge
+		return nil, errDecimalTooLarge()
 	case shift == 0 || d.Unscaled.Sign() == 0:
 		return d.Unscaled, nil
 	case shift > maxDigits:
-		return nil, errDecimalTooLarge
+		return nil, errDecimalTooLarge()
 	}
 	power := new(big.Int).Exp(big.NewInt(10), big.NewInt(min(max(shift, -shift), maxDigits)), nil)
 	if shift > 0 {
@@ -71,7 +73,7 @@ func appendUnscaled(dst []byte, n *node, s *connect.Schema, value any) ([]byte, 
 		return nil, fmt.Errorf("the number has more digits than the Avro schema's precision of %d", n.precision)
 	}
 	if dst = java.AppendTwosComplement(dst, unscaled); max(len(dst), n.size) > maxDecimalBytes {
-		return nil, errDecimalTooLarge
+		return nil, errDecimalTooLarge()
 	}
 	return widen(dst, n.size), nil
 }
@@ -113,7 +115,7 @@ func exactFloat(d connect.Decimal, k kind) (float64, error) {
 	}
 	switch size := d.Unscaled.BitLen(); {
 	case size >= 8*maxDecimalBytes:
-		return 0, errDecimalTooLarge
+		return 0, errDecimalTooLarge()
 	case k == kindDouble && size <= 49 && d.Scale >= 0 && d.Scale <= 22: // up to 15 digits, and both sides are exact
 		return float64(d.Unscaled.Int64()) / math.Pow10(int(d.Scale)), nil
 	}

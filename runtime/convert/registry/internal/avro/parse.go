@@ -77,6 +77,10 @@ func (p parser) object(o object, space string) (n *node, err error) {
 	switch n = (&node{kind: kind(at), props: o.without("type"), bits: 64}); n.kind {
 	case kindInt:
 		n.bits = cmp.Or(map[string]int{"int8": 8, "int16": 16}[o.text("connect.type")], 32)
+	case kindFloat:
+		if at := n.props.index("connect.default"); at >= 0 {
+			n.props[at].Value = respell(n.props[at].Value, 32)
+		}
 	case kindArray:
 		n.props = n.props.without("items")
 		n.items, err = p.node(o.get("items"), space)
@@ -94,11 +98,11 @@ func (p parser) define(n *node, o object, space string) error {
 	if own, ok := o.get("namespace").(string); ok {
 		space = own
 	}
-	if n.name = o.text("name"); n.name == "" {
-		return fmt.Errorf("a type of kind %s has no name", n.kind)
-	}
-	if space != "" && !strings.Contains(n.name, ".") {
+	if n.name = o.text("name"); n.name != "" && space != "" && !strings.Contains(n.name, ".") {
 		n.name = space + "." + n.name
+	}
+	if !isName(n.name) {
+		return badName(n, n.name)
 	}
 	if p[n.name] != nil {
 		return fmt.Errorf("%s is defined twice", n.describe())
@@ -118,6 +122,14 @@ func (p parser) define(n *node, o object, space string) error {
 	return nil
 }
 
+// isName allows any characters, since registries differ in those. It bounds the
+// length, because a value of one byte or none can stand for a name in JSON.
+func isName(name string) bool { return name != "" && len(name) <= maxNameBytes }
+
+func badName(in *node, name string) error {
+	return fmt.Errorf("in %s, the name %.100q is empty, repeated or longer than %d bytes", in.describe(), name, maxNameBytes)
+}
+
 func (p parser) fields(n *node, tree any) error {
 	list, ok := tree.([]any)
 	if !ok {
@@ -128,8 +140,8 @@ func (p parser) fields(n *node, tree any) error {
 	for i, item := range list {
 		o, _ := item.(object)
 		f := field{name: o.text("name"), props: o.without("name", "type")}
-		if n.places[f.name] = i; f.name == "" || len(n.places) <= i {
-			return fmt.Errorf("%s has a field with no name, or two named %.100q", n.describe(), f.name)
+		if n.places[f.name] = i; !isName(f.name) || len(n.places) <= i {
+			return badName(n, f.name)
 		}
 		var err error
 		if f.node, err = p.node(o.get("type"), space); err != nil {
@@ -151,8 +163,8 @@ func readSymbols(n *node, tree any) error {
 	n.places = make(map[string]int, len(list))
 	for i, item := range list {
 		symbol, _ := item.(string)
-		if n.places[symbol] = i; symbol == "" || len(n.places) <= i {
-			return fmt.Errorf("%s has a symbol with no name, or two named %.100q", n.describe(), symbol)
+		if n.places[symbol] = i; !isName(symbol) || len(n.places) <= i {
+			return badName(n, symbol)
 		}
 		n.symbols = append(n.symbols, symbol)
 	}
@@ -182,7 +194,22 @@ func (p parser) union(list []any, space string) (*node, error) {
 	return n, nil
 }
 
-var errSchemaTooLarge = fmt.Errorf("it has more than %d types, with a named type counted at each use", maxSchemaSize)
+func errSchemaTooLarge() error {
+	return fmt.Errorf("it has more than %d types and symbols, with a named type counted at each use", maxSchemaSize)
+}
+
+// ownSize counts symbols and long text too, since JsonConverter repeats them at each use.
+func (n *node) ownSize() int {
+	const bytesPerType = 100
+	text := len(n.name) + len(n.doc) + len(appendJSON(nil, n.props, false))
+	for _, f := range n.fields {
+		text += len(f.name) + len(appendJSON(nil, f.props, false))
+	}
+	for _, symbol := range n.symbols {
+		text += bytesPerType + len(symbol)
+	}
+	return 1 + text/bytesPerType
+}
 
 // measure returns the size of n with its named types written out. Forty records that each
 // use the one before twice make a short text, but no transform could walk them.
@@ -191,7 +218,7 @@ func measure(n *node, sizes map[*node]int, depth int) (int, error) {
 		return size, nil
 	}
 	if depth > maxDepth {
-		return 0, errTooDeep
+		return 0, errTooDeep()
 	}
 	sizes[n] = 1 // for uses inside itself
 	children := slices.Clone(n.branches)
@@ -201,14 +228,14 @@ func measure(n *node, sizes map[*node]int, depth int) (int, error) {
 	for _, f := range n.fields {
 		children = append(children, f.node)
 	}
-	total := 1
+	total := n.ownSize()
 	for _, child := range children {
 		size, err := measure(child, sizes, depth+1)
 		if err != nil {
 			return 0, err
 		}
 		if total += size; total > maxSchemaSize {
-			return 0, errSchemaTooLarge
+			return 0, errSchemaTooLarge()
 		}
 	}
 	sizes[n] = total

@@ -90,7 +90,7 @@ var errPairsInDefault = errors.New("a default holds a map that is written as pai
 
 func (d defaultStyle) tree(s *connect.Schema, value any, depth int) (any, error) {
 	if depth > maxDepth {
-		return nil, errTooDeep
+		return nil, errTooDeep()
 	}
 	if value == nil {
 		return nil, nil

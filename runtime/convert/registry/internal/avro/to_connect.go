@@ -48,7 +48,7 @@ func toConnect(o *settings, root *node, version int) (*connect.Schema, error) {
 		expansion.expand(d.schema, nil, 0)
 	}
 	if b.writer.exhausted() || expansion.exhausted() {
-		return nil, errDefaultsTooLarge
+		return nil, errDefaultsTooLarge()
 	}
 	return s, nil
 }
@@ -85,7 +85,6 @@ func (b *connectBuilder) use(n *node, ofField object) (*connect.Schema, error) {
 	if d := b.writer.encode(n, from.get(name)); d.valid {
 		b.defaults = append(b.defaults, pendingDefault{n, &s, d.bytes})
 		if b.metadata && !b.fieldDocs && n.props.get("connect.default") == nil {
-			b.writer.steps += len(s.Parameters) / 64
 			s.Parameters = append(slices.Clip(s.Parameters), connect.Field{Name: fieldDefaultParam, Value: "true"})
 		}
 	}
@@ -134,7 +133,9 @@ func (b *connectBuilder) base(n *node) (s *connect.Schema, err error) {
 	case n.kind == kindRecord:
 		s.Fields = make([]connect.SchemaField, len(n.fields))
 		for i, f := range n.fields {
-			s.Fields[i].Name = f.name
+			if s.Fields[i].Name = f.name; n.isEntry {
+				f.props = nil // Java takes only the types of a map's key and value
+			}
 			if s.Fields[i].Schema, err = b.use(f.node, f.props); err != nil {
 				return nil, inField(f.name, err)
 			}
