@@ -46,6 +46,10 @@ type avroOutcome struct {
 	Failed                   string
 }
 
+// unnamedBranch is how Java fails to read even its own bytes, if a union holds a
+// struct with no name and enhanced.avro.schema.support is on.
+const unnamedBranch = "null is not a valid field name"
+
 // registryTap passes requests on to the registry, and notes the first schema that is
 // posted to each subject. It can keep a prefix of Confluent's names from the registry.
 type registryTap struct {
@@ -134,7 +138,7 @@ func TestAvroAgainstConfluent(t *testing.T) {
 			compareAvro(t, cases[i], java, newAvroConverter(t, url, cases[i].Config), ours, theirs)
 			if java.Failed == "" {
 				whole++
-			} else if t.Logf("Java: %.400s", java.Failed); i < foreign || java.Written != nil && java.Read == nil {
+			} else if t.Logf("Java: %.400s", java.Failed); i < foreign || java.Written != nil && java.Read == nil && !strings.Contains(java.Failed, unnamedBranch) {
 				t.Error("Java could not read these bytes")
 			}
 			if t.Failed() {
