@@ -23,7 +23,7 @@ func (s *schema) Decoder(indexes []int, version int) (format.Decoder, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &planner{settings: s.settings, hints: s.hints, slots: map[protoreflect.FullName]int{}}
+	p := &planner{settings: s.settings, hints: s.hints, open: map[protoreflect.FullName]members{}, slots: map[protoreflect.FullName]int{}}
 	d := &decoder{message: message, slots: p.slots}
 	if p.unwrapRoot && wrapped(message) != nil {
 		d.root = unwrap(message, hints{})
@@ -36,7 +36,10 @@ func (s *schema) Decoder(indexes []int, version int) (format.Decoder, error) {
 
 func (d *decoder) Decode(payload []byte) (connect.Data, error) {
 	room := maxDecodeBytes
-	if d.measure(d.message, payload, &room); room < 0 {
+	if err := d.measure(d.message, payload, &room, 0); err != nil {
+		return connect.Data{}, err
+	}
+	if room < 0 {
 		return connect.Data{}, fmt.Errorf("the record holds so many values that they would take over the limit of %d MiB", maxDecodeBytes>>20)
 	}
 	message := dynamicpb.NewMessage(d.message)
@@ -55,18 +58,21 @@ func (d *decoder) Decode(payload []byte) (connect.Data, error) {
 const messageCost, slotCost, valueCost = 512, 64, 96
 
 // measure takes from room what b will need once it is decoded. Two bytes can stand for a
-// message of any size, so a record's length is no bound. The schema has no recursion,
-// which bounds the depth. It stops at malformed bytes, as Unmarshal will.
-func (d *decoder) measure(m protoreflect.MessageDescriptor, b []byte, room *int) {
+// message of any size, so a record's length is no bound. It stops at malformed bytes,
+// as Unmarshal will.
+func (d *decoder) measure(m protoreflect.MessageDescriptor, b []byte, room *int, depth int) error {
+	if depth > maxDepth {
+		return errDeepValue
+	}
 	*room -= messageCost + slotCost*d.slots[m.FullName()]
 	for len(b) > 0 && *room >= 0 {
 		number, wireType, tagSize := protowire.ConsumeTag(b)
 		if tagSize < 0 {
-			return
+			break
 		}
 		size := protowire.ConsumeFieldValue(number, wireType, b[tagSize:])
 		if size < 0 {
-			return
+			break
 		}
 		value := b[tagSize : tagSize+size]
 		b = b[tagSize+size:]
@@ -78,11 +84,14 @@ func (d *decoder) measure(m protoreflect.MessageDescriptor, b []byte, room *int)
 			value, _ = protowire.ConsumeBytes(value)
 		}
 		if field.Message() != nil {
-			d.measure(field.Message(), value, room)
+			if err := d.measure(field.Message(), value, room, depth+1); err != nil {
+				return err
+			}
 		} else if field.IsList() && wireType == protowire.BytesType {
 			*room -= valueCost * packedCount(field.Kind(), value)
 		}
 	}
+	return nil
 }
 
 func packedCount(kind protoreflect.Kind, b []byte) (count int) {

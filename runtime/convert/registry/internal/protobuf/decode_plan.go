@@ -2,7 +2,6 @@ package protobuf
 
 import (
 	"fmt"
-	"slices"
 	"strconv"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
@@ -17,12 +16,12 @@ type reader struct {
 }
 
 // planner makes the readers of one message. A type is planned anew each time that it
-// is used, so its count of fields is also what transforms and converters will walk.
+// is used outside itself, so its count of fields is also what transforms and converters will walk.
 type planner struct {
 	*settings
-	hints   map[protoreflect.FullName]hints
-	parents []protoreflect.FullName
-	fields  int
+	hints         map[protoreflect.FullName]hints
+	open          map[protoreflect.FullName]members // the messages that are being planned
+	depth, fields int
 	// slots is how many values are made for each message, whatever its bytes hold.
 	slots map[protoreflect.FullName]int
 }
@@ -41,52 +40,77 @@ func (p *planner) name(d protoreflect.Descriptor) string {
 	return string(d.Name())
 }
 
-// inside plans the fields of m, and refuses recursion.
+// inside plans the fields of m.
 func (p *planner) inside(m protoreflect.MessageDescriptor, plan func() error) error {
-	if slices.Contains(p.parents, m.FullName()) {
-		return fmt.Errorf("message %.200s contains itself, and a recursive schema cannot be read: copy such records with ByteArrayConverter", m.FullName())
-	}
-	if len(p.parents) >= maxDepth {
+	if p.depth >= maxDepth {
 		return fmt.Errorf("the schema's messages are nested deeper than the limit of %d", maxDepth)
 	}
 	before := p.fields
-	p.parents = append(p.parents, m.FullName())
+	p.depth++
 	err := plan()
-	p.parents = p.parents[:len(p.parents)-1]
-	if p.slots[m.FullName()] = m.Fields().Len() + m.Oneofs().Len(); p.structForNulls {
-		p.slots[m.FullName()] += p.fields - before
+	p.depth--
+	slots := m.Fields().Len() + m.Oneofs().Len()
+	if p.structForNulls {
+		slots += p.fields - before
 	}
+	p.slots[m.FullName()] = max(p.slots[m.FullName()], slots)
 	return err
 }
 
-// message reads a struct. Its oneofs come first.
-func (p *planner) message(m protoreflect.MessageDescriptor) (reader, error) {
-	s := &connect.Schema{Type: connect.TypeStruct, Name: p.name(m)}
-	var members []reader
-	add := func(name string, member reader, err error) error {
-		s.Fields, members = append(s.Fields, connect.SchemaField{Name: name, Schema: member.schema}), append(members, member)
-		return inField(name, err)
+// members are the fields of a struct, each with its reader.
+type members struct {
+	fields  []connect.SchemaField
+	readers []reader
+}
+
+// message reads a struct. Where a message holds itself, the inner use shares the
+// members of the outer one, so the Connect schema has a cycle.
+func (p *planner) message(m protoreflect.MessageDescriptor) (_ reader, err error) {
+	all, isOpen := p.open[m.FullName()]
+	if !isOpen {
+		oneofs, fields := p.memberDescriptors(m)
+		count := len(oneofs) + len(fields)
+		all = members{make([]connect.SchemaField, count), make([]reader, count)}
+		p.open[m.FullName()] = all
+		err = p.inside(m, func() error { return p.planMembers(all, oneofs, fields) })
+		delete(p.open, m.FullName())
 	}
-	err := p.inside(m, func() error {
-		for i := 0; i < m.Oneofs().Len() && !p.flattenUnions; i++ {
-			if oneof := m.Oneofs().Get(i); !oneof.IsSynthetic() {
-				member, err := p.union(oneof)
-				if err := add(p.unionField(oneof), member, err); err != nil {
-					return err
-				}
-			}
+	s := &connect.Schema{Type: connect.TypeStruct, Name: p.name(m), Fields: all.fields}
+	return reader{s, func(v protoreflect.Value) (any, error) { return readStruct(s, all.readers, v) }}, err
+}
+
+func (p *planner) memberDescriptors(m protoreflect.MessageDescriptor) (oneofs []protoreflect.OneofDescriptor, fields []protoreflect.FieldDescriptor) {
+	for i := 0; i < m.Oneofs().Len() && !p.flattenUnions; i++ {
+		if oneof := m.Oneofs().Get(i); !oneof.IsSynthetic() {
+			oneofs = append(oneofs, oneof)
 		}
-		for i := range m.Fields().Len() {
-			if field := m.Fields().Get(i); p.flattenUnions || realOneof(field) == nil {
-				member, err := p.field(field)
-				if err := add(string(field.Name()), member, err); err != nil {
-					return err
-				}
-			}
+	}
+	for i := range m.Fields().Len() {
+		if field := m.Fields().Get(i); p.flattenUnions || realOneof(field) == nil {
+			fields = append(fields, field)
 		}
-		return nil
-	})
-	return reader{s, func(v protoreflect.Value) (any, error) { return readStruct(s, members, v) }}, err
+	}
+	return oneofs, fields
+}
+
+// planMembers puts the oneofs first.
+func (p *planner) planMembers(all members, oneofs []protoreflect.OneofDescriptor, fields []protoreflect.FieldDescriptor) (err error) {
+	for i := range all.fields {
+		var name string
+		if i < len(oneofs) {
+			name = p.unionField(oneofs[i])
+			all.readers[i], err = p.union(oneofs[i])
+		} else {
+			field := fields[i-len(oneofs)]
+			name = string(field.Name())
+			all.readers[i], err = p.field(field)
+		}
+		if err != nil {
+			return inField(name, err)
+		}
+		all.fields[i] = connect.SchemaField{Name: name, Schema: all.readers[i].schema}
+	}
+	return nil
 }
 
 func (s *settings) unionField(oneof protoreflect.OneofDescriptor) string {
@@ -156,7 +180,8 @@ func (p *planner) isNullable(f protoreflect.FieldDescriptor, s *connect.Schema) 
 	case !f.HasPresence():
 		return false
 	case f.Message() != nil:
-		return !p.structForNulls || s.Type != connect.TypeStruct
+		_, holdsItself := p.open[f.Message().FullName()] // its struct of zeros would have no end
+		return !p.structForNulls || holdsItself || s.Type != connect.TypeStruct
 	case f.Syntax() == protoreflect.Proto2:
 		return p.optionalForProto2
 	}

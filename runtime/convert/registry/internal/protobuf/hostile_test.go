@@ -48,7 +48,7 @@ func TestHostileSchemas(t *testing.T) {
 		{asBase64(&descriptorpb.FileDescriptorProto{MessageType: []*descriptorpb.DescriptorProto{deep}}), "recursion depth"},
 		{strings.Repeat("IgAiACIA", 200_000), "descriptors are over the limit"},
 		{proto3 + "message " + strings.Repeat("A", 100_000) + " {" + repeat(1000, "int32 f%[1]d = %[2]d;") + "}", "limit of 512 bytes"},
-		{proto3 + "message A { B b = 1; } message B { map<string, A> a = 1; }", `field "b.a": message A contains itself`},
+		{proto3 + "message AEntry { string key = 1; repeated AEntry value = 2; }", "nested deeper than the limit of 100"},
 		{proto3 + repeat(200, "message M%d { M%d m = 1; }") + "message M201 {}", "nested deeper than the limit of 100"},
 		{proto3 + repeat(60, "message M%[1]d { M%[2]d a = 1; M%[2]d b = 2; }") + "message M61 {}", "limit of 50000 fields"},
 		{proto3 + "message A {" + repeat(500, "E f%[1]d = %[2]d;") + "} enum E { Z = 0;" + repeat(500, "S%[1]d = %[2]d;") + "}", "limit of 50000 fields"},
@@ -89,7 +89,7 @@ func TestMeasureCoversWhatIsKept(t *testing.T) {
 	d := must(s.Decoder(nil, 0)).(*decoder)
 	for _, item := range []string{"0a00", "0a020801", "10ff7f", "1a050801120161"} {
 		payload, room := bytes.Repeat(unhex(item), 5000), maxDecodeBytes
-		d.measure(d.message, payload, &room)
+		must(0, d.measure(d.message, payload, &room, 0))
 		var before, after runtime.MemStats
 		runtime.ReadMemStats(&before)
 		must(d.Decode(payload))

@@ -21,6 +21,10 @@ type printer struct {
 	imports []string
 	unnamed int // how many types have been given a default name
 	fields  int
+	// scope is the full name of the message being printed, with a dot first. open has
+	// that name for it and each struct around it, by the address of its first field.
+	scope string
+	open  map[*connect.SchemaField]string
 }
 
 // body is a message being printed.
@@ -47,7 +51,7 @@ func (s *settings) Print(root *connect.Schema) (*format.Text, error) {
 	case root.Type != connect.TypeStruct:
 		return nil, errors.New("an array, a map, a decimal, a date or a time cannot be a whole Protobuf record: put it in a struct with HoistField")
 	}
-	p := &printer{settings: s}
+	p := &printer{settings: s, open: map[*connect.SchemaField]string{}}
 	text := "syntax = \"proto3\";\n"
 	if dot := strings.LastIndexByte(root.Name, '.'); dot > 0 {
 		parts := strings.Split(root.Name[:dot], ".")
@@ -57,7 +61,8 @@ func (s *settings) Print(root *connect.Schema) (*format.Text, error) {
 				return nil, err
 			}
 		}
-		text += "package " + strings.Join(parts, ".") + ";\n"
+		p.scope = "." + strings.Join(parts, ".")
+		text += "package " + p.scope[1:] + ";\n"
 	}
 	name, err := p.typeName(root.Name)
 	if err != nil {
@@ -83,7 +88,14 @@ func (s *settings) Print(root *connect.Schema) (*format.Text, error) {
 
 func (p *printer) message(name string, fields []connect.SchemaField, depth int) (string, error) {
 	if depth > maxNesting {
-		return "", fmt.Errorf("the schema is recursive, or nested deeper than Protobuf's limit of %d", maxNesting)
+		return "", fmt.Errorf("the schema is nested deeper than Protobuf's limit of %d", maxNesting)
+	}
+	outer := p.scope
+	p.scope += "." + name
+	defer func() { p.scope = outer }()
+	if len(fields) > 0 {
+		p.open[&fields[0]] = p.scope
+		defer delete(p.open, &fields[0])
 	}
 	b := &body{depth: depth, nested: map[string]nestedType{}, taken: map[int]bool{}}
 	for _, field := range fields {

@@ -134,8 +134,10 @@ func TestKnownTypesAsReferences(t *testing.T) {
 }
 
 func TestPrintRefuses(t *testing.T) {
-	recursive := structOf("Node")
-	recursive.Fields = []connect.SchemaField{{Name: "next", Schema: recursive}}
+	deep := structOf("Node")
+	for range maxNesting {
+		deep = structOf("Node", "next", deep)
+	}
 	doubling := structOf("Leaf")
 	for i := range 25 {
 		doubling = structOf(fmt.Sprint("Level", i), "a", doubling, "b", doubling)
@@ -148,7 +150,7 @@ func TestPrintRefuses(t *testing.T) {
 		`"a;b" is not a Protobuf name`:       structOf("a;b.C"),
 		"not a whole number":                 structOf("", "a", of(connect.TypeString, "", tagParameter, "1; string b = 2")),
 		`both have the short name "Address"`: structOf("", "a", structOf("x.Address", "n", number), "b", structOf("y.Address", "n", text)),
-		"recursive":                          recursive,
+		"nested deeper":                      deep,
 		"limit of 50000 fields":              doubling,
 	} {
 		_, err := newFormat().Print(schema)

@@ -24,6 +24,8 @@ func (p *printer) fieldType(b *body, field string, s *connect.Schema) (string, e
 		return p.imported(timestampFile, timestampMessage)
 	case isUnion(s):
 		return "", errors.New("a oneof cannot be repeated or inside another: put it in a struct")
+	case len(s.Fields) > 0 && p.open[&s.Fields[0]] != "": // a struct inside itself
+		return p.open[&s.Fields[0]], nil
 	case s.Type == connect.TypeStruct || s.Type == connect.TypeMap || enumKey(s) != "":
 		return p.nestedType(b, field, s)
 	}
