@@ -12,10 +12,16 @@ type flatten struct {
 	delimiter string
 	schemas   model.Cache[*connect.Schema, *connect.Schema]
 	planned   int // fields visited for the schema in hand
+	joined    int // bytes of names made for the record in hand
 }
 
 // maxFlattened bounds the work on a schema that uses its structs many times over.
 const maxFlattened = 100_000
+
+// maxJoined bounds the names made for one record, since each leaf repeats those around it.
+const maxJoined = 32 << 20
+
+var errLongNames = errors.New("the joined names would take more than the limit of 32 MiB")
 
 func (t *flatten) Declare(c *connect.Config) {
 	c.String(&t.delimiter, "delimiter", "What joins the names of nested fields.").Default(".")
@@ -25,6 +31,7 @@ func (t *flatten) rewrite(_ *connect.Record, d connect.Data) (connect.Data, erro
 	if d.IsNull() {
 		return d, nil
 	}
+	t.joined = 0
 	if d.Schema == nil {
 		in, err := asMap(d)
 		if err != nil {
@@ -46,11 +53,14 @@ func (t *flatten) rewrite(_ *connect.Record, d connect.Data) (connect.Data, erro
 	return structData(out), err
 }
 
-func (t *flatten) join(prefix, name string) string {
+func (t *flatten) join(prefix, name string) (string, error) {
 	if prefix == "" {
-		return name
+		return name, nil
 	}
-	return prefix + t.delimiter + name
+	if t.joined += len(prefix) + len(t.delimiter) + len(name); t.joined > maxJoined {
+		return "", errLongNames
+	}
+	return prefix + t.delimiter + name, nil
 }
 
 func (t *flatten) addEntries(out *mapDraft, prefix string, in *connect.Map) error {
@@ -59,7 +69,10 @@ func (t *flatten) addEntries(out *mapDraft, prefix string, in *connect.Map) erro
 		if !ok {
 			return errKeyNotText
 		}
-		name = t.join(prefix, name)
+		name, err := t.join(prefix, name)
+		if err != nil {
+			return err
+		}
 		if nested, ok := entry.Value.(*connect.Map); ok {
 			if err := t.addEntries(out, name, nested); err != nil {
 				return err
@@ -93,7 +106,11 @@ func (t *flatten) addFields(flat *connect.Schema, prefix string, parent connect.
 		return fmt.Errorf("the schema holds itself, or has more than %d levels or %d fields: drop some with ReplaceField first", maxSteps, maxFlattened)
 	}
 	for i, field := range parent.Fields {
-		name, child := t.join(prefix, field.Name), *field.Schema
+		name, err := t.join(prefix, field.Name)
+		if err != nil {
+			return err
+		}
+		child := *field.Schema
 		child.Optional = child.Optional || parent.Optional
 		if defaults, ok := parent.Default.(*connect.Struct); ok && child.Default == nil && model.Fits(defaults, &parent) {
 			child.Default = defaults.Values[i]
