@@ -68,7 +68,10 @@ func (c *converter) load(ctx context.Context, e *client.Entry) (*registered, err
 		return nil, err
 	}
 	parsed, err := c.parse(text)
-	return &registered{entry: e, schema: parsed}, err
+	if err != nil {
+		return nil, err // with no entry, whose text a cache would hold and not count
+	}
+	return &registered{entry: e, schema: parsed}, nil
 }
 
 // resolver fetches the references of one schema, each once.
