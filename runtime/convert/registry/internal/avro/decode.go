@@ -11,6 +11,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -39,7 +40,7 @@ func (d *decoder) Decode(payload []byte) (connect.Data, error) {
 		value, err := bytesValue(d.root, payload)
 		return connect.Data{Schema: d.schema, Value: value}, err
 	}
-	value, err := d.readAll(d.root, d.schema, payload)
+	value, err := d.readAll(d.root, d.schema, payload, false)
 	switch {
 	case err != nil:
 		return connect.Data{}, err
@@ -55,13 +56,20 @@ type reader struct {
 	rest  []byte
 	room  int // values that may still be made
 	depth int
+	// repeated is how many bytes of the schema's names, symbols and defaults the values stand for.
+	repeated int
+	// inDefault is set while the schema's own defaults are read, which are then not all known.
+	inDefault bool
 }
 
-func (o *settings) readAll(n *node, s *connect.Schema, payload []byte) (any, error) {
-	r := reader{settings: o, rest: payload, room: min(freeValues+valuesPerByte*len(payload), maxValues)}
+func (o *settings) readAll(n *node, s *connect.Schema, payload []byte, inDefault bool) (any, error) {
+	r := reader{settings: o, inDefault: inDefault, rest: payload, room: min(freeValues+valuesPerByte*len(payload), maxValues)}
 	value, err := r.value(n, s)
 	if err != nil {
 		return nil, err
+	}
+	if r.repeated > format.MaxRepeatedText {
+		return nil, format.ErrRepeatedText
 	}
 	if len(r.rest) > 0 {
 		return nil, fmt.Errorf("%d bytes follow the value: it may have been written with another schema", len(r.rest))
@@ -84,6 +92,7 @@ func (r *reader) value(n *node, s *connect.Schema) (value any, err error) {
 		if err != nil {
 			return nil, err
 		}
+		r.repeated += len(n.symbols[i])
 		return n.symbols[i], nil
 	case kindUnion:
 		return r.union(n, s)
@@ -176,16 +185,38 @@ func (r *reader) reserve(values int) error {
 	return nil
 }
 
+// countDefault counts what a converter writes in place of a null.
+func (r *reader) countDefault(s *connect.Schema) error {
+	if s.Default == nil || r.inDefault {
+		return nil
+	}
+	var w defaultWriter
+	w.expand(s, nil, 0)
+	if r.repeated += w.steps * bytesPerStep; r.repeated > format.MaxRepeatedText {
+		return format.ErrRepeatedText
+	}
+	return nil
+}
+
 func (r *reader) union(n *node, s *connect.Schema) (any, error) {
 	i, err := r.index(len(n.branches), "union branch")
-	if err != nil || i == n.null {
+	if err != nil {
 		return nil, err
+	}
+	if i == n.null {
+		return nil, r.countDefault(s)
 	}
 	if r.unwraps(n) {
 		return r.value(n.branches[i], s)
 	}
 	if err := r.reserve(1 + len(s.Fields)/4); err != nil {
 		return nil, err
+	}
+	for _, f := range s.Fields {
+		r.repeated += len(f.Name)
+		if err := r.countDefault(f.Schema); err != nil {
+			return nil, err
+		}
 	}
 	at := i
 	if n.null >= 0 && n.null < i {
@@ -202,6 +233,7 @@ func (r *reader) record(n *node, s *connect.Schema) (_ any, err error) {
 	}
 	out := &connect.Struct{Schema: s, Values: make([]any, len(n.fields))}
 	for i := range n.fields {
+		r.repeated += len(n.fields[i].name)
 		if out.Values[i], err = r.value(n.fields[i].node, s.Fields[i].Schema); err != nil {
 			return nil, inField(n.fields[i].name, err)
 		}

@@ -24,6 +24,9 @@ func errDefaultsTooLarge() error {
 	return fmt.Errorf("its defaults hold each other without end, or make more than %d values", maxSchemaSize)
 }
 
+// bytesPerStep is how much text counts as one value.
+const bytesPerStep = 64
+
 func (w *defaultWriter) exhausted() bool { return w.steps > maxSchemaSize }
 
 func (w *defaultWriter) encode(n *node, tree any) encodedDefault {
@@ -86,7 +89,7 @@ func (w *defaultWriter) record(n *node, members object, depth int) bool {
 func (w *defaultWriter) scalar(n *node, tree any) bool {
 	text, isText := tree.(string)
 	digits, _ := tree.(json.Number)
-	w.steps += (len(text) + len(digits)) / 64
+	w.steps += (len(text) + len(digits)) / bytesPerStep
 	switch n.kind {
 	case kindBoolean:
 		v, ok := tree.(bool)
@@ -137,6 +140,10 @@ func (w *defaultWriter) expand(s *connect.Schema, value any, depth int) {
 		value = s.Default
 	}
 	switch v := value.(type) {
+	case string:
+		w.steps += len(v) / bytesPerStep
+	case []byte:
+		w.steps += len(v) / bytesPerStep
 	case []any:
 		for _, item := range v {
 			w.expand(s.Values, item, depth+1)
@@ -148,6 +155,7 @@ func (w *defaultWriter) expand(s *connect.Schema, value any, depth int) {
 		}
 	case *connect.Struct:
 		for i, member := range v.Values {
+			w.steps += len(s.Fields[i].Name) / bytesPerStep
 			w.expand(s.Fields[i].Schema, member, depth+1)
 		}
 	}

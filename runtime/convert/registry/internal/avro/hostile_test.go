@@ -1,6 +1,7 @@
 package avro
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -192,4 +193,30 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Converters write out a name, a symbol or a default for each byte that stands for it.
+func TestShortRecordCannotRepeatLongSchemaText(t *testing.T) {
+	text := strings.Repeat("a", 1000)
+	for name, c := range map[string][2]string{
+		"symbol":  {`{"type":"enum","name":"E","symbols":["` + text + `"]}`, "\x00"},
+		"name":    {record("R", member(text, `"int"`)), "\x00"},
+		"branch":  {`["int",` + record(text) + `]`, "\x00\x00"},
+		"default": {`[{"type":"string","connect.default":"` + text + `"},"null"]`, "\x02"},
+	} {
+		s, err := New().Parse(&format.Text{Schema: arrayOf(c[0])})
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		d, err := s.Decoder(nil, 0)
+		if err != nil {
+			t.Fatal(name, err)
+		}
+		for items, refused := range map[int]bool{100: false, 150_000: true} {
+			_, err = d.Decode([]byte(long(int64(items)) + strings.Repeat(c[1], items) + "\x00"))
+			if refused != errors.Is(err, format.ErrRepeatedText) || !refused && err != nil {
+				t.Errorf("%s, %d items: got the error %.200v", name, items, err)
+			}
+		}
+	}
 }

@@ -41,7 +41,7 @@ func toConnect(o *settings, root *node, version int) (*connect.Schema, error) {
 	}
 	for _, d := range b.defaults {
 		// Java too ignores a default that it cannot read.
-		d.schema.Default, _ = b.readAll(d.node, d.schema, d.bytes)
+		d.schema.Default, _ = b.readAll(d.node, d.schema, d.bytes, true)
 	}
 	expansion := defaultWriter{}
 	for _, d := range b.defaults {

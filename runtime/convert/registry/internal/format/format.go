@@ -4,7 +4,11 @@
 // goroutine at a time, so encoders and decoders may keep scratch space.
 package format
 
-import "github.com/penstock-connect/penstock/connect"
+import (
+	"errors"
+
+	"github.com/penstock-connect/penstock/connect"
+)
 
 // The registry's names for the formats.
 const (
@@ -96,6 +100,13 @@ type Encoder interface {
 type Indexed interface {
 	Indexes() []int
 }
+
+// MaxRepeatedText bounds the field names, enum symbols and defaults in one decoded record.
+// Decoding only points to them, but the next converter writes out each use.
+const MaxRepeatedText = 128 << 20
+
+// ErrRepeatedText is the fault of a record that is over [MaxRepeatedText].
+var ErrRepeatedText = errors.New("the record repeats its schema's names, symbols and defaults for more than the limit of 128 MiB")
 
 // Decoder reads the payloads of one schema.
 type Decoder interface {

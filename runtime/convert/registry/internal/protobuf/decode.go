@@ -15,7 +15,7 @@ import (
 type decoder struct {
 	message protoreflect.MessageDescriptor
 	root    reader
-	slots   map[protoreflect.FullName]int
+	plan    *planner
 }
 
 func (s *schema) Decoder(indexes []int, version int) (format.Decoder, error) {
@@ -24,7 +24,7 @@ func (s *schema) Decoder(indexes []int, version int) (format.Decoder, error) {
 		return nil, err
 	}
 	p := &planner{settings: s.settings, hints: s.hints, open: map[protoreflect.FullName]members{}, slots: map[protoreflect.FullName]int{}}
-	d := &decoder{message: message, slots: p.slots}
+	d := &decoder{message: message, plan: p}
 	if p.unwrapRoot && wrapped(message) != nil {
 		d.root = unwrap(message, hints{})
 	} else if d.root, err = p.message(message); err != nil {
@@ -46,9 +46,13 @@ func (d *decoder) Decode(payload []byte) (connect.Data, error) {
 	if err := (proto.UnmarshalOptions{DiscardUnknown: true}).Unmarshal(payload, message); err != nil {
 		return connect.Data{}, fmt.Errorf("the record is not a %.200s: %w", d.message.FullName(), err)
 	}
+	d.plan.repeated = 0
 	value, err := d.root.read(protoreflect.ValueOfMessage(message))
 	if err != nil {
 		return connect.Data{}, err
+	}
+	if d.plan.repeated > format.MaxRepeatedText {
+		return connect.Data{}, format.ErrRepeatedText
 	}
 	return connect.Data{Schema: d.root.schema, Value: value}, nil
 }
@@ -64,7 +68,7 @@ func (d *decoder) measure(m protoreflect.MessageDescriptor, b []byte, room *int,
 	if depth > maxDepth {
 		return errDeepValue
 	}
-	*room -= messageCost + slotCost*d.slots[m.FullName()]
+	*room -= messageCost + slotCost*d.plan.slots[m.FullName()]
 	for len(b) > 0 && *room >= 0 {
 		number, wireType, tagSize := protowire.ConsumeTag(b)
 		if tagSize < 0 {

@@ -7,6 +7,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 )
 
 // reader turns a Protobuf value into a Connect value of its schema.
@@ -24,6 +25,8 @@ type planner struct {
 	depth, fields int
 	// slots is how many values are made for each message, whatever its bytes hold.
 	slots map[protoreflect.FullName]int
+	// repeated is how many bytes of names and symbols the readers have given out for one record.
+	repeated int
 }
 
 func (p *planner) count(n int) error {
@@ -76,7 +79,7 @@ func (p *planner) message(m protoreflect.MessageDescriptor) (_ reader, err error
 		delete(p.open, m.FullName())
 	}
 	s := &connect.Schema{Type: connect.TypeStruct, Name: p.name(m), Fields: all.fields}
-	return reader{s, func(v protoreflect.Value) (any, error) { return readStruct(s, all.readers, v) }}, err
+	return reader{s, func(v protoreflect.Value) (any, error) { return p.readStruct(s, all.readers, v) }}, err
 }
 
 func (p *planner) memberDescriptors(m protoreflect.MessageDescriptor) (oneofs []protoreflect.OneofDescriptor, fields []protoreflect.FieldDescriptor) {
@@ -140,7 +143,7 @@ func (p *planner) union(oneof protoreflect.OneofDescriptor) (reader, error) {
 		if v.Message().WhichOneof(oneof) == nil {
 			return nil, nil
 		}
-		return readStruct(s, members, v)
+		return p.readStruct(s, members, v)
 	}}, nil
 }
 
@@ -236,7 +239,11 @@ func (p *planner) enum(e protoreflect.EnumDescriptor) reader {
 	}
 	return reader{s, func(v protoreflect.Value) (any, error) {
 		if value := e.Values().ByNumber(v.Enum()); value != nil {
+			p.repeated += len(value.Name())
 			return string(value.Name()), nil
+		}
+		if p.repeated += len(e.Name()); p.repeated > format.MaxRepeatedText {
+			return nil, format.ErrRepeatedText
 		}
 		return fmt.Sprintf("%s%s_%d", unknownEnumPrefix, e.Name(), v.Enum()), nil
 	}}

@@ -8,9 +8,10 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 )
 
-func readStruct(s *connect.Schema, members []reader, message protoreflect.Value) (_ any, err error) {
+func (p *planner) readStruct(s *connect.Schema, members []reader, message protoreflect.Value) (_ any, err error) {
 	values := make([]any, len(members))
 	for i, member := range members {
+		p.repeated += len(s.Fields[i].Name)
 		if values[i], err = member.read(message); err != nil {
 			return nil, inField(s.Fields[i].Name, err)
 		}

@@ -2,6 +2,7 @@ package protobuf
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -145,4 +146,20 @@ func FuzzParse(f *testing.F) {
 			_, _ = encode(s, d)
 		}
 	})
+}
+
+// Converters write out a name or a symbol for each byte or two that stand for it.
+func TestShortRecordCannotRepeatLongSchemaText(t *testing.T) {
+	long := strings.Repeat("a", 20_000)
+	for name, item := range map[string]string{
+		"field":  "int32 " + long + " = 1;",
+		"oneof":  "oneof " + long + " { int32 a = 1; }",
+		"symbol": "Long a = 1; enum Long { " + long + " = 0; }",
+	} {
+		s := parsed(proto3 + "message M { repeated Item items = 1; } message Item { " + item + " }")
+		must(decode(s, bytes.Repeat([]byte{0x0a, 0}, 100)))
+		if _, err := decode(s, bytes.Repeat([]byte{0x0a, 0}, 7000)); !errors.Is(err, format.ErrRepeatedText) {
+			t.Errorf("%s: got the error %.200v", name, err)
+		}
+	}
 }
