@@ -65,7 +65,7 @@ var layers = []layer{
 	{[]string{"cmd"}, []string{"rest", "runtime", "connectors", "connect", "internal"}},
 	{[]string{"internal"}, []string{"connect"}},
 	{[]string{"examples"}, []string{"cmd/penstock/cli", "rest", "runtime", "connectors", "connect"}},
-	{[]string{"test/rig"}, nil},
+	{[]string{"test/rig", "packaging"}, nil},
 	{[]string{"test"}, []string{"cmd/penstock/cli", "rest", "runtime", "connectors", "connect", "internal"}},
 }
 

@@ -5,6 +5,7 @@
 package packages
 
 import (
+	"debug/buildinfo"
 	"debug/elf"
 	"fmt"
 	"os"
@@ -39,8 +40,19 @@ func checkout(t *testing.T) string {
 
 func TestDist(t *testing.T) {
 	t.Parallel()
-	dist := t.TempDir()
-	run(t, checkout(t), "make", "dist", "PLATFORMS=linux/"+runtime.GOARCH, "DIST="+dist, "VERSION="+version)
+	// The second build has another folder, time and umask.
+	var dist string
+	var sums []string
+	for _, umask := range []string{"022", "077"} {
+		clone := t.TempDir()
+		run(t, clone, "sh", "-ec", `umask $0; git clone --quiet --depth=1 "$1" .; make dist PLATFORMS=linux/$2 VERSION=$3`,
+			umask, "file://"+checkout(t), runtime.GOARCH, version)
+		dist = filepath.Join(clone, "dist")
+		sums = append(sums, read(t, dist, "SHA256SUMS"))
+	}
+	if sums[0] != sums[1] {
+		t.Errorf("two builds of one commit differ:\n%s\n%s", sums[0], sums[1])
+	}
 	archive, deb := "penstock_"+version+"_linux_"+runtime.GOARCH, "penstock_"+version+"_"+runtime.GOARCH+".deb"
 	contains(t, run(t, dist, "sha256sum", "--check", "SHA256SUMS"), archive+".tar.gz: OK", deb+": OK")
 
@@ -48,6 +60,19 @@ func TestDist(t *testing.T) {
 		run(t, dist, "tar", "-xzf", archive+".tar.gz")
 		binary := filepath.Join(dist, archive, "penstock")
 		contains(t, run(t, dist, binary, "version"), "penstock "+version+" ")
+		content := read(t, binary)
+		for _, path := range append(strings.Fields(run(t, dist, "go", "env", "GOROOT", "GOMODCACHE")), filepath.Dir(dist)) {
+			if strings.Contains(content, path+"/") {
+				t.Errorf("the binary holds the builder's path %s", path)
+			}
+		}
+		notices := read(t, dist, archive, "THIRD_PARTY_NOTICES")
+		info, err := buildinfo.ReadFile(binary)
+		rig.Check(t, err)
+		contains(t, notices, "==== Go: LICENSE", "==== github.com/IBM/sarama ")
+		for _, module := range info.Deps {
+			contains(t, notices, "==== "+module.Path+" "+module.Version+": ")
+		}
 		movesRecords(t, binary)
 	})
 	t.Run("deb", func(t *testing.T) {
@@ -58,6 +83,7 @@ func TestDist(t *testing.T) {
 		for _, script := range []string{"postinst", "prerm", "postrm"} {
 			run(t, root, "sh", "-n", "DEBIAN/"+script)
 		}
+		read(t, root, "usr/share/doc/penstock/THIRD_PARTY_NOTICES")
 		unit := read(t, root, "usr/lib/systemd/system/penstock.service")
 		start := match(t, unit, `ExecStart=(\S+) run (\S+)\n`)
 		read(t, root, match(t, unit, `Documentation=file:(\S+)`)[1])
@@ -74,7 +100,7 @@ func TestClone(t *testing.T) {
 	movesRecords(t, filepath.Join(clone, "bin", "penstock"))
 }
 
-// movesRecords checks that a binary is static, and that its dev command shows a record from Kafka.
+// movesRecords checks that a binary is static, and that the README's commands work with it.
 func movesRecords(t *testing.T, binary string) {
 	file, err := elf.Open(binary)
 	rig.Check(t, err)
@@ -82,11 +108,7 @@ func movesRecords(t *testing.T, binary string) {
 	if libraries, err := file.ImportedLibraries(); err != nil || len(libraries) > 0 {
 		t.Errorf("the binary needs %v (%v)", libraries, err)
 	}
-	dev := start(t, binary, "dev", "--listen=127.0.0.1:0", "--kafka-port=0", "--pubsub-port=0")
-	await(t, dev, `demo\[0\]@0 .*"reading":1,`)
-	if code, err := dev.Term(); code != 0 || err != nil {
-		t.Errorf("it exited %d (%v)", code, err)
-	}
+	followReadme(t, binary)
 }
 
 func start(t *testing.T, argv ...string) *rig.Process {

@@ -11,10 +11,17 @@ import (
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
-// TestReadme runs the README's commands as pasted, but on free ports. Its test
-// command is left to CI, which would otherwise run within itself.
 func TestReadme(t *testing.T) {
 	t.Parallel()
+	// What `go run` would build, but as a process that the test can end.
+	binary, err := rig.Build("./cmd/penstock")
+	rig.Check(t, err)
+	followReadme(t, binary)
+}
+
+// followReadme runs the README's commands as pasted, but on free ports. Its test
+// command is left to CI, which would otherwise run within itself.
+func followReadme(t *testing.T, binary string) {
 	readme := read(t, checkout(t), "README.md")
 	var flags string
 	for _, port := range []struct{ shown, flag string }{{"8083", "--listen=127.0.0.1:"}, {"9092", "--kafka-port="}, {"8085", "--pubsub-port="}} {
@@ -27,22 +34,22 @@ func TestReadme(t *testing.T) {
 	first := match(t, blocks[0][1], `^go run (\./cmd/penstock) (dev) +#.*\n(go test \./\.\.\.)\n$`)
 	contains(t, read(t, checkout(t), ".ci/run"), "step "+first[3])
 
-	// What `go run` would build, but as a process that the test can end.
-	binary, err := rig.Build(first[1])
-	rig.Check(t, err)
 	dev := start(t, append([]string{binary, first[2]}, strings.Fields(flags)...)...)
-	await(t, dev, `demo\[0\]@0 `)
+	await(t, dev, `demo\[0\]@0 .*"reading":1,`)
+	shell := func(line string) string {
+		return run(t, t.TempDir(), "env", "PENSTOCK_URL=http://"+match(t, flags, `--listen=(\S+)`)[1], "sh", "-c", strings.ReplaceAll(line, "go run ./cmd/penstock", binary))
+	}
 	for _, block := range blocks[1:] {
 		var line string
 		for line = range strings.Lines(block[1]) {
-			if reply := run(t, t.TempDir(), "sh", "-c", line); strings.Contains(reply, "error") {
+			if reply := shell(line); strings.Contains(reply, "error") {
 				t.Fatalf("%s gave %s", line, reply)
 			}
 		}
 		if want := block[2]; want != "" {
 			rig.Eventually(t, rig.Patience, func() error {
 				version := regexp.MustCompile(`"version":"[^"]*"`)
-				if got := run(t, t.TempDir(), "sh", "-c", line); !strings.Contains(version.ReplaceAllString(got, ""), version.ReplaceAllString(want, "")) {
+				if got := shell(line); !strings.Contains(version.ReplaceAllString(got, ""), version.ReplaceAllString(want, "")) {
 					return fmt.Errorf("got %s, but the README shows %s", got, want)
 				}
 				return nil
@@ -50,4 +57,7 @@ func TestReadme(t *testing.T) {
 		}
 	}
 	await(t, dev, `orders-copy\[0\]@0 .* value=hello`)
+	if code, err := dev.Term(); code != 0 || err != nil {
+		t.Errorf("it exited %d (%v)", code, err)
+	}
 }
