@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"math/big"
 	"slices"
 	"time"
 
@@ -235,7 +234,7 @@ func (r *reader) record(n *node, s *connect.Schema) (_ any, err error) {
 	for i := range n.fields {
 		r.repeated += len(n.fields[i].name)
 		if out.Values[i], err = r.value(n.fields[i].node, s.Fields[i].Schema); err != nil {
-			return nil, inField(n.fields[i].name, err)
+			return nil, format.InField(n.fields[i].name, err)
 		}
 	}
 	return out, nil
@@ -268,7 +267,7 @@ func (r *reader) array(n *node, s *connect.Schema) (any, error) {
 		for range count {
 			item, err := r.value(n.items, s.Values)
 			if err != nil {
-				return nil, inItem(len(items), err)
+				return nil, format.InItem(len(items), err)
 			}
 			items = append(items, item)
 		}
@@ -292,7 +291,7 @@ func (r *reader) entries(n *node, s *connect.Schema) (any, error) {
 				entry.Value, err = r.value(values, s.Values)
 			}
 			if err != nil {
-				return nil, inItem(len(out.Entries), err)
+				return nil, format.InItem(len(out.Entries), err)
 			}
 			out.Entries = append(out.Entries, entry)
 		}
@@ -337,9 +336,5 @@ func bytesValue(n *node, b []byte) (any, error) {
 	if len(b) == 0 || len(b) > maxDecimalBytes {
 		return nil, fmt.Errorf("a decimal has %d bytes: it must have 1 to %d", len(b), maxDecimalBytes)
 	}
-	unscaled := new(big.Int).SetBytes(b)
-	if b[0] >= 0x80 {
-		unscaled.Sub(unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
-	}
-	return connect.Decimal{Unscaled: unscaled, Scale: int32(n.scale)}, nil
+	return connect.Decimal{Unscaled: format.TwosComplement(b), Scale: int32(n.scale)}, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -129,7 +130,7 @@ func (e *encoder) array(dst []byte, n *node, s *connect.Schema, items []any) (_ 
 	dst = appendCount(dst, len(items))
 	for i, item := range items {
 		if dst, err = e.value(dst, n.items, s, item); err != nil {
-			return nil, inItem(i, err)
+			return nil, format.InItem(i, err)
 		}
 	}
 	return append(dst, 0), nil
@@ -152,13 +153,13 @@ func (e *encoder) entries(dst []byte, n *node, keys, values *connect.Schema, ent
 	dst = appendCount(dst, len(entries))
 	for i, entry := range entries {
 		if dst, err = e.value(dst, keyType, keys, entry.Key); err != nil {
-			return nil, inItem(i, fmt.Errorf("its key: %w", err))
+			return nil, format.InItem(i, fmt.Errorf("its key: %w", err))
 		}
 		if dst, err = e.value(dst, valueType, values, entry.Value); err != nil {
 			if key, ok := entry.Key.(string); ok {
-				return nil, inField(key, err)
+				return nil, format.InField(key, err)
 			}
-			return nil, inItem(i, err)
+			return nil, format.InItem(i, err)
 		}
 	}
 	return append(dst, 0), nil

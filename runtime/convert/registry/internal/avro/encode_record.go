@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -41,7 +42,7 @@ func (e *encoder) newLayout(key layoutKey) (*layout, error) {
 		case !ok:
 			l.extra = append(l.extra, i)
 		case l.places[at] >= 0:
-			return nil, inField(f.Name, errFieldTwice)
+			return nil, format.InField(f.Name, errFieldTwice)
 		default:
 			l.places[at] = i
 		}
@@ -67,7 +68,7 @@ func (e *encoder) structAsRecord(dst []byte, n *node, s *connect.Schema, v *conn
 	}
 	for _, i := range l.extra {
 		if e.member(s, v, i) != nil {
-			return nil, inField(s.Fields[i].Name, errUnknownField)
+			return nil, format.InField(s.Fields[i].Name, errUnknownField)
 		}
 	}
 	for i, at := range l.places {
@@ -78,7 +79,7 @@ func (e *encoder) structAsRecord(dst []byte, n *node, s *connect.Schema, v *conn
 			dst, err = e.value(dst, f.node, s.Fields[at].Schema, e.member(s, v, at))
 		}
 		if err != nil {
-			return nil, inField(f.name, err)
+			return nil, format.InField(f.name, err)
 		}
 	}
 	return dst, nil
@@ -113,9 +114,9 @@ func (e *encoder) mapAsRecord(dst []byte, n *node, values *connect.Schema, m *co
 		switch {
 		case !ok && entry.Value == nil:
 		case !ok:
-			return nil, inField(name, errUnknownField)
+			return nil, format.InField(name, errUnknownField)
 		case e.places[base+at] != 0:
-			return nil, inField(name, errFieldTwice)
+			return nil, format.InField(name, errFieldTwice)
 		default:
 			e.places[base+at] = i + 1
 		}
@@ -128,7 +129,7 @@ func (e *encoder) mapAsRecord(dst []byte, n *node, values *connect.Schema, m *co
 			dst, err = e.value(dst, f.node, values, m.Entries[place-1].Value)
 		}
 		if err != nil {
-			return nil, inField(f.name, err)
+			return nil, format.InField(f.name, err)
 		}
 	}
 	return dst, nil

@@ -11,6 +11,7 @@ import (
 	twmb "github.com/twmb/avro"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 )
 
 // avroBuilder makes the Avro schema for one Connect schema.
@@ -103,7 +104,7 @@ func (b *avroBuilder) union(s *connect.Schema, depth int) (*node, error) {
 	for _, f := range s.Fields {
 		branch, err := b.required(f.Schema, depth+1)
 		if err != nil {
-			return nil, inField(f.Name, err)
+			return nil, format.InField(f.Name, err)
 		}
 		n.branches = append(n.branches, branch)
 	}
@@ -175,7 +176,7 @@ func (b *avroBuilder) record(n *node, name string, s *connect.Schema, fields []c
 	for _, from := range fields {
 		f, err := b.field(s, from, depth)
 		if err != nil {
-			return nil, inField(from.Name, err)
+			return nil, format.InField(from.Name, err)
 		}
 		n.fields = append(n.fields, f)
 	}

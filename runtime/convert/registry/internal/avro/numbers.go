@@ -10,6 +10,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -113,17 +114,11 @@ func exactFloat(d connect.Decimal, k kind) (float64, error) {
 	if k == kindFloat {
 		bits = 32
 	}
-	switch size := d.Unscaled.BitLen(); {
-	case size >= 8*maxDecimalBytes:
+	if d.Unscaled.BitLen() >= 8*maxDecimalBytes {
 		return 0, errDecimalTooLarge()
-	case k == kindDouble && size <= 49 && d.Scale >= 0 && d.Scale <= 22: // up to 15 digits, and both sides are exact
-		return float64(d.Unscaled.Int64()) / math.Pow10(int(d.Scale)), nil
 	}
-	text := d.Unscaled.String()
-	digits := strings.Trim(text, "-0")
-	f, err := strconv.ParseFloat(text+"e"+strconv.FormatInt(-int64(d.Scale), 10), bits)
-	kept, _, _ := strings.Cut(strconv.FormatFloat(math.Abs(f), 'e', max(len(digits)-1, 0), bits), "e")
-	if err != nil || digits != "" && strings.Replace(kept, ".", "", 1) != digits {
+	f, exact := format.ExactFloat(d, bits)
+	if !exact {
 		return 0, fmt.Errorf("an Avro %s cannot hold every digit of the number", k)
 	}
 	return f, nil

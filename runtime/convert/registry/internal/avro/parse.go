@@ -145,7 +145,7 @@ func (p parser) fields(n *node, tree any) error {
 		}
 		var err error
 		if f.node, err = p.node(o.get("type"), space); err != nil {
-			return inField(f.name, err)
+			return format.InField(f.name, err)
 		}
 		n.fields = append(n.fields, f)
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -137,7 +138,7 @@ func (b *connectBuilder) base(n *node) (s *connect.Schema, err error) {
 				f.props = nil // Java takes only the types of a map's key and value
 			}
 			if s.Fields[i].Schema, err = b.use(f.node, f.props); err != nil {
-				return nil, inField(f.name, err)
+				return nil, format.InField(f.name, err)
 			}
 		}
 	}

@@ -109,7 +109,7 @@ func (p *planner) planMembers(all members, oneofs []protoreflect.OneofDescriptor
 			all.readers[i], err = p.field(field)
 		}
 		if err != nil {
-			return inField(name, err)
+			return format.InField(name, err)
 		}
 		all.fields[i] = connect.SchemaField{Name: name, Schema: all.readers[i].schema}
 	}
@@ -135,7 +135,7 @@ func (p *planner) union(oneof protoreflect.OneofDescriptor) (reader, error) {
 		field := oneof.Fields().Get(i)
 		member, err := p.field(field)
 		if err != nil {
-			return reader{}, inField(string(field.Name()), err)
+			return reader{}, format.InField(string(field.Name()), err)
 		}
 		s.Fields, members = append(s.Fields, connect.SchemaField{Name: string(field.Name()), Schema: member.schema}), append(members, member)
 	}

@@ -6,6 +6,7 @@ import (
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 )
 
 func (p *planner) readStruct(s *connect.Schema, members []reader, message protoreflect.Value) (_ any, err error) {
@@ -13,7 +14,7 @@ func (p *planner) readStruct(s *connect.Schema, members []reader, message protor
 	for i, member := range members {
 		p.repeated += len(s.Fields[i].Name)
 		if values[i], err = member.read(message); err != nil {
-			return nil, inField(s.Fields[i].Name, err)
+			return nil, format.InField(s.Fields[i].Name, err)
 		}
 	}
 	return &connect.Struct{Schema: s, Values: values}, nil
@@ -25,7 +26,7 @@ func listOf(item reader) reader {
 		items := make([]any, list.Len())
 		for i := range items {
 			if items[i], err = item.read(list.Get(i)); err != nil {
-				return nil, inItem(i, err)
+				return nil, format.InItem(i, err)
 			}
 		}
 		return items, nil
@@ -39,11 +40,11 @@ func readMap(keys, values reader, list protoreflect.List) (any, error) {
 	for i := range list.Len() {
 		key, err := keys.read(list.Get(i))
 		if err != nil {
-			return nil, inItem(i, inField("key", err))
+			return nil, format.InItem(i, format.InField("key", err))
 		}
 		value, err := values.read(list.Get(i))
 		if err != nil {
-			return nil, inItem(i, err)
+			return nil, format.InItem(i, err)
 		}
 		switch key.(type) {
 		case string, int32, int64, bool: // the keys that map<> allows

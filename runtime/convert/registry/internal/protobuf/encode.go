@@ -88,7 +88,7 @@ func checkRequired(m protoreflect.Message) error {
 	message := m.Descriptor()
 	for i := range message.RequiredNumbers().Len() {
 		if field := message.Fields().ByNumber(message.RequiredNumbers().Get(i)); !m.Has(field) {
-			return inField(string(field.Name()), errors.New("it is required, but null or missing"))
+			return format.InField(string(field.Name()), errors.New("it is required, but null or missing"))
 		}
 	}
 	return nil
@@ -140,7 +140,7 @@ func (e *encoder) setMembers(m protoreflect.Message, s source) error {
 		}
 		for i, field := range v.Schema.Fields {
 			if err := e.setMember(m, field.Name, s.child(field.Schema, v.Values[i])); err != nil {
-				return inField(field.Name, err)
+				return format.InField(field.Name, err)
 			}
 		}
 	case *connect.Map:
@@ -151,7 +151,7 @@ func (e *encoder) setMembers(m protoreflect.Message, s source) error {
 				return fmt.Errorf("a map's key is %s, so it cannot name a field of %s", model.Describe(entry.Key), m.Descriptor().FullName())
 			}
 			if err := e.setMember(m, name, s.child(values, entry.Value)); err != nil {
-				return inField(name, err)
+				return format.InField(name, err)
 			}
 		}
 	default:
@@ -232,11 +232,11 @@ func (e *encoder) set(m protoreflect.Message, f protoreflect.FieldDescriptor, s 
 	for i, item := range items {
 		one := e.orDefault(s.child(itemSchema, item))
 		if one.value == nil && !holdsNull(f) {
-			return inItem(i, errors.New("a repeated field cannot hold a null"))
+			return format.InItem(i, errors.New("a repeated field cannot hold a null"))
 		}
 		value, err := e.item(f, one)
 		if err != nil {
-			return inItem(i, err)
+			return format.InItem(i, err)
 		}
 		list.Append(value)
 	}
@@ -253,10 +253,10 @@ func (e *encoder) setEntries(list protoreflect.List, f protoreflect.FieldDescrip
 		}
 		pair := list.AppendMutable().Message()
 		if err := e.setMember(pair, "key", s.child(keys, entry.Key)); err != nil {
-			return inItem(i, inField("key", err))
+			return format.InItem(i, format.InField("key", err))
 		}
 		if err := e.setMember(pair, "value", s.child(values, entry.Value)); err != nil {
-			return inItem(i, err)
+			return format.InItem(i, err)
 		}
 	}
 	return nil

@@ -9,6 +9,8 @@ import (
 	"google.golang.org/protobuf/reflect/protodesc"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/descriptorpb"
+
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 )
 
 // linker cuts a parsed file down to what decides its records, and resolves its names.
@@ -97,7 +99,7 @@ func (k *linker) messages(scope protoreflect.FullName, messages []*descriptorpb.
 		message.Extension, message.ExtensionRange, message.ReservedRange, message.ReservedName = nil, nil, nil, nil
 		for _, field := range message.Field {
 			if err := k.field(name, field); err != nil {
-				return inField(string(name)+"."+field.GetName(), err)
+				return format.InField(string(name)+"."+field.GetName(), err)
 			}
 		}
 		if err := k.messages(name, message.NestedType); err != nil {

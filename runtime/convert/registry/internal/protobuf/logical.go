@@ -4,13 +4,13 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"math/big"
 	"time"
 
 	"google.golang.org/protobuf/reflect/protoreflect"
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -48,11 +48,7 @@ func readDecimal(m protoreflect.Message, scale int32) (any, error) {
 	if len(b) > maxDecimalBytes {
 		return nil, errLongDecimal
 	}
-	d := connect.Decimal{Unscaled: new(big.Int).SetBytes(b), Scale: int32(part(m, 2).Int())}
-	if len(b) > 0 && b[0] >= 0x80 {
-		d.Unscaled.Sub(d.Unscaled, new(big.Int).Lsh(big.NewInt(1), uint(8*len(b))))
-	}
-	d, _ = rescale(d, scale)
+	d, _ := rescale(connect.Decimal{Unscaled: format.TwosComplement(b), Scale: int32(part(m, 2).Int())}, scale)
 	return d, nil
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/java"
+	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
 	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
@@ -96,21 +97,11 @@ func toFloat(value any, want string, bits int) (float64, error) {
 		}
 	}
 	d, err := toDecimal(value, want)
-	switch {
-	case err != nil:
+	if err != nil {
 		return 0, err
-	case d.Unscaled.Sign() == 0 && strings.HasPrefix(d.Text, "-"):
-		return math.Copysign(0, -1), nil
-	case d.Unscaled.Sign() == 0:
-		return 0, nil
 	}
-	f, _ := strconv.ParseFloat(fmt.Sprintf("%ve%d", d.Unscaled, -int64(d.Scale)), bits) // out of range gives an infinity
-	digits := strings.TrimRight(digitsOf(d), "0")
-	for _, precision := range []int{-1, len(digits) - 1} {
-		mantissa, _, _ := strings.Cut(strconv.FormatFloat(math.Abs(f), 'e', precision, bits), "e")
-		if strings.Replace(mantissa, ".", "", 1) == digits {
-			return f, nil
-		}
+	if f, exact := format.ExactFloat(d, bits); exact {
+		return f, nil
 	}
 	return 0, fmt.Errorf("the number would lose digits in the type %s: round it, or give the field a wider type", want)
 }

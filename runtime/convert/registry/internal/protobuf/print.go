@@ -115,7 +115,7 @@ func (p *printer) message(name string, fields []connect.SchemaField, depth int) 
 			b.fields = append(b.fields, text)
 		}
 		if err != nil {
-			return "", inField(field.Name, err)
+			return "", format.InField(field.Name, err)
 		}
 	}
 	return block("message "+name, b.fields, b.oneofs, append(b.messages, b.enums...)), nil
@@ -132,7 +132,7 @@ func (p *printer) oneof(b *body, union *connect.Schema) (string, error) {
 	members := make([]string, len(union.Fields))
 	for i, member := range union.Fields {
 		if members[i], err = p.field(b, member, true); err != nil {
-			return "", inField(member.Name, err)
+			return "", format.InField(member.Name, err)
 		}
 	}
 	return block("oneof "+name, members), nil

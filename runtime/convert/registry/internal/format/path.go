@@ -1,4 +1,4 @@
-package avro
+package format
 
 import (
 	"fmt"
@@ -25,9 +25,22 @@ func (e *pathError) Error() string {
 	return fmt.Sprintf("field %q: %v", strings.TrimPrefix(strings.Join(steps, ""), "."), e.err)
 }
 
-func inField(name string, err error) error { return within(fmt.Sprintf(".%.100s", name), err) }
+// InField puts a field's name before the path of err, which may be nil.
+func InField(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return within(fmt.Sprintf(".%.100s", name), err)
+}
 
-func inItem(i int, err error) error { return within("["+strconv.Itoa(i)+"]", err) }
+// InItem is InField for an array's item or a map's entry. Keys may be private,
+// so an entry goes by its position too.
+func InItem(i int, err error) error {
+	if err == nil {
+		return nil
+	}
+	return within("["+strconv.Itoa(i)+"]", err)
+}
 
 func within(step string, err error) error {
 	e, ok := err.(*pathError) //nolint:errorlint // only an unwrapped path can grow
