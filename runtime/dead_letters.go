@@ -140,6 +140,7 @@ func (w *Worker) ReplayDeadLetters(ctx context.Context, name, until string) (Rep
 	if err := c.herder.RequireLeader(ctx); err != nil {
 		return Replay{}, publicError(name, err)
 	}
+	term := c.herder.Member.View().Term // before the marks are read
 	if _, busy := w.replaying.LoadOrStore(name, true); busy {
 		return Replay{}, failure(http.StatusConflict, "The dead letters of connector %s are being replayed already", name)
 	}
@@ -160,7 +161,6 @@ func (w *Worker) ReplayDeadLetters(ctx context.Context, name, until string) (Rep
 		return Replay{}, err
 	}
 	defer topic.Close()
-	term := c.herder.Member.View().Term
 	result, err := topic.Replay(ctx, deadletter.ReplayOptions{
 		Until: end, Env: c.herder.OperationEnv(loaded), IsStopped: len(connector.Tasks) == 0,
 		CheckOwner: func() error {

@@ -76,6 +76,7 @@ Kafka Connect's REST API, settings and internal topics.`,
 	}
 	worker := options.forWorker(b)
 	root.AddCommand(runCommand(worker), validateCommand(worker), doctorCommand(worker), healthCommand(worker), mirrorCommand(), versionCommand(b))
+	root.AddCommand(tryCommand(worker), tailCommand(), deadLettersCommand())
 	for _, newCommand := range options.Commands {
 		command := newCommand(worker)
 		if root.AddCommand(command); command.Name() == "dev" {

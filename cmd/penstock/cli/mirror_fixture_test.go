@@ -62,7 +62,7 @@ func (m *move) startWorker() {
 	t, api := m.t, new(rest.Settings)
 	settings, err := runtime.LoadSettings(map[string]string{
 		"bootstrap.servers": m.target.Bootstrap(), "listeners": "http://127.0.0.1:0", "heartbeat.interval.ms": "50",
-		"offset.flush.interval.ms": "50", "offset.storage.partitions": "1", "status.storage.partitions": "1",
+		"offset.flush.interval.ms": "50", "offset.storage.partitions": "1", "status.storage.partitions": "1", "rest.records.enable": "true",
 		"key.converter": "ByteArrayConverter", "value.converter": "ByteArrayConverter", "header.converter": "ByteArrayConverter",
 	}, api.Declare)
 	rig.Check(t, err)

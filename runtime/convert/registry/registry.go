@@ -46,6 +46,7 @@ type converter struct {
 
 func (c *converter) Declare(config *connect.Config) {
 	c.client.Declare(config)
+	c.client.IsOffline = func(ctx context.Context) bool { return model.TrialOf(ctx) == model.TrialOffline }
 	c.settings.declare(config)
 	c.format.Declare(config)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/client"
 	"github.com/penstock-connect/penstock/runtime/convert/registry/internal/format"
+	"github.com/penstock-connect/penstock/runtime/internal/model"
 )
 
 // writer has all that is the same for the records of one schema in one topic.
@@ -157,6 +158,9 @@ func (c *converter) givenTarget(ctx context.Context, subject string) (found *reg
 
 // ownTarget finds or registers the schema that was printed from the record's.
 func (c *converter) ownTarget(ctx context.Context, subject string, own *schema) (*registered, error) {
+	if model.TrialOf(ctx) != model.NoTrial { // a sample must not register a schema
+		return &registered{entry: &client.Entry{GUID: "00000000-0000-0000-0000-000000000000"}, schema: own}, nil
+	}
 	e, err := c.settle(ctx, subject, own.text, false)
 	if refusal := client.Refused(err, client.Incompatible, client.InvalidSchema, client.InvalidSubject); refusal != nil {
 		return nil, fmt.Errorf("the registry does not take the record's schema for subject %.300q: %w", subject, refusal)

@@ -25,6 +25,8 @@ type Chain struct {
 	decoders   []decoder
 	conversion connect.Conversion
 	rawHeaders []connect.RawHeader
+
+	observer func(Step, *connect.Record) // nil in a task
 }
 
 // stage is one alias in transforms.
@@ -106,6 +108,9 @@ func (ch *Chain) ReuseStructs(next Converters) {
 // error is a [*DecodeError] or a [*StageError]. A plugin's panic is left to the caller.
 func (ch *Chain) Apply(ctx context.Context, r *connect.Record) (keep bool, err error) {
 	ch.scratch.Reset()
+	if ch.observer != nil {
+		ch.observer(Step{}, r)
+	}
 	if len(ch.decoders) > 0 {
 		if err := ch.decode(ctx, r); err != nil {
 			return false, err
@@ -119,12 +124,15 @@ func (ch *Chain) Apply(ctx context.Context, r *connect.Record) (keep bool, err e
 				return false, &StageError{s.when.alias, s.when.class, err}
 			}
 			if holds == s.negate {
+				ch.observe(s, r, true)
 				continue
 			}
 		}
-		if keep, err := s.transform.Apply(ctx, r); err != nil {
+		keep, err := s.transform.Apply(ctx, r)
+		if err != nil {
 			return false, &StageError{s.alias, s.class, err}
-		} else if !keep {
+		}
+		if ch.observe(s, r, false); !keep {
 			return false, nil
 		}
 		if s.routesByContent {

@@ -105,6 +105,9 @@ func (ch *Chain) decode(ctx context.Context, r *connect.Record) error {
 		if err != nil {
 			return &DecodeError{d.part, d.class, err}
 		}
+		if ch.observer != nil {
+			ch.observer(Step{Key: catalog.DecoderKey(d.part), Class: d.class}, r)
+		}
 	}
 	return nil
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -36,12 +37,14 @@ type polled struct {
 }
 
 const (
-	formBytes     = `"bytes"`
-	formText      = `"text"`
-	formBareBytes = `"schemaless bytes"`
-	formBareText  = `"schemaless text"`
-	formBareJSON  = `"schemaless json"`
-	formUnknown   = `"unknown"`
+	formBytes         = `"bytes"`
+	formText          = `"text"`
+	formRequiredBytes = `"required bytes"`
+	formRequiredText  = `"required text"`
+	formBareBytes     = `"schemaless bytes"`
+	formBareText      = `"schemaless text"`
+	formBareJSON      = `"schemaless json"`
+	formUnknown       = `"unknown"`
 )
 
 // describePolled returns the value of r's [PolledHeader].
@@ -67,18 +70,8 @@ func describePolled(r *connect.Record) []byte {
 }
 
 func formOf(d connect.Data) json.RawMessage {
-	switch d.Schema {
-	case connect.OptionalBytes:
-		return json.RawMessage(formBytes)
-	case connect.OptionalString:
-		return json.RawMessage(formText)
-	case nil:
-		switch d.Value.(type) {
-		case nil, []byte:
-			return json.RawMessage(formBareBytes)
-		case string:
-			return json.RawMessage(formBareText)
-		}
+	if form := rawForm(d); form != "" {
+		return json.RawMessage(form)
 	}
 	var envelope struct{ Schema json.RawMessage }
 	text, err := envelopes().Encode(context.Background(), &connect.Conversion{Part: connect.PartValue}, d)
@@ -89,6 +82,32 @@ func formOf(d connect.Data) json.RawMessage {
 		return json.RawMessage(formBareJSON)
 	}
 	return envelope.Schema
+}
+
+// rawForm returns "" unless d is bytes or text, with no more of a schema than that.
+func rawForm(d connect.Data) string {
+	s := d.Schema
+	if s == nil {
+		switch d.Value.(type) {
+		case nil, []byte:
+			return formBareBytes
+		case string:
+			return formBareText
+		}
+		return ""
+	}
+	switch {
+	case !reflect.DeepEqual(*s, connect.Schema{Type: s.Type, Optional: s.Optional}):
+	case s.Type == connect.TypeBytes && s.Optional:
+		return formBytes
+	case s.Type == connect.TypeBytes:
+		return formRequiredBytes
+	case s.Type == connect.TypeString && s.Optional:
+		return formText
+	case s.Type == connect.TypeString:
+		return formRequiredText
+	}
+	return ""
 }
 
 func envelopes() connect.Converter {
@@ -126,6 +145,10 @@ func restore(raw []byte, form json.RawMessage) (connect.Data, error) {
 		return connect.Bytes(raw), nil
 	case formText:
 		return connect.Data{Schema: connect.OptionalString, Raw: raw}, nil
+	case formRequiredBytes:
+		return connect.Data{Schema: &connect.Schema{Type: connect.TypeBytes}, Raw: raw}, nil
+	case formRequiredText:
+		return connect.Data{Schema: &connect.Schema{Type: connect.TypeString}, Raw: raw}, nil
 	case formBareBytes:
 		return connect.Data{Raw: raw}, nil
 	case formBareText:
@@ -174,4 +197,15 @@ func (e *RecordError) Context(redact func(string) string) map[string]string {
 		"stage": e.stage.name, "class.name": e.class,
 		"exception.message": clip(message), "exception.stacktrace": clip(exceptionClass + ": " + message),
 	}
+}
+
+// Explain words an error of Encode or Decode for a caller that does not try again.
+func Explain(err error) string {
+	if outage, ok := errors.AsType[*conversionOutage](err); ok {
+		return fmt.Sprintf("the record %s: %v", outage.stage.failure, outage.cause)
+	}
+	if failure, ok := errors.AsType[*RecordError](err); ok {
+		return fmt.Sprintf("the record %s: %v", failure.stage.failure, failure.cause)
+	}
+	return err.Error()
 }

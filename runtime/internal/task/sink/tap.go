@@ -1,16 +1,22 @@
 package sink
 
-import "github.com/penstock-connect/penstock/runtime/internal/task"
+import (
+	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/task"
+)
 
 // show offers b's finished records to watchers, as they were consumed.
 func (s *settler) show(b *batch) {
 	if !s.report.Tap.IsWatched() {
 		return
 	}
-	entries := b.entries
+	entries, records := b.entries, b.records
 	for _, run := range b.runs {
 		for i := range entries[:run.entries] {
-			e := &entries[i]
+			e, written := &entries[i], false
+			if e.isPut {
+				written, records = records[0].Result == connect.Written, records[1:]
+			}
 			if !e.finished {
 				continue
 			}
@@ -21,7 +27,7 @@ func (s *settler) show(b *batch) {
 					p.Disposition, p.Cause = task.DeadLettered, e.failure
 				case e.failure != nil:
 					p.Disposition, p.Cause = task.Dropped, e.failure
-				case !e.isPut:
+				case !written:
 					p.Disposition = task.Filtered
 				}
 				return p

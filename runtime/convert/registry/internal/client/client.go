@@ -29,6 +29,9 @@ const (
 
 // Client is ready once its settings are parsed. It serves one goroutine at a time.
 type Client struct {
+	// IsOffline, if set, says which calls must fail without a request.
+	IsOffline func(context.Context) bool
+
 	settings settings
 	login    credentials
 
@@ -99,6 +102,9 @@ func (c *Client) Close() {
 
 // call tries each URL once, until one gives the registry's own answer, which read takes.
 func (c *Client) call(ctx context.Context, method, path string, body []byte, read func([]byte) error) error {
+	if c.IsOffline != nil && c.IsOffline(ctx) {
+		return errors.New("it needs a schema from the registry: add --registry")
+	}
 	var earlier string
 	for left := len(c.settings.urls); ; left-- {
 		u := c.settings.urls[c.current]
