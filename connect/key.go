@@ -19,6 +19,8 @@ type Definition struct {
 	DefaultValue string
 	HasDefault   bool
 	IsRequired   bool
+	// IsImportant says that most users should look at the setting.
+	IsImportant bool
 	// IsInert says that the setting is only recognised, to be warned of or refused.
 	IsInert bool
 	// IsKafkaTopic says that the value names a Kafka topic that the connector writes to.
@@ -47,6 +49,13 @@ type Key struct {
 // Required makes a missing or blank value a problem.
 func (k *Key) Required() *Key {
 	k.IsRequired = true
+	return k
+}
+
+// Important marks one of the few settings that most users should look at. Forms
+// show it with the required ones, before the rest.
+func (k *Key) Important() *Key {
+	k.IsImportant = true
 	return k
 }
 

@@ -2,7 +2,6 @@ package rest
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"slices"
 
@@ -111,7 +110,9 @@ func patchConfig(c *call) (reply, error) {
 	if err != nil {
 		return reply{}, badBody(err)
 	}
-	maps.DeleteFunc(patch, func(_ string, value *string) bool { return c.masks() && value != nil && *value == hidden })
+	if err := c.unmaskPatch(patch); err != nil {
+		return reply{}, err
+	}
 	info, err := c.worker.PatchConfig(c.Context(), c.name(), patch)
 	return c.stored(info), err
 }

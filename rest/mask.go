@@ -1,9 +1,11 @@
 package rest
 
 import (
+	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/penstock-connect/penstock/runtime"
 )
@@ -48,22 +50,52 @@ func (c *call) shownTasks(tasks []runtime.TaskInfo) ([]runtime.TaskInfo, error) 
 // unmask puts stored secrets back into a config that was read with them hidden,
 // so that reading, editing and writing one does not destroy them.
 func (c *call) unmask(name string, config map[string]string) error {
-	if !c.masks() || !slices.Contains(slices.Collect(maps.Values(config)), hidden) {
-		return nil
+	faults, err := c.restoreSecrets(name, config)
+	if len(faults) > 0 {
+		return refusal(http.StatusBadRequest, "%s", faults[slices.Min(slices.Collect(maps.Keys(faults)))])
 	}
-	stored, err := c.worker.Connector(c.Context(), name)
-	if err != nil && asError(err).Code != http.StatusNotFound {
-		return err
+	return err
+}
+
+// restoreSecrets does that, and says by key why a mask could not be replaced.
+func (c *call) restoreSecrets(name string, config map[string]string) (faults map[string]string, err error) {
+	if !c.masks() {
+		return nil, nil
 	}
-	for _, key := range slices.Sorted(maps.Keys(config)) {
-		if config[key] != hidden {
-			continue
+	var stored runtime.ConnectorInfo
+	if slices.Contains(slices.Collect(maps.Values(config)), hidden) {
+		if stored, err = c.worker.Connector(c.Context(), name); err != nil && asError(err).Code != http.StatusNotFound {
+			return nil, err
 		}
-		secret, ok := stored.Config[key]
-		if !ok {
-			return refusal(http.StatusBadRequest, "%.200q is %s, but no value is stored for it: send the secret itself.", key, hidden)
+	}
+	faults = map[string]string{}
+	for key, value := range config {
+		switch secret, isStored := stored.Config[key]; {
+		case value == hidden && isStored:
+			config[key] = secret
+		case value == hidden:
+			faults[key] = fmt.Sprintf("%.200q is %s, but no value is stored for it: send the secret itself.", key, hidden)
+		case strings.Contains(value, hidden):
+			faults[key] = partlyMasked(key)
 		}
-		config[key] = secret
+	}
+	return faults, nil
+}
+
+// unmaskPatch leaves out of a patch the secrets that are to be kept.
+func (c *call) unmaskPatch(patch map[string]*string) error {
+	for _, key := range slices.Sorted(maps.Keys(patch)) {
+		switch value := patch[key]; {
+		case !c.masks() || value == nil:
+		case *value == hidden:
+			delete(patch, key)
+		case strings.Contains(*value, hidden):
+			return refusal(http.StatusBadRequest, "%s", partlyMasked(key))
+		}
 	}
 	return nil
+}
+
+func partlyMasked(key string) string {
+	return fmt.Sprintf("%.200q has %s beside other text: send %[2]s alone to keep the stored secret, or the whole new value.", key, hidden)
 }

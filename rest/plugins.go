@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"errors"
 	"maps"
 	"net/http"
 	"slices"
@@ -9,8 +10,8 @@ import (
 	"github.com/penstock-connect/penstock/runtime"
 )
 
-// maxStrayNulls keeps a validation's reply in proportion to its request.
-const maxStrayNulls = 1000
+// maxStrayFaults keeps a validation's reply in proportion to its request.
+const maxStrayFaults = 1000
 
 func listPlugins(c *call) (reply, error) {
 	return found(orEmpty(c.worker.Plugins(c.flag("connectorsOnly", true))), nil)
@@ -22,39 +23,66 @@ func getPluginConfig(c *call) (reply, error) {
 }
 
 // validateConfig reports a null as a fault of its key, as Java does, since
-// forms send them.
+// forms send them. A masked secret stands for the stored one.
 func validateConfig(c *call) (reply, error) {
 	object, err := c.flatObject()
 	if err != nil {
 		return reply{}, err
 	}
-	var nulls []string
-	for _, key := range slices.Sorted(maps.Keys(object)) {
-		if object[key] == nil {
-			nulls = append(nulls, key)
+	faults := map[string]string{}
+	for key, value := range object {
+		if value == nil {
+			_, fault := conffile.Object{key: nil}.Settings()
+			faults[key] = fault.Error()
 			delete(object, key)
 		}
 	}
-	config, err := object.Settings()
+	given, err := object.Settings()
 	if err != nil {
 		return reply{}, badBody(err)
 	}
-	v, err := c.worker.Validate(c.param("plugin"), config)
-	declared := len(v.Configs)
-	for _, key := range nulls {
-		_, fault := conffile.Object{key: nil}.Settings()
-		at := slices.IndexFunc(v.Configs[:declared], func(entry runtime.ValidatedConfig) bool { return entry.Value.Name == key })
-		if at < 0 {
-			if len(v.Configs)-declared == maxStrayNulls {
-				return reply{}, badBody(fault)
-			}
-			at = addUndeclared(&v, key)
-		}
-		v.Configs[at].Value.Errors = append(v.Configs[at].Value.Errors, fault.Error())
-		v.ErrorCount++
+	config := maps.Clone(given)
+	unrestored, err := c.restoreSecrets(config["name"], config)
+	if err != nil {
+		return reply{}, err
+	}
+	maps.Copy(faults, unrestored)
+	maps.DeleteFunc(config, func(key, _ string) bool { return unrestored[key] != "" })
+	validate := c.worker.Validate
+	if c.flag("offline", false) {
+		validate = c.worker.ValidateOffline
+	}
+	v, err := validate(c.param("plugin"), config)
+	if err != nil {
+		return reply{}, err
+	}
+	if err := addFaults(&v, faults); err != nil {
+		return reply{}, err
 	}
 	documentWarnings(&v, c.worker.Mask(config))
-	return reply{code: http.StatusOK, body: v, warnings: warningHeaders(v.KeyedWarnings)}, err
+	for i, entry := range v.Configs {
+		if given[entry.Value.Name] == hidden { // the rest of the config may no longer mark it as a secret
+			v.Configs[i].Value.Value = new(hidden)
+		}
+	}
+	return reply{code: http.StatusOK, body: v, warnings: warningHeaders(v.KeyedWarnings)}, nil
+}
+
+// addFaults adds an error to each key.
+func addFaults(v *runtime.Validation, faults map[string]string) error {
+	declared := len(v.Configs)
+	for _, key := range slices.Sorted(maps.Keys(faults)) {
+		at := slices.IndexFunc(v.Configs[:declared], func(entry runtime.ValidatedConfig) bool { return entry.Value.Name == key })
+		if at < 0 {
+			if len(v.Configs)-declared == maxStrayFaults {
+				return badBody(errors.New(faults[key]))
+			}
+			at = addUndeclared(v, key)
+		}
+		v.Configs[at].Value.Errors = append(v.Configs[at].Value.Errors, faults[key])
+		v.ErrorCount++
+	}
+	return nil
 }
 
 // addUndeclared adds an entry for a key that nothing declares, and returns its

@@ -174,6 +174,26 @@ func TestMaskedSecretsSurviveARoundTrip(t *testing.T) {
 	masking.expect("PATCH /connectors/a/config", `{"phrase":"[hidden]","n":2}`, 200, hidden)
 	open.expect("GET /connectors/a/config", "", 200, `"phrase":"s3cret"`, `"n":"2"`)
 	masking.expect("PUT /connectors/b/config", `{"connector.class":"OneRecord","phrase":"[hidden]"}`, 400, "no value is stored")
+	for _, method := range []string{"PUT", "PATCH"} {
+		masking.expect(method+" /connectors/a/config", `{"connector.class":"OneRecord","phrase":"[hidden]new"}`, 400, "beside other text")
+	}
+}
+
+func TestAValidationTakesTheMaskForTheStoredSecret(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, startKafka(t), nil)
+	const validate, jaas = "PUT /connector-plugins/OneRecord/config/validate", "producer.override.sasl.jaas.config"
+	config := func(name, login string) string {
+		return `{"connector.class":"OneRecord","name":"` + name + `","producer.override.security.protocol":"SASL_PLAINTEXT",` +
+			`"producer.override.sasl.mechanism":"PLAIN","` + jaas + `":"` + login + `"}`
+	}
+	n.expect("PUT /connectors/a/config", config("a", "org.apache.kafka.common.security.plain.PlainLoginModule required username=ann password=s3cret;"), 201)
+	if got := n.expect(validate+"?mask=true", config("a", hidden), 200, `"error_count":0`); strings.Contains(got.body, "s3cret") {
+		t.Errorf("the reply shows the secret: %s", got.body)
+	}
+	n.expect(validate, config("a", hidden), 200, `"error_count":1`)
+	n.expect(validate+"?mask=true", config("b", hidden), 200, "no value is stored")
+	n.expect(validate+"?mask=true", config("a", hidden+"new"), 200, "beside other text")
 }
 
 func TestAdminListeners(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/runtime/internal/catalog"
+	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
 
 // Plugins lists the connectors, and unless connectorsOnly the converters,
@@ -36,6 +37,18 @@ func (w *Worker) PluginConfig(plugin string) ([]ConfigDefinition, error) {
 // [connect.Config.Verify], which gets a minute. plugin is the end
 // of its connector.class; "Connector" may be left off.
 func (w *Worker) Validate(plugin string, config map[string]string) (Validation, error) {
+	return w.validate(plugin, config, func(config map[string]string) (*spec.Connector, connect.Report) {
+		return w.loader.LoadAndVerify(context.Background(), config)
+	})
+}
+
+// ValidateOffline is [Worker.Validate] with no network I/O at all. It suits a config
+// that is still being typed, whose password must not go to a half-written address.
+func (w *Worker) ValidateOffline(plugin string, config map[string]string) (Validation, error) {
+	return w.validate(plugin, config, w.loader.Load)
+}
+
+func (w *Worker) validate(plugin string, config map[string]string, load func(map[string]string) (*spec.Connector, connect.Report)) (Validation, error) {
 	class := strings.TrimSpace(config["connector.class"])
 	if class == "" {
 		return Validation{}, failure(http.StatusBadRequest, "Connector config contains no connector type: add connector.class")
@@ -51,7 +64,7 @@ func (w *Worker) Validate(plugin string, config map[string]string) (Validation, 
 		return Validation{}, failure(http.StatusBadRequest, "%v", err)
 	}
 
-	_, report := w.loader.LoadAndVerify(context.Background(), config)
+	_, report := load(config)
 	faults := map[string][]string{}
 	for _, p := range report.Problems {
 		faults[p.Key] = append(faults[p.Key], p.Message)
@@ -115,7 +128,7 @@ func define(d connect.Definition) ConfigDefinition {
 		definition.DefaultValue = &d.DefaultValue
 	}
 	switch {
-	case d.IsRequired:
+	case d.IsRequired, d.IsImportant:
 		definition.Importance = "HIGH"
 	case d.IsInert:
 		definition.Importance = "LOW"

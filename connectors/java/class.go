@@ -86,7 +86,9 @@ func (c *class) definitions() ([]connect.Definition, error) {
 	}
 	c.keys = make([]connect.Definition, r.Count())
 	for i := range c.keys {
-		c.keys[i] = connect.Definition{Name: r.Text(), Type: r.Text(), Doc: r.Text(), IsRequired: r.Flag(), HasDefault: r.Flag(), DefaultValue: r.Text()}
+		c.keys[i] = connect.Definition{
+			Name: r.Text(), Type: r.Text(), Doc: r.Text(), IsRequired: r.Flag(), HasDefault: r.Flag(), DefaultValue: r.Text(), IsImportant: r.Flag(),
+		}
 	}
 	return c.keys, nil
 }
@@ -104,6 +106,7 @@ func (c *class) declare(cfg *connect.Config, workersKeys ...string) map[string]s
 	for _, d := range keys {
 		key := cfg.String(nil, d.Name, d.Doc)
 		key.Type, key.HasDefault, key.DefaultValue = strings.Replace(d.Type, "SHORT", "INT", 1), d.HasDefault, d.DefaultValue
+		key.IsImportant = d.IsImportant
 		// For Java, an empty value is a value.
 		text, given := cfg.Lookup(d.Name)
 		key.IsRequired = d.IsRequired && (!given || text != "")

@@ -24,7 +24,7 @@ func declareGroupSync(c *connect.Config, s *copier.Settings) {
 	var patterns java.Patterns
 	var every time.Duration
 	c.List(nil, syncGroupsKey, "Java patterns of the source's consumer groups to keep in step. Their offsets are translated and "+
-		"committed on the worker's cluster while they have no members there.").Parse(connect.Into(&patterns, copier.ParsePatterns))
+		"committed on the worker's cluster while they have no members there.").Important().Parse(connect.Into(&patterns, copier.ParsePatterns))
 	c.Millis(&every, "sync.groups.interval.ms", "How often those groups are synced.").Default("5000").AtLeast(100)
 	c.Check(func() error {
 		if len(patterns) == 0 {

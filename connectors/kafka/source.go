@@ -64,6 +64,7 @@ func declare(c *connect.Config, s *copier.Settings) {
 	declareClient(c, s)
 	name, _ := c.Lookup("name")
 	s.DeclareMap(c, "mm2-offset-map.connector.<name>.internal", func() string { return copier.ConnectorMapTopic(name) })
+	s.WarnOfLoop(c, "topic.format")
 }
 
 func declareClient(c *connect.Config, s *copier.Settings) {
@@ -79,11 +80,11 @@ func declareClient(c *connect.Config, s *copier.Settings) {
 
 func declareSelection(c *connect.Config, s *copier.Selection) {
 	var regex, assign string
-	c.List(&s.Names, "topics", "Topics to read. Give exactly one of topics, topics.regex and assign.").Validate(func(text string) error {
+	c.List(&s.Names, "topics", "Topics to read. Give exactly one of topics, topics.regex and assign.").Important().Validate(func(text string) error {
 		return copier.CheckTopicNames(connect.SplitList(text)...)
 	})
 	c.String(&regex, "topics.regex", "Reads every topic whose whole name matches this Java pattern, "+
-		"but for internal topics and the connector's own output.").Parse(func(text string) error {
+		"but for internal topics and the connector's own output.").Important().Parse(func(text string) error {
 		pattern, err := java.CompilePattern(text)
 		if err == nil && text != "" {
 			s.Match, s.Patterns, s.PatternsKey = pattern.Matches, java.Patterns{pattern}, "topics.regex"
@@ -108,7 +109,7 @@ func declareSelection(c *connect.Config, s *copier.Selection) {
 func declareDestination(c *connect.Config, s *copier.Settings) {
 	d := &s.Destination
 	d.AwaitTransforms = true
-	c.String(nil, "topic.format", "The destination topic; ${topic} stands for the source topic's name.").
+	c.String(nil, "topic.format", "The destination topic; ${topic} stands for the source topic's name.").Important().
 		Default(topicVariable).Parse(func(text string) error {
 		d.Name, d.SourceOf = nameFormat(text).apply, nameFormat(text).undo
 		return copier.CheckTopicNames(d.Name("topic"))
@@ -186,7 +187,7 @@ func declareConsumers(c *connect.Config, r *microbatch.Config) {
 
 func declareOffsets(c *connect.Config, s *copier.Settings) {
 	c.String(nil, "starting.offsets", `Where the connector's first start begins: earliest, latest, an RFC 3339 time, `+
-		`or JSON such as {"orders":{"0":23,"1":-1}}, where -1 is latest and -2 earliest.`).
+		`or JSON such as {"orders":{"0":23,"1":-1}}, where -1 is latest and -2 earliest.`).Important().
 		Default("earliest").Parse(connect.Into(&s.Start, copier.ParseStart))
 	c.Int(&s.Reader.Retries, "offsets.maxRetries", "Retries of one offset discovery before its fault shows in the task's status.").
 		Default("3").AtLeast(0).Alias(sparkKafka + "offsets.maxRetries").

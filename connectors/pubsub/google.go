@@ -112,13 +112,13 @@ func (s *googleSource) Shapes() []connect.Shape {
 
 func (s *googleSource) declareRecord(c *connect.Config) {
 	c.String(&s.config.keyAttribute, "kafka.key.attribute",
-		"Attribute that becomes the record's key, or orderingKey for the ordering key. A message without it has a null key.")
+		"Attribute that becomes the record's key, or orderingKey for the ordering key. A message without it has a null key.").Important()
 	c.String(&s.timeAttribute, "kafka.timestamp.attribute",
 		"Attribute that becomes the record's timestamp, in epoch milliseconds. A message without a readable one gets its publish time.")
 	c.Bool(&s.headers, "kafka.record.headers",
 		"Whether attributes become headers. If not, a message with attributes becomes a struct of them and its data.").Default("false")
 	c.Bool(&s.keepOrderingKey, "cps.makeOrderingKeyAttribute", "Whether the ordering key counts as an attribute named orderingKey.").Default("false")
-	c.Int(&s.partitions, "kafka.partition.count", "Partitions to spread records over. With 1, all go to partition 0.").Default("1").AtLeast(1)
+	c.Int(&s.partitions, "kafka.partition.count", "Partitions to spread records over. With 1, all go to partition 0.").Important().Default("1").AtLeast(1)
 	c.String(&s.scheme, "kafka.partition.scheme", "How a record's partition is chosen. kafka_partitioner leaves it to the producer.").
 		Default("round_robin").OneOf("round_robin", "hash_key", "hash_value", "kafka_partitioner", "ordering_key").AnyCase()
 }

@@ -43,7 +43,7 @@ type pullSource struct {
 func (s *pullSource) Declare(c *connect.Config) {
 	s.config.declareRoute(c, "project", "subscription", "topic")
 	c.String(&s.config.keyAttribute, "key.attribute",
-		"Attribute that becomes the record's key. A message without it is keyed by its ordering key, else by its ID.")
+		"Attribute that becomes the record's key. A message without it is keyed by its ordering key, else by its ID.").Important()
 	c.String(&s.timeAttribute, "timestamp.attribute",
 		"Attribute that becomes the record's timestamp, in epoch milliseconds or RFC 3339. "+
 			"A message without a readable one gets its publish time.")

@@ -32,7 +32,7 @@ func (cfg *sinkConfig) declare(c *connect.Config, projectKey, topicKey, ordering
 		Required().Validate(matching(plainName, "use the project's ID alone, such as my-project"))
 	c.String(&cfg.topic, topicKey, "Pub/Sub topic to publish to. It must exist.").Required().Validate(checkPubSubTopic)
 	c.String(&cfg.ordering, orderingKey,
-		"What becomes a message's ordering key: nothing, the record's key, or its partition. Pub/Sub takes 1 MB/s for each ordering key.").
+		"What becomes a message's ordering key: nothing, the record's key, or its partition. Pub/Sub takes 1 MB/s for each ordering key.").Important().
 		Default(orderByNothing).OneOf(orderByNothing, orderByKey, orderByPartition).AnyCase()
 	tolerance, _ := c.Lookup("errors.tolerance")
 	cfg.publish.RefusalFails = !strings.EqualFold(tolerance, "all")

@@ -36,7 +36,7 @@ type videoplazaSource struct {
 
 func (s *videoplazaSource) Declare(c *connect.Config) {
 	s.config.declareRoute(c, "project", "subscription", "topic")
-	c.String(&s.config.keyAttribute, "key.attribute", "Attribute that becomes the record's key. A message without it is keyed by its ID.")
+	c.String(&s.config.keyAttribute, "key.attribute", "Attribute that becomes the record's key. A message without it is keyed by its ID.").Important()
 	c.String(&s.timeAttribute, "timestamp.attribute",
 		"Attribute that becomes the record's timestamp, in epoch milliseconds. A message without a readable one gets its publish time.")
 	s.config.declareStreaming(c, "1000000000")

@@ -44,7 +44,7 @@ func (s *checkpointSettings) declare(c *connect.Config) {
 	}
 	declareInterval(c, &s.refreshEvery, "refresh.groups", "look for new groups", "true", "600")
 	declareInterval(c, &s.emitEvery, "emit.checkpoints", "write checkpoints", "true", "60")
-	declareInterval(c, &s.syncEvery, "sync.group.offsets", "commit translated offsets for groups that have no members on the target", "false", "60")
+	declareInterval(c, &s.syncEvery, "sync.group.offsets", "commit translated offsets for groups that have no members on the target", "false", "60").Important()
 	c.String(nil, "offset-syncs.topic.location", "The cluster that holds the offset syncs, as in the source connector.").
 		Default("source").OneOf("source", "target").Parse(func(text string) error { s.syncsOnTarget = text == "target"; return nil })
 	c.String(&s.mapTopic, "offset.map.topic", "The offset map's topic, as in the source connector.").Validate(func(text string) error {

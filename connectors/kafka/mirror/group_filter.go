@@ -28,7 +28,7 @@ func (f *groupFilter) declare(c *connect.Config, purpose string, onInvalid func(
 			return onInvalid(key, err)
 		})
 	}
-	patterns(&f.include, "groups", "Java patterns of the consumer groups "+purpose+".").Default(".*")
+	patterns(&f.include, "groups", "Java patterns of the consumer groups "+purpose+".").Important().Default(".*")
 	patterns(&f.exclude, "groups.exclude", "Java patterns of groups to leave out.").Default(groups.DefaultExclude).Alias("groups.blacklist")
 }
 

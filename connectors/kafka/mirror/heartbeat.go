@@ -33,8 +33,8 @@ func (s *heartbeatSource) Declare(c *connect.Config) {
 		}
 		return nil
 	}
-	c.String(&s.source, sourcePrefix+"alias", "The source cluster's name, which is in each heartbeat's key.").Default("source").Validate(fits)
-	c.String(&s.target, targetPrefix+"alias", "The target cluster's name, which is in each heartbeat's key.").Default("target").Validate(fits)
+	c.String(&s.source, sourcePrefix+"alias", "The source cluster's name, which is in each heartbeat's key.").Important().Default("source").Validate(fits)
+	c.String(&s.target, targetPrefix+"alias", "The target cluster's name, which is in each heartbeat's key.").Important().Default("target").Validate(fits)
 	declareInterval(c, &s.interval, "emit.heartbeats", "write a heartbeat", "true", "1")
 	s.topic.name = mm2.HeartbeatsTopic
 	s.topic.declare(c, "heartbeats")

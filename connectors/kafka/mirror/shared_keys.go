@@ -57,10 +57,10 @@ func acceptIfSet(c *connect.Config, key string, secret bool) {
 }
 
 // declareInterval declares a pair of keys, given their defaults. The period is 0
-// where they turn the job off.
-func declareInterval(c *connect.Config, period *time.Duration, name, job, enabledByDefault, seconds string) {
+// where they turn the job off. It returns the first key.
+func declareInterval(c *connect.Config, period *time.Duration, name, job, enabledByDefault, seconds string) *connect.Key {
 	var enabled bool
-	c.Bool(&enabled, name+".enabled", "Whether to "+job+".").Default(enabledByDefault)
+	key := c.Bool(&enabled, name+".enabled", "Whether to "+job+".").Default(enabledByDefault)
 	c.Seconds(period, name+".interval.seconds", "How often to "+job+".").Default(seconds)
 	c.Check(func() error {
 		if !enabled || *period < 0 {
@@ -70,6 +70,7 @@ func declareInterval(c *connect.Config, period *time.Duration, name, job, enable
 		}
 		return nil
 	})
+	return key
 }
 
 // declareBuiltInClass refuses any other class under key, for the given reason.

@@ -64,14 +64,15 @@ func declare(c *connect.Config, s *copier.Settings) {
 	s.Groups = declareGroupFilter(c)
 	acceptClientKeys(c, "target.consumer.", "target.producer.")
 	acceptOtherClassesKeys(c)
+	s.WarnOfLoop(c, "replication.policy.class")
 }
 
 func declareNaming(c *connect.Config, s *copier.Settings, policy *replicationPolicy) {
 	var class string
-	c.String(&policy.source, sourcePrefix+"alias", "The source cluster's name, which prefixes mirrored topics and is part of the stored offsets.").Default("source")
-	c.String(&policy.target, targetPrefix+"alias", "The target cluster's name. Topics that came from it are not mirrored back.").Default("target")
+	c.String(&policy.source, sourcePrefix+"alias", "The source cluster's name, which prefixes mirrored topics and is part of the stored offsets.").Important().Default("source")
+	c.String(&policy.target, targetPrefix+"alias", "The target cluster's name. Topics that came from it are not mirrored back.").Important().Default("target")
 	c.String(&policy.separator, "replication.policy.separator", "What stands between the alias and the topic.").Default(".")
-	c.Class(&class, "replication.policy.class", "DefaultReplicationPolicy prefixes topics with the source's alias; IdentityReplicationPolicy keeps their names.").
+	c.Class(&class, "replication.policy.class", "DefaultReplicationPolicy prefixes topics with the source's alias; IdentityReplicationPolicy keeps their names.").Important().
 		Default(javaPackage+"DefaultReplicationPolicy").OneOf(javaPackage+"DefaultReplicationPolicy", javaPackage+"IdentityReplicationPolicy", strimziPolicy)
 	c.Bool(&policy.separateInternal, "replication.policy.internal.topic.separator.enabled", "Whether the names of MirrorMaker's own topics have that separator too, or dots.").Default("true")
 	s.Destination.Name, s.Destination.SourceOf, s.IsHeartbeats = policy.remoteName, policy.upstreamName, policy.isHeartbeats
@@ -99,7 +100,7 @@ func declareSelection(c *connect.Config, settings *copier.Settings, policy *repl
 func declareTopicFilter(c *connect.Config, policy *replicationPolicy) *topicFilter {
 	filter := &topicFilter{policy: policy}
 	c.Bool(&filter.enabled, "enabled", "With false, nothing is mirrored.").Default("true")
-	declarePatterns(c, &filter.include, "topics", "Java patterns of the topics to mirror.").Default(".*")
+	declarePatterns(c, &filter.include, "topics", "Java patterns of the topics to mirror.").Important().Default(".*")
 	declarePatterns(c, &filter.exclude, "topics.exclude", "Java patterns of topics to leave out.").
 		Default(`mm2.*\.internal, .*\.replica, __.*`).Alias("topics.blacklist")
 	return filter
@@ -109,7 +110,7 @@ func declareDestination(c *connect.Config, s *copier.Settings) {
 	var syncInterval time.Duration
 	d := &s.Destination
 	d.Policy.Grow = true
-	s.DeclareReplication(c, "replication.factor").Default("2")
+	s.DeclareReplication(c, "replication.factor").Important().Default("2")
 	declarePeriod(c, &syncInterval, "sync.topic.configs", "copy changed topic settings")
 	declarePatterns(c, &d.Policy.Exclude, "config.properties.exclude", "Java patterns of topic settings that are not copied.").
 		Default(destination.DefaultExclude).Alias("config.properties.blacklist")

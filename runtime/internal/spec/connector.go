@@ -91,7 +91,7 @@ func (c *Connector) declare(cfg *connect.Config, plugins *catalog.Catalog) {
 	cfg.String(nil, "name", "The connector's name, unique in the cluster.").Required()
 	cfg.Check(func() error { return checkName(c.Name) }, "name")
 	cfg.Class(nil, classKey, "The connector's class, in full or by its last part.").Required()
-	cfg.Int(&c.MaxTasks, "tasks.max", "Most tasks to run.").Default("1").AtLeast(1).AtMost(maxTasks)
+	cfg.Int(&c.MaxTasks, "tasks.max", "Most tasks to run.").Important().Default("1").AtLeast(1).AtMost(maxTasks)
 	cfg.Bool(&c.EnforceMaxTasks, "tasks.max.enforce",
 		"Whether a connector that plans more than tasks.max tasks fails.").Default("true")
 	if plugins != nil {

@@ -51,9 +51,9 @@ func (l *Loader) IsSink(config map[string]string) bool {
 
 // declare binds the settings that every sink has.
 func (s *Sink) declare(cfg *connect.Config, internalTopics []string) {
-	cfg.List(nil, topicsKey, "The topics to read. Set this or topics.regex.").Parse(connect.Into(&s.Subscription.Topics, parseTopics))
+	cfg.List(nil, topicsKey, "The topics to read. Set this or topics.regex.").Important().Parse(connect.Into(&s.Subscription.Topics, parseTopics))
 	cfg.String(nil, regexKey, "A Java pattern for the whole name of the topics to read. New ones are found within seconds. "+
-		"It never matches Kafka's or the worker's own topics.").Parse(func(text string) (err error) {
+		"It never matches Kafka's or the worker's own topics.").Important().Parse(func(text string) (err error) {
 		if text != "" {
 			s.pattern, err = java.CompilePattern(text)
 		}

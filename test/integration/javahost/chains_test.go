@@ -146,5 +146,10 @@ func TestJavaAndGoPluginsMix(t *testing.T) {
 		if !strings.Contains(answer, `"error_count":0`) || !strings.Contains(answer, "What to append.") || strings.Contains(answer, "4711") {
 			t.Errorf("got %s", answer)
 		}
+		// file has a default, and so is first only by its ConfigDef's importance.
+		answer = must(worker.Do(http.MethodPut, "/connector-plugins/FileStreamSource/config/validate?offline=true", wrong))(t).String()
+		if !strings.Contains(answer, `"error_count":0`) || !strings.Contains(answer, `"name":"file","type":"STRING","required":false,"default_value":null,"importance":"HIGH"`) {
+			t.Errorf("offline, got %s", answer)
+		}
 	})
 }

@@ -33,7 +33,7 @@ func (s *Settings) DeclareLogin(c *connect.Config, prefix string, only credentia
 		what = "a service account's key"
 	}
 	c.String(&l.file, l.fileKey, "Path, on the worker, of a JSON file with "+what+". "+
-		"With no credentials set, Application Default Credentials are used.")
+		"With no credentials set, Application Default Credentials are used.").Important()
 	c.Password(&l.inline, l.inlineKey, "The JSON text of "+what+", in place of "+l.fileKey+".").Validate(func(text string) error {
 		if text == "" {
 			return nil

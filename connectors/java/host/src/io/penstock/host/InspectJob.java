@@ -59,6 +59,7 @@ final class InspectJob extends Job {
             out.flag(!key.hasDefault());
             out.flag(byDefault != null);
             out.text(byDefault);
+            out.flag(key.importance == ConfigDef.Importance.HIGH);
         }
     }
 
