@@ -11,7 +11,7 @@ import (
 	"time"
 )
 
-//go:embed ui
+//go:embed ui/*.html ui/*.css ui/*.js ui/*.svg
 var pageFiles embed.FS
 
 // pagePolicy lets the page load only its own files and call only this worker.

@@ -1,78 +1,83 @@
 // Keeps the page in step with the worker and with the address bar.
 
-import { api } from './api.js';
+import { api, messageOf } from './api.js';
 import { detailView } from './detail.js';
-import { h, render } from './dom.js';
-import { formView } from './form.js';
+import { byID, h, render } from './dom.js';
+import { Form } from './form.js';
 import { listView } from './list.js';
-import { History, METRIC_NAMES } from './series.js';
+import { History } from './series.js';
+import { readWorker } from './worker.js';
 
 const POLL_MS = 2000;
-const NOTICE_MS = 4000;
+const SLOW_MS = 5000;
 
-const byID = (id) => document.getElementById(id);
-const main = document.querySelector('main');
+const main = byID('main');
 
+/** @type {View | undefined} */
 let view;
-let trouble = '';
+/** @type {Date | undefined} */
 let readAt;
+const troubles = { connectors: '', worker: '' };
 let refreshes = 0;
 let applied = 0;
-let noticeTimer;
+let measuring = false;
 
-// app is what the views share.
+/** @type {App} */
 const app = {
-  connectors: undefined, // name -> {status, info}, once first read
+  connectors: new Map(),
+  get outdated() { return troubles.connectors !== ''; },
   history: new History(),
-  get workerID() { return this.history.latest?.worker.worker_id; },
+  listHash: '#/',
   draw,
   refresh,
-  act,
 };
 
 async function refresh() {
   const turn = ++refreshes;
-  const [connectors, metrics] = await Promise.allSettled([api.connectors(), scrape()]);
+  /** @param {string} trouble */
+  const settle = (trouble) => {
+    applied = turn;
+    troubles.connectors = trouble;
+    if (trouble) app.history.addGap(Date.now());
+    else view?.polled?.();
+    draw();
+  };
+  measure();
+  const slow = setTimeout(() => turn > applied && settle('The worker is slow to answer.'), SLOW_MS);
+  const answer = await api.connectors().catch(messageOf);
+  clearTimeout(slow);
   if (turn < applied) return;
-  applied = turn;
-  trouble = (connectors.reason ?? metrics.reason)?.message ?? '';
-  if (connectors.value) [app.connectors, readAt] = [connectors.value, new Date()];
-  else if (readAt) trouble += ` This page shows what it read at ${readAt.toLocaleTimeString()}, and keeps trying.`;
+  if (answer instanceof Map) [app.connectors, readAt] = [answer, new Date()];
+  settle(answer instanceof Map ? '' : answer);
+}
+
+// measure runs beside refresh, so that a silent worker elsewhere holds no status up.
+async function measure() {
+  if (measuring) return;
+  measuring = true;
+  const [worker, activity] = await Promise.allSettled([checkWorker(), api.activity()]);
+  if (activity.status === 'fulfilled') app.history.add(activity.value, Date.now());
+  else app.history.addGap(Date.now());
+  const failed = [worker, activity].find((result) => result.status === 'rejected');
+  troubles.worker = failed ? messageOf(failed.reason) : '';
+  measuring = false;
   draw();
 }
 
-async function scrape() {
-  app.history.add(await api.metrics(METRIC_NAMES), Date.now());
-  if (!app.history.latest.connected) await api.health(); // which fails with the cause
+async function checkWorker() {
+  app.worker = await readWorker();
+  if (!app.worker.connected) await api.health(); // which fails with the cause
 }
 
-// act makes a change, tells how it went, and returns whether it was accepted.
-async function act(what, call) {
-  notify(`${what}…`);
-  try {
-    await call();
-  } catch (error) {
-    notify(`${what}: ${error.message}`, true);
-    return false;
-  }
-  notify(`${what}: accepted.`);
-  noticeTimer = setTimeout(notify, NOTICE_MS);
-  await refresh();
-  setTimeout(refresh, POLL_MS / 4); // states follow a moment later
-  return true;
-}
-
-function notify(text, failed) {
-  clearTimeout(noticeTimer);
-  render(byID('notice'), text && h('p', { class: failed && 'bad' }, h('span', null, text),
-    failed && h('button', { type: 'button', onclick: () => notify() }, 'Dismiss')));
-}
-
+/** @returns {View} */
 function openView() {
   const [, section, encoded, action] = location.hash.split('/');
-  if (section === 'new') return formView(app);
+  if (section === 'new') return new Form(app);
   try {
-    if (section === 'connectors' && encoded) return (action === 'edit' ? formView : detailView)(app, decodeURIComponent(encoded));
+    if (section === 'connectors' && encoded) {
+      const name = decodeURIComponent(encoded);
+      return action === 'edit' ? new Form(app, name) : detailView(app, name);
+    }
   } catch (error) {
     if (!(error instanceof URIError)) throw error;
   }
@@ -80,12 +85,15 @@ function openView() {
 }
 
 function draw() {
-  const worker = app.history.latest?.worker;
-  render(byID('banner'), trouble !== '' && h('p', null, trouble));
+  const worker = app.worker?.labels;
+  const trouble = troubles.connectors || troubles.worker;
+  const since = app.outdated && readAt && ` This page shows what it read at ${readAt.toLocaleTimeString()}, and keeps trying.`;
+  render(byID('banner'), trouble !== '' && h('p', null, trouble, since));
   render(byID('worker'), worker && [h('span', { class: trouble ? 'dot bad' : 'dot' }), h('span', null, worker.worker_id, h('span', { class: 'group' }, ` · ${worker.group}`))]);
   render(byID('flow'), worker?.flow && [h('a', { href: '../../ui' }, 'Flows'), ` / ${worker.flow.replace('->', ' → ')}`]);
   render(byID('build'), worker && `Penstock ${worker.version}`);
-  if (!app.connectors) {
+  main.classList.toggle('outdated', app.outdated);
+  if (!readAt) {
     render(main, h('p', { class: 'panel empty' }, 'Waiting for the worker…'));
     return;
   }
@@ -96,19 +104,32 @@ function draw() {
 
 async function poll() {
   try {
-    if (!document.hidden || !app.connectors) await refresh();
+    if (!document.hidden || !readAt) await refresh();
   } finally {
     setTimeout(poll, POLL_MS);
   }
 }
 
-addEventListener('hashchange', () => {
+addEventListener('hashchange', ({ oldURL }) => {
+  if (view?.unsaved && !confirm('Leave this form? What you entered is not saved.')) {
+    history.pushState(null, '', new URL(oldURL).hash);
+    return;
+  }
   view = undefined;
   main.replaceChildren();
   draw();
   scrollTo(0, 0);
   main.querySelector('h1')?.focus({ preventScroll: true });
 });
+addEventListener('beforeunload', (event) => view?.unsaved && event.preventDefault());
+// The second click of a double click would land on whatever the first has put there.
+addEventListener('click', (event) => {
+  if (event.detail < 2 || !(event.target instanceof Element) || !event.target.closest('a, button')) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
+// So would the repeats of a key that is held down.
+addEventListener('keydown', (event) => event.repeat && event.key === 'Enter' && event.preventDefault());
 document.addEventListener('visibilitychange', () => document.hidden || refresh());
 draw();
 poll();

@@ -7,6 +7,7 @@ const WIDTH = 300;
 const HEIGHT = 60;
 const SHORTEST_SPAN_MS = 10_000;
 
+/** @type {Record<Figure, {title: string, unit: string, show: (value: number) => string, note?: string}>} */
 const FIGURES = {
   rate: { title: 'Throughput', unit: 'records/s', show: amount },
   lag: { title: 'Lag', unit: 'records behind', show: amount },
@@ -15,17 +16,19 @@ const FIGURES = {
 
 // gauges returns a connector's two charts. Pub/Sub does not tell a subscriber
 // its backlog, so there lag is the age of the oldest message that a task holds.
+/** @param {App['history']} history @param {string} name @param {boolean} large */
 export function gauges(history, name, large) {
   const lag = history.points('age', name).some((p) => p.value !== undefined) ? 'age' : 'lag';
-  return ['rate', lag].map((figure) => gauge(figure, history.points(figure, name), large));
+  return [gauge('rate', history.points('rate', name), large), gauge(lag, history.points(lag, name), large)];
 }
 
+/** @param {Figure} figure @param {Point[]} points @param {boolean} large */
 function gauge(figure, points, large) {
   const { title, unit, show, note } = FIGURES[figure];
   const known = points.filter((p) => p.value !== undefined);
   const now = points.at(-1)?.value;
-  const peak = Math.max(0, ...known.map((p) => p.value));
-  const span = Math.max(SHORTEST_SPAN_MS, known.length ? points.at(-1).at - known[0].at : 0);
+  const peak = Math.max(0, ...known.map((p) => p.value ?? 0));
+  const span = Math.max(SHORTEST_SPAN_MS, known.length ? points[points.length - 1].at - known[0].at : 0);
   const summary = known.length ? `peak ${show(peak)} in the last ${duration(Math.round(span / 1000))}` : 'no figures';
   return h('figure', { class: `gauge ${figure === 'rate' ? 'flow' : 'behind'} ${large ? 'panel large' : ''}` },
     large && h('h2', null, title),
@@ -37,11 +40,13 @@ function gauge(figure, points, large) {
 }
 
 // shapes draws each unbroken run of points, so that a gap stays a gap.
+/** @param {Point[]} points @param {number} span @param {number} top */
 function shapes(points, span, top) {
+  /** @type {string[][][]} */
   const runs = [[]];
   for (const { at, value } of points) {
     if (value === undefined) runs.push([]);
-    else runs.at(-1).push([WIDTH * (1 - (points.at(-1).at - at) / span), HEIGHT - 1 - ((HEIGHT - 6) * value) / top].map((n) => n.toFixed(1)));
+    else runs[runs.length - 1].push([WIDTH * (1 - (points[points.length - 1].at - at) / span), HEIGHT - 1 - ((HEIGHT - 6) * value) / top].map((n) => n.toFixed(1)));
   }
   return runs.filter((run) => run.length > 1).map((run) => [
     h('path', { class: 'area', d: `M${run[0][0]},${HEIGHT} L${run.join(' ')} V${HEIGHT}Z` }),

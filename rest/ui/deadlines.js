@@ -10,10 +10,12 @@ const DEFAULT_TIMEOUT_SECONDS = 120;
 export const DEADLINE_KEYS = [TIMEOUT, EXPIRY, EXTENSION];
 const EVENTS = ['Send given up', 'Message nacked', 'Lease ends'];
 
+/** @param {Map<string, Setting>} settings */
 export const hasDeadlines = (settings) => settings.has(EXPIRY) && settings.has(EXTENSION);
 
 // timeoutSetting describes the delivery timeout, which the producer declares
 // and the connector does not. workerSeconds is the worker's own, if it has one.
+/** @param {number | undefined} workerSeconds @returns {Definition} */
 export function timeoutSetting(workerSeconds) {
   return {
     name: TIMEOUT,
@@ -26,10 +28,12 @@ export function timeoutSetting(workerSeconds) {
 
 // deadlineLine takes the text of each of DEADLINE_KEYS. Whether they are in
 // order is the worker's verdict, which faults holds; this only draws them.
+/** @param {string[]} texts @param {boolean[]} faults */
 export function deadlineLine(texts, faults) {
-  const seconds = texts.map((text, i) => (/^\s*\d+\s*$/.test(text) ? Number(text) / (DEADLINE_KEYS[i] === TIMEOUT ? 1000 : 1) : undefined));
+  const seconds = texts.map((text, i) => (/^\s*\d+\s*$/.test(text) ? Number(text) / (DEADLINE_KEYS[i] === TIMEOUT ? 1000 : 1) : NaN));
   const end = Math.max(1, ...seconds.filter(Number.isFinite));
-  const said = seconds.map((s) => (s === undefined ? 'unknown' : `${s} s`));
+  const said = seconds.map((s) => (Number.isNaN(s) ? 'unknown' : `${s} s`));
+  /** @param {number} s @param {number} i */
   const marker = (s, i) => {
     const x = `${(100 * s) / end}%`;
     const y = [18, 66, 18][i]; // neighbours are often close, so they take turns above and below

@@ -1,70 +1,90 @@
-// One connector: its charts, tasks and config.
+// One connector: its charts, tasks, warnings, dead letters, offsets and config.
 
+import { actionButton, controls } from './actions.js';
 import { api, HIDDEN } from './api.js';
 import { gauges } from './chart.js';
+import { deadLettersPart } from './dead-letters.js';
 import { h } from './dom.js';
+import { Draft } from './draft.js';
 import { amount, exact } from './format.js';
-import { condition, controls, coverage, linkTo, overall, pill, tone } from './status.js';
+import { mirrorParts } from './mirror.js';
+import { offsetsPart } from './offsets.js';
+import { backToList, condition, coverage, linkTo, missing, overall, pill, tone } from './status.js';
 
-export const backToList = () => h('a', { class: 'back', href: '#/' }, '← All connectors');
-
-export const missing = (name) => [
-  backToList(),
-  h('h1', { tabindex: -1 }, h('bdi', null, name)),
-  h('p', { class: 'panel empty' }, 'There is no connector of this name.'),
-];
-
+/** @param {App} app @param {string} name @returns {View} */
 export function detailView(app, name) {
-  async function remove() {
-    if (!confirm(`Delete the connector “${name}”? Its offsets and its records in Kafka are kept.`)) return;
-    if (await app.act(`Delete ${name}`, () => api.remove(name))) location.hash = '#/';
-  }
+  const parts = [deadLettersPart(app, name), ...mirrorParts(app, name), offsetsPart(app, name)];
+  /** @type {Draft | undefined} the stored config, for the worker's warnings about it */
+  let stored;
+  const remove = async () => {
+    await api.remove(name);
+    if (location.hash === linkTo(name)) location.hash = app.listHash;
+  };
 
   return {
     title: name,
+    polled() {
+      stored?.retry();
+      parts.forEach(({ panel }) => panel.polled());
+    },
     draw() {
-      if (!app.connectors.has(name)) return missing(name);
-      const { status, info } = app.connectors.get(name);
-      const partial = coverage(status, app.workerID);
+      const connector = app.connectors.get(name);
+      if (!connector) return missing(app, name);
+      const { status, info } = connector;
+      if (JSON.stringify(stored?.original) !== JSON.stringify(info.config)) stored = new Draft(info.config, app.draw);
+      const partial = coverage(app, status.tasks);
       return [
-        backToList(),
+        backToList(app),
         h('div', { class: 'heading' },
-          h('div', { class: 'title' }, h('h1', { tabindex: -1 }, h('bdi', null, name)), pill(overall(status))),
+          h('div', { class: 'title' }, h('h1', { tabindex: -1 }, h('bdi', null, name)), pill(app, overall(status))),
           h('div', { class: 'actions' },
             controls(app, name, status),
             h('a', { class: 'button', href: `${linkTo(name)}/edit` }, 'Edit'),
-            h('button', { type: 'button', class: 'danger', onclick: remove }, 'Delete'))),
-        h('div', { class: 'charts' }, gauges(app.history, name, true)),
-        partial && h('p', { class: 'hint' }, partial),
+            actionButton(app, name, {
+              label: 'Delete',
+              what: `Delete ${name}`,
+              call: remove,
+              danger: true,
+              question: `Delete the connector “${name}”? Its offsets and its records in Kafka are kept.`,
+            }))),
         h('section', { class: 'panel' },
           h('h2', null, 'Tasks'),
           h('ul', { class: 'jobs' }, [status.connector, ...status.tasks].map((job) => jobRow(app, name, job)))),
-        h('section', { class: 'panel' }, h('h2', null, 'Config'), configList(info.config)),
+        warningList(stored?.warnings ?? []),
+        h('div', { class: 'charts' }, gauges(app.history, name, true)),
+        partial && h('p', { class: 'hint' }, partial),
+        parts.map((part) => part.draw(connector)),
+        h('section', { class: 'panel', key: 'config' }, h('h2', null, 'Config'), configList(info.config)),
       ];
     },
   };
 }
 
+/** @param {string[]} warnings */
+const warningList = (warnings) => warnings.length > 0 &&
+  h('section', { id: 'warnings', class: 'panel part' }, h('h2', null, 'Warnings'), warnings.map((warning) => h('p', { class: 'cause notice' }, warning)));
+
+/** @param {App} app @param {string} name @param {Job} job */
 function jobRow(app, name, job) {
-  const isTask = 'id' in job;
-  const label = isTask ? `Task ${job.id}` : 'Connector';
-  const restart = () => app.act(`Restart task ${job.id} of ${name}`, () => api.restartTask(name, job.id));
+  const { id } = job;
+  const label = id === undefined ? 'Connector' : `Task ${id}`;
   return h('li', { key: label },
     h('b', null, label),
-    h('span', null, pill(condition(job))),
-    h('span', { class: 'hint' }, job.worker_id || 'no worker', job.worker_id === app.workerID && ' (this worker)'),
-    h('span', { class: 'hint figures' }, isTask && figures(app, name, job)),
-    isTask && h('button', { type: 'button', 'aria-label': `Restart task ${job.id}`, onclick: restart }, 'Restart'),
+    h('span', null, pill(app, condition(job))),
+    h('span', { class: 'hint' }, job.worker_id || 'no worker', job.worker_id === app.worker?.labels.worker_id && ' (this worker)'),
+    h('span', { class: 'hint figures' }, id !== undefined && figures(app, name, id)),
+    id !== undefined && actionButton(app, name, { label: 'Restart', what: `Restart task ${id} of ${name}`, call: () => api.restartTask(name, id) }),
     job.trace && h('pre', { class: `cause ${tone(job)}`, tabindex: 0 }, job.trace));
 }
 
-function figures(app, name, task) {
-  const measured = app.history.task(name, task.id);
-  if (!measured) return task.worker_id && task.worker_id !== app.workerID ? 'measured on its own worker' : '';
-  return [`${exact(measured.written)} written`, measured.rate !== undefined && ` · ${amount(measured.rate)}/s`];
+/** @param {App} app @param {string} name @param {number} id */
+function figures(app, name, id) {
+  const task = app.history.task(name, id);
+  return task && [`${exact(task.written)} written`, task.rate !== undefined && ` · ${amount(task.rate)}/s`, task.lag !== undefined && ` · ${exact(task.lag)} behind`];
 }
 
+/** @param {Config} config */
 function configList(config) {
-  return h('dl', { class: 'config' }, Object.keys(config).sort().map((key) =>
-    h('div', { key }, h('dt', null, key), h('dd', { class: config[key] === HIDDEN && 'hint' }, config[key]))));
+  return h('dl', { class: 'config' }, Object.keys(config).toSorted().map((key) =>
+    h('div', { key }, h('dt', null, key), h('dd', { class: [HIDDEN, ''].includes(config[key]) && 'hint' }, config[key] || '(empty)'))));
 }

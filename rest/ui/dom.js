@@ -2,53 +2,71 @@
 // become text nodes and attribute values, never markup.
 
 const SVG_TAGS = new Set(['svg', 'g', 'path', 'line', 'circle', 'text']);
-const HANDLERS = ['onclick', 'oninput', 'onsubmit', 'onkeydown'];
+const HANDLERS = ['onclick', 'oninput', 'onsubmit', 'onkeydown', 'onpointermove', 'onpointerdown'];
+/** @type {WeakMap<Node, unknown>} */
 const values = new WeakMap();
 
-// h makes an element. A `key` keeps it the same element from one render to the
-// next, wherever it moves, so that focus stays with the thing it was on.
+/** @param {string} id of an element that is known to exist */
+export const byID = (id) => /** @type {HTMLElement} */ (document.getElementById(id));
+
+/** @param {(text: string) => void} use @returns {(event: Event) => void} a handler for a field's input */
+export const withText = (use) => (event) => use(/** @type {HTMLInputElement} */ (event.target).value);
+
+/**
+ * h makes an element. A `key` keeps it the same element from one render to the
+ * next, wherever it moves, so that focus stays with the thing it was on.
+ * @param {string} tag @param {Record<string, unknown> | null} props @param {Child[]} children
+ */
 export function h(tag, props, ...children) {
   const node = SVG_TAGS.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
   node.append(...toNodes(children));
   for (const [name, value] of Object.entries(props ?? {})) {
     if (value === undefined || value === null || value === false) continue;
-    if (HANDLERS.includes(name)) node[name] = value;
-    else if (name === 'value' && tag !== 'option') values.set(node, (node.value = value));
-    else node.setAttribute(name === 'key' ? 'data-key' : name, value === true ? '' : value);
+    if (name === 'value' && tag !== 'option') values.set(node, value);
+    if (HANDLERS.includes(name) || (name === 'value' && tag !== 'option')) Reflect.set(node, name, value);
+    else node.setAttribute(name === 'key' ? 'data-key' : name, value === true ? '' : String(value));
   }
   return node;
 }
 
-// An absent child keeps its place, so that its siblings keep theirs.
-function toNodes(children) {
-  return children.flat(Infinity).map((child) => {
-    if (child instanceof Node) return child;
-    return child === undefined || child === null || child === false ? new Comment() : new Text(child);
-  });
+/**
+ * An absent child keeps its place, so that its siblings keep theirs.
+ * @param {Child} child @returns {Node[]}
+ */
+function toNodes(child) {
+  if (Array.isArray(child)) return child.flatMap(toNodes);
+  if (child instanceof Node) return [child];
+  return [child === undefined || child === null || child === false ? new Comment() : new Text(String(child))];
 }
 
-// render changes only what differs, which preserves focus and selected text.
+/** @param {Node} node */
+const keyOf = (node) => (node instanceof Element ? node.getAttribute('data-key') : null);
+
+/**
+ * render changes only what differs, which preserves focus and selected text.
+ * @param {Element} parent @param {Child[]} children
+ */
 export function render(parent, ...children) {
   const old = [...parent.childNodes];
-  const keyOf = (node) => node.dataset?.key;
   const keyed = new Map(old.map((node) => [keyOf(node), node]));
-  const unkeyed = old.filter((node) => keyOf(node) === undefined);
+  const unkeyed = old.filter((node) => keyOf(node) === null);
   const next = new Set(toNodes(children).map((wanted) => {
-    const match = keyOf(wanted) === undefined ? unkeyed.shift() : keyed.get(keyOf(wanted));
+    const match = keyOf(wanted) === null ? unkeyed.shift() : keyed.get(keyOf(wanted));
     return match?.nodeName === wanted.nodeName ? update(match, wanted) : wanted;
   }));
   old.filter((node) => !next.has(node)).forEach((node) => node.remove());
   let place = parent.firstChild;
   for (const node of next) {
     // Moving a node would drop its focus, so the others move around it.
-    if (node === place || node.contains(document.activeElement)) place = node.nextSibling;
+    if (node === place || (node.parentNode === parent && node.contains(document.activeElement))) place = node.nextSibling;
     else parent.insertBefore(node, place);
   }
 }
 
+/** @param {Node} node @param {Node} wanted */
 function update(node, wanted) {
-  if (!(node instanceof Element)) {
-    if (node.data !== wanted.data) node.data = wanted.data;
+  if (!(node instanceof Element && wanted instanceof Element)) {
+    if (node.nodeValue !== wanted.nodeValue) node.nodeValue = wanted.nodeValue;
     return node;
   }
   for (const name of node.getAttributeNames()) {
@@ -57,8 +75,8 @@ function update(node, wanted) {
   for (const { name, value } of wanted.attributes) {
     if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   }
-  for (const name of HANDLERS) node[name] = wanted[name];
-  render(node, ...wanted.childNodes);
-  if (values.has(wanted) && node.value !== values.get(wanted)) node.value = values.get(wanted);
+  for (const name of HANDLERS) Reflect.set(node, name, Reflect.get(wanted, name));
+  render(node, [...wanted.childNodes]);
+  if (values.has(wanted) && Reflect.get(node, 'value') !== values.get(wanted)) Reflect.set(node, 'value', values.get(wanted));
   return node;
 }

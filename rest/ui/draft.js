@@ -1,84 +1,161 @@
 // A config being written, and the worker's latest verdict on it.
 
-import { api, HIDDEN } from './api.js';
+import { api, HIDDEN, messageOf } from './api.js';
 
 export const CLASS = 'connector.class';
 const TYPING_PAUSE_MS = 250;
+const WARNING = 'Warning: ';
+// The worker masks these keys, whoever declares them. A test keeps its pattern and this one equal.
+const SECRET_NAME = /password|passwd|passphrase|secret|jaas\.config|keystore\.key$|(credentials?|token|user\.info|pwd)$|credentials?[._-]?json|(api|access|private|account)[._-]?key/i;
+
+/**
+ * toSetting takes the warnings off the front of the documentation, where they travel.
+ * @param {Validation['configs'][number]} entry @returns {Setting}
+ */
+function toSetting({ definition, value }) {
+  const lines = (definition.documentation ?? '').split('\n');
+  const warnings = [];
+  while (lines[0]?.startsWith(WARNING)) warnings.push(lines.splice(0, 1)[0].slice(WARNING.length));
+  return { ...definition, documentation: lines.join('\n'), choices: value.recommended_values, errors: value.errors, warnings };
+}
 
 export class Draft {
-  // values holds only what is set; an empty field means the default.
+  /** original is the config at the start, with its secrets masked. */
+  original;
+  /** values holds only what is set. A secret that is kept as stored is HIDDEN. */
   values;
-  // settings maps each key to its definition, with its choices and errors.
+  /** @type {Map<string, Setting>} */
   settings = new Map();
-  // leading are the keys worth showing first: required, given or wanting at the start.
+  /** @type {Set<string>} the keys to show first: important, given or wanting at the start */
   leading = new Set();
-  // failure says why the worker gave no verdict.
+  /** @type {Set<string>} the keys that the user has changed */
+  touched = new Set();
+  /** failure says why the worker gave no verdict. */
   failure = '';
 
-  #original;
+  #stored;
   #changed;
-  #untouched = new Map(); // key -> the errors it had before the user came to it
-  #timer;
+  #checkName;
+  /** @type {Map<string, string[]>} the errors that a key had before the user came to it */
+  #early = new Map();
+  /** @type {string[]} */
+  #firstWarnings = [];
+  #timer = 0;
   #asked = 0;
   #answered = 0;
 
-  constructor(config, changed) {
-    this.#original = new Map(Object.entries(config));
-    this.values = new Map(this.#original);
+  /**
+   * @param {Config} config @param {() => void} changed
+   * @param {(name: string) => string[]} [checkName] gives the faults of a new connector's name.
+   */
+  constructor(config, changed, checkName) {
+    this.original = config;
+    this.#stored = new Map(Object.entries(config));
+    this.values = new Map(this.#stored);
     this.#changed = changed;
+    this.#checkName = checkName;
+    this.check();
   }
 
-  get config() { return Object.fromEntries(this.values); }
+  /** config leaves out a mask that the user wrote, which is a fault and no value. */
+  get config() { return Object.fromEntries([...this.values].filter(([key]) => !this.#holdsMask(key))); }
 
   get checking() { return this.#answered !== this.#asked; }
 
-  // changes is a patch, so that masked secrets are never sent back.
+  /** changes is a patch, so that masked secrets are never written. */
   get changes() {
-    const keys = [...new Set([...this.#original.keys(), ...this.values.keys()])];
-    return Object.fromEntries(keys.filter((key) => this.values.get(key) !== this.#original.get(key)).map((key) => [key, this.values.get(key) ?? null]));
+    const keys = [...new Set([...this.#stored.keys(), ...this.values.keys()])];
+    return Object.fromEntries(keys.filter((key) => this.values.get(key) !== this.#stored.get(key)).map((key) => [key, this.values.get(key) ?? null]));
   }
 
+  /** @param {string} key */
+  hasStoredSecret(key) { return this.#stored.get(key) === HIDDEN; }
+
+  /** @param {string} key */
+  isSecret(key) { return this.hasStoredSecret(key) || this.settings.get(key)?.type === 'PASSWORD' || SECRET_NAME.test(key); }
+
+  /** @param {string} key */
+  #holdsMask(key) {
+    const value = this.values.get(key) ?? '';
+    return value.includes(HIDDEN) && value !== this.#stored.get(key);
+  }
+
+  /**
+   * type takes a field's text. An empty field means the default, unless it began
+   * empty: then it means the stored secret, or the stored empty value.
+   * @param {string} key @param {string} text
+   */
+  type(key, text) {
+    const stored = this.#stored.get(key);
+    this.set(key, text || (stored === HIDDEN || stored === '' ? stored : undefined));
+  }
+
+  /** @param {string} key @param {string | undefined} value is undefined for the default. */
   set(key, value) {
-    if (value === '') this.values.delete(key);
+    if (value === undefined) this.values.delete(key);
     else this.values.set(key, value);
-    this.#untouched.delete(key);
+    this.touched.add(key);
+    this.#early.delete(key);
     this.#asked++;
     clearTimeout(this.#timer);
     this.#timer = setTimeout(() => this.check(), TYPING_PAUSE_MS);
     this.#changed();
   }
 
-  async check() {
+  /** setClass keeps every value. Those that the class does not know get a warning. @param {string} name */
+  setClass(name) {
+    this.values.set(CLASS, name);
+    this.settings = new Map();
+    this.leading.clear();
+    this.#early.clear();
+    this.check();
+  }
+
+  /** @param {boolean} [whole] adds the checks that use the network, which a half-typed address must not get. */
+  async check(whole = false) {
     clearTimeout(this.#timer);
     const asked = ++this.#asked;
-    const verdict = await api.validate(this.config).catch((error) => error);
+    const verdict = await Promise.resolve().then(() => api.validate(this.config, !whole)).catch(messageOf);
     if (asked !== this.#asked) return;
     this.#answered = asked;
-    this.failure = verdict instanceof Error ? verdict.message : '';
-    if (!this.failure) this.#accept(verdict);
+    this.failure = typeof verdict === 'string' ? verdict : '';
+    if (typeof verdict !== 'string') this.#accept(verdict);
     this.#changed();
   }
 
+  retry() {
+    if (this.failure && !this.checking) this.check();
+  }
+
+  /** @param {Validation} verdict */
   #accept(verdict) {
     const first = this.settings.size === 0;
-    this.settings = new Map(verdict.configs.map(({ definition, value }) => [definition.name, {
-      ...definition,
-      choices: value.recommended_values,
-      errors: this.values.get(definition.name) === HIDDEN ? [] : value.errors, // the worker saw only the mask
-    }]));
+    this.settings = new Map(verdict.configs.map((entry) => [entry.definition.name, toSetting(entry)]));
     if (!first) return;
-    for (const { name, required, errors } of this.settings.values()) {
-      if (required || errors.length > 0 || this.values.has(name)) this.leading.add(name);
-      if (!this.values.has(name)) this.#untouched.set(name, errors);
+    if (!this.#checkName) this.#firstWarnings = this.warnings;
+    for (const key of this.values.keys()) this.leading.add(key);
+    for (const { name, required, importance, errors } of this.settings.values()) {
+      if (required || importance === 'HIGH' || errors.length > 0) this.leading.add(name);
+      if (!this.values.has(name)) this.#early.set(name, errors);
     }
   }
 
-  // errors leaves out complaints about fields that the user has yet to reach.
-  errors(key) {
-    return (this.settings.get(key)?.errors ?? []).filter((error) => !this.#untouched.get(key)?.includes(error));
+  /** @param {string} key */
+  #allErrors(key) {
+    if (this.#holdsMask(key)) return [`${HIDDEN} only stands for a secret: enter the whole value.`];
+    const own = key === 'name' ? this.#checkName?.(this.values.get(key) ?? '') : undefined;
+    return [...(own ?? []), ...(this.settings.get(key)?.errors ?? [])];
   }
 
-  get faulty() { return [...this.settings.values()].filter(({ errors }) => errors.length > 0).map(({ name }) => name); }
+  /** errors leaves out complaints about fields that the user has yet to reach. @param {string} key */
+  errors(key) { return this.#allErrors(key).filter((error) => !this.#early.get(key)?.includes(error)); }
 
-  showEveryError() { this.#untouched.clear(); }
+  get faulty() { return [...new Set([...this.settings.keys(), ...this.values.keys()])].filter((key) => this.#allErrors(key).length > 0); }
+
+  get warnings() { return [...new Set([...this.settings.values()].flatMap((setting) => setting.warnings))]; }
+
+  /** newWarnings are those that the stored config does not have. */
+  get newWarnings() { return this.warnings.filter((warning) => !this.#firstWarnings.includes(warning)); }
+
+  showEveryError() { this.#early.clear(); }
 }

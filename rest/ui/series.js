@@ -1,93 +1,67 @@
-// Turns scrapes of /metrics into a few minutes of history.
+// Turns the cluster's activity into a few minutes of history.
 
-export const HISTORY_MS = 180_000;
+const HISTORY_MS = 180_000;
+const SHORTEST_INTERVAL_MS = 500; // less makes a rate too noisy
 
-const WORKER = 'penstock_worker_info';
-const CONNECTED = 'penstock_worker_kafka_connected';
-const DELIVERY_TIMEOUT = 'penstock_worker_delivery_timeout_seconds';
+/**
+ * @typedef {{worker: string, time: number, written: number} & Partial<Record<Figure, number>>} Reading of one task
+ * @typedef {{at: number, silent: Map<string, string>, connectors: Map<string, Map<number, Reading>>}} Sample
+ */
 
-// What each per-task metric is called here. Those with a partition are added up.
-const TASK_FIGURES = new Map([
-  ['kafka_connect_source_task_source_record_write_total', 'written'],
-  ['penstock_sink_written_records_total', 'written'],
-  ['penstock_kafka_source_lag_records', 'lag'],
-  ['penstock_sink_lag_records', 'lag'],
-  ['penstock_pubsub_oldest_unacked_message_age_seconds', 'age'],
-]);
-
-export const METRIC_NAMES = [WORKER, CONNECTED, DELIVERY_TIMEOUT, ...TASK_FIGURES.keys()];
-
-function* samples(text) {
-  for (const line of text.split('\n')) {
-    const [, name, labelText = '', value] = line.match(/^(\w+)(?:\{(.*)\})? (\S+)$/s) ?? [];
-    if (!name) continue;
-    const labels = [...labelText.matchAll(/(\w+)="((?:[^"\\]|\\.)*)"/g)]
-      .map(([, label, escaped]) => [label, escaped.replace(/\\(.)/g, (_, c) => (c === 'n' ? '\n' : c))]);
-    yield { name, labels: Object.fromEntries(labels), value: Number(value) };
-  }
+/**
+ * read times a rate by the clock of the task's own worker.
+ * @param {TaskActivity} task @param {number} time @param {Reading | undefined} before @returns {Reading}
+ */
+function read({ worker_id: worker, written, lag, oldest_unacked_seconds: age }, time, before) {
+  const reading = { worker, time, written, lag, age };
+  if (before?.worker !== worker || time <= before.time) return reading;
+  const added = written >= before.written ? written - before.written : written; // a restart counts from 0
+  return { ...reading, rate: (added * 1000) / (time - before.time) };
 }
 
-function parse(text, at) {
-  const scrape = { at, worker: {}, connectors: new Map() };
-  for (const { name, labels, value } of samples(text)) {
-    if (name === WORKER) scrape.worker = labels;
-    else if (name === CONNECTED) scrape.connected = value === 1;
-    else if (name === DELIVERY_TIMEOUT) scrape.deliveryTimeout = value;
-    else if (TASK_FIGURES.has(name)) {
-      const task = entry(entry(scrape.connectors, labels.connector, new Map()), Number(labels.task), {});
-      const figure = TASK_FIGURES.get(name);
-      task[figure] = (task[figure] ?? 0) + value;
-    }
-  }
-  return scrape;
-}
-
-function entry(map, key, initial) {
-  if (!map.has(key)) map.set(key, initial);
-  return map.get(key);
-}
-
-function addRates(scrape, earlier) {
-  for (const [name, tasks] of scrape.connectors) {
-    for (const [id, task] of tasks) {
-      const before = earlier.connectors.get(name)?.get(id)?.written ?? 0;
-      const added = task.written >= before ? task.written - before : task.written; // a restart counts from 0
-      task.rate = (added * 1000) / (scrape.at - earlier.at);
-    }
-  }
-}
-
-function combine(tasks, figure) {
-  const known = tasks.map((task) => task[figure]).filter(Number.isFinite);
+/** @param {Reading[]} readings @param {Figure} figure */
+function combine(readings, figure) {
+  const known = readings.flatMap((reading) => reading[figure] ?? []);
   if (known.length === 0) return undefined;
   return known.reduce((a, b) => (figure === 'age' ? Math.max(a, b) : a + b));
 }
 
 export class History {
-  #scrapes = [];
+  /** @type {Sample[]} */
+  #samples = [];
 
-  get latest() { return this.#scrapes.at(-1); }
-
-  // A load balancer may send each scrape to another worker, so only one
-  // worker's scrapes are ever compared or drawn together.
-  #ofWorker(scrape) { return this.#scrapes.filter((s) => s.worker.worker_id === scrape.worker.worker_id); }
-
-  add(text, at) {
-    const scrape = parse(text, at);
-    this.#scrapes = this.#scrapes.filter((s) => at - s.at <= HISTORY_MS);
-    const earlier = this.#ofWorker(scrape).at(-1);
-    if (earlier && at - earlier.at < 500) return; // too close for a rate
-    if (earlier) addRates(scrape, earlier);
-    this.#scrapes.push(scrape);
-  }
-
-  // points gives a figure over time, for one connector or with no name for all.
-  points(figure, name) {
-    return (this.latest ? this.#ofWorker(this.latest) : []).map((scrape) => {
-      const connectors = name === undefined ? [...scrape.connectors.values()] : [scrape.connectors.get(name) ?? new Map()];
-      return { at: scrape.at, value: combine(connectors.flatMap((tasks) => [...tasks.values()]), figure) };
+  /** @param {Activity} activity @param {number} at */
+  add(activity, at) {
+    const earlier = this.#samples.at(-1);
+    if (earlier?.connectors.size && at - earlier.at < SHORTEST_INTERVAL_MS) return;
+    const times = new Map(activity.workers.map((worker) => [worker.worker_id, worker.time_ms]));
+    this.#push({
+      at,
+      silent: new Map(activity.workers.flatMap(({ worker_id: id, error }) => (error ? [[id, error]] : []))),
+      connectors: new Map(Object.entries(activity.connectors).map(([name, { tasks }]) => [name,
+        new Map(tasks.map((task) => [task.id, read(task, times.get(task.worker_id) ?? at, this.task(name, task.id))]))])),
     });
   }
 
-  task(name, id) { return this.latest?.connectors.get(name)?.get(id); }
+  /** addGap keeps the last figures from passing for current ones. @param {number} at */
+  addGap(at) { this.#push({ at, silent: new Map(), connectors: new Map() }); }
+
+  /** @param {Sample} sample */
+  #push(sample) { this.#samples = [...this.#samples.filter(({ at }) => sample.at - at <= HISTORY_MS), sample]; }
+
+  /** silent says why each worker that gave no figures did not. @returns {Map<string, string>} */
+  get silent() { return this.#samples.at(-1)?.silent ?? new Map(); }
+
+  /** @param {Figure} figure @param {string} name @returns {Point[]} */
+  points(figure, name) {
+    return this.#samples.map(({ at, connectors }) => ({ at, value: combine([...connectors.get(name)?.values() ?? []], figure) }));
+  }
+
+  /** total is the latest figure for the whole cluster. @param {Figure} figure */
+  total(figure) {
+    return combine([...this.#samples.at(-1)?.connectors.values() ?? []].flatMap((tasks) => [...tasks.values()]), figure);
+  }
+
+  /** @param {string} name @param {number} id */
+  task(name, id) { return this.#samples.at(-1)?.connectors.get(name)?.get(id); }
 }

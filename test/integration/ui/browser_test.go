@@ -1,7 +1,7 @@
 //go:build integration
 
 // Package ui drives the status page in headless Chromium, against workers on
-// the stand-ins. Pass -screenshots DIR to keep pictures of each step.
+// the stand-ins and on real Kafka. Pass -screenshots DIR to keep pictures of each step.
 package ui
 
 import (
@@ -37,7 +37,7 @@ const (
 	patience             = 90 * time.Second
 )
 
-// browser is one tab, driven by the keyboard alone.
+// browser is one tab, driven by the keyboard unless a test is about the mouse.
 type browser struct {
 	t   *testing.T
 	ctx context.Context
@@ -45,6 +45,8 @@ type browser struct {
 	mu       sync.Mutex
 	requests []string
 	faults   []string // uncaught errors, and breaches of the page's policy
+	asked    []string // the questions of dialogs
+	decline  bool     // the next one
 }
 
 func newBrowser(t *testing.T) *browser {
@@ -82,11 +84,13 @@ func (b *browser) observe(event any) {
 			b.faults = append(b.faults, e.Entry.Text)
 		}
 	case *page.EventJavascriptDialogOpening:
+		accept := !b.decline
+		b.asked, b.decline = append(b.asked, e.Message), false
 		if e.Type != "confirm" {
 			b.faults = append(b.faults, "a dialog opened: "+e.Message)
 		}
 		go func() {
-			_, _ = chromedp.Call(b.ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: true})
+			_, _ = chromedp.Call(b.ctx, page.HandleJavaScriptDialog, page.HandleJavaScriptDialogParams{Accept: accept})
 		}()
 	}
 }
@@ -103,7 +107,7 @@ func (b *browser) checkConduct(workerAddr string) {
 	for _, url := range b.requests {
 		_, path, own := strings.Cut(url, workerAddr+"/")
 		path, query, _ := strings.Cut(path, "?")
-		hasConfig := path == "connectors" || strings.HasSuffix(path, "/config")
+		hasConfig := path == "connectors" || strings.HasSuffix(path, "/config") || strings.HasSuffix(path, "/validate")
 		if !own || hasConfig && !strings.Contains(query, "mask=true") {
 			b.t.Errorf("the page asked for %s", url)
 		}
@@ -155,7 +159,7 @@ func (b *browser) seeNo(selector string) {
 // focus fails on an element that Tab would not stop at.
 func (b *browser) focus(selector, text string) {
 	b.t.Helper()
-	b.await(`[...document.querySelectorAll(%v)].some(e => e.innerText.includes(%s) && e.tabIndex === 0 && (e.focus(), e.select?.(), document.activeElement === e))`,
+	b.await(`[...document.querySelectorAll(%v)].some(e => e.innerText.includes(%s) && e.tabIndex === 0 && !e.ariaDisabled && (e.focus(), e.select?.(), document.activeElement === e))`,
 		selector, text)
 }
 
@@ -179,14 +183,89 @@ func (b *browser) paste(text string) {
 	rig.Check(b.t, err)
 }
 
-// choose moves down a list to the option with that text.
+// choose moves through a list to the option with that text.
 func (b *browser) choose(selector, text string) {
 	b.t.Helper()
 	b.focus(selector, text)
 	steps, err := chromedp.Run(b.ctx, chromedp.Evaluate[int](
-		fmt.Sprintf(`[...document.activeElement.options].findIndex(option => option.text.includes(%q))`, text)))
+		fmt.Sprintf(`[...document.activeElement.options].findIndex(option => option.text.includes(%q)) - document.activeElement.selectedIndex`, text)))
 	rig.Check(b.t, err)
-	b.do(chromedp.KeyEvent(strings.Repeat(kb.ArrowDown, steps)))
+	b.do(chromedp.KeyEvent(strings.Repeat(kb.ArrowDown, max(steps, 0)) + strings.Repeat(kb.ArrowUp, max(-steps, 0))))
+}
+
+// run makes a subtest that drives this browser.
+func (b *browser) run(name string, test func(*testing.T)) {
+	parent := b.t
+	defer func() { b.t = parent }()
+	if !parent.Run(name, func(t *testing.T) { b.t = t; test(t) }) {
+		parent.FailNow() // the page is in no known state
+	}
+}
+
+func (b *browser) eval(script string) {
+	b.t.Helper()
+	_, err := chromedp.Run(b.ctx, chromedp.Evaluate[bool]("("+script+", true)"))
+	rig.Check(b.t, err)
+}
+
+// open goes to one of the page's own addresses.
+func (b *browser) open(hash string) { b.eval(fmt.Sprintf("location.hash = %q", hash)) }
+
+// add gives a setting a field, and fills it.
+func (b *browser) add(key, value string) {
+	b.t.Helper()
+	b.await(`document.getElementById('other')?.closest('details').setAttribute('open', '') ?? document.getElementById('other')`)
+	b.focus("#other", "")
+	b.paste(key)
+	b.press("Add")
+	b.await(`document.activeElement.name === %s`, key)
+	b.paste(value)
+}
+
+// refuse says no to the dialog that step opens, whose question must have the text.
+func (b *browser) refuse(text string, step func()) {
+	b.t.Helper()
+	b.mu.Lock()
+	b.asked, b.decline = nil, true
+	b.mu.Unlock()
+	step()
+	rig.Eventually(b.t, patience, func() error {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if len(b.asked) != 1 || !strings.Contains(b.asked[0], text) {
+			return fmt.Errorf("the page asked %q, and not once about %q", b.asked, text)
+		}
+		return nil
+	})
+}
+
+// doubleClick clicks twice at one place, and calls between after the first click.
+func (b *browser) doubleClick(selector string, between func()) {
+	b.t.Helper()
+	b.focus(selector, "")
+	at, err := chromedp.Run(b.ctx, chromedp.Evaluate[[]float64](`(r => [r.x + r.width/2, r.y + r.height/2])(document.activeElement.getBoundingClientRect())`))
+	rig.Check(b.t, err)
+	b.do(chromedp.MouseClickXY(at[0], at[1]))
+	between()
+	b.do(chromedp.MouseClickXY(at[0], at[1], chromedp.ClickCount(2)))
+}
+
+// seeOnScreen waits for an element that is in the window, with nothing over its first or last line.
+func (b *browser) seeOnScreen(selector string) {
+	b.t.Helper()
+	b.await(`[...document.querySelectorAll(%v)].some(e => (r => [r.top + 2, r.bottom - 2].every(y => e.contains(document.elementFromPoint(r.x + 20, y))))(e.getBoundingClientRect()))`, selector)
+}
+
+// count says how many requests had an address with that ending.
+func (b *browser) count(ending string) (n int) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, url := range b.requests {
+		if strings.HasSuffix(url, ending) {
+			n++
+		}
+	}
+	return n
 }
 
 // look checks that nothing overflows the screen, wide or narrow.

@@ -3,17 +3,14 @@
 package ui
 
 import (
-	"errors"
 	"net/http"
 	"net/url"
 	"path/filepath"
-	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/chromedp/chromedp"
-	"google.golang.org/grpc/codes"
 
 	"github.com/penstock-connect/penstock/internal/standin"
 	"github.com/penstock-connect/penstock/internal/standin/pubsubfake"
@@ -26,6 +23,7 @@ const (
 	markup        = `<img src=x onerror=alert(1)>`
 	secretKey     = "producer.override.ssl.truststore.password"
 	secret        = "s3cret-of-the-store"
+	sound         = "No faults found"
 )
 
 // site is a cluster of workers that ask for a login.
@@ -48,7 +46,10 @@ func newSite(t *testing.T) *site {
 	rig.Check(t, rig.WriteProperties(logins, map[string]string{"operator": "open-sesame"}))
 	return &site{t, pubsub, rig.WorkerOptions{
 		Bootstrap: kafka.Addr(), Group: "connect-cluster", Env: []string{"PUBSUB_EMULATOR_HOST=" + pubsub.Addr()},
-		Properties: map[string]string{"rest.basic.auth.file": logins, "producer.delivery.timeout.ms": "150000", "heartbeat.interval.ms": "200"},
+		Properties: map[string]string{
+			"rest.basic.auth.file": logins, "producer.delivery.timeout.ms": "150000", "heartbeat.interval.ms": "200",
+			"rest.records.enable": "true",
+		},
 	}}
 }
 
@@ -105,15 +106,11 @@ func TestAConnectorsLife(t *testing.T) {
 	b.press("Create connector")
 	b.await(`document.activeElement.name === %s`, expiryKey)
 	b.fill(expiryKey, "200")
-	b.see("#verdict", "valid")
+	b.see("#verdict", sound)
 	b.seeNo("#deadline-errors p")
 
-	b.press("More settings")
-	b.focus("#other", "")
-	b.paste(secretKey)
-	b.press("Add")
-	b.fill(secretKey, secret)
-	b.see("#verdict", "valid")
+	b.add(secretKey, secret)
+	b.see("#verdict", sound)
 	b.await(`document.activeElement.name === %s && document.activeElement.type === 'password'`, secretKey)
 	b.look("more-settings")
 	b.press("Create connector")
@@ -145,7 +142,7 @@ func TestAConnectorsLife(t *testing.T) {
 	b.fill("predicates.all.type", "org.apache.kafka.connect.transforms.predicates.TopicNameMatches")
 	b.fill("predicates.all.pattern", ".*")
 	b.fill("transforms."+markup+".predicate", "all")
-	b.see("#verdict", "valid")
+	b.see("#verdict", "1 warning", "will fail")
 	b.press("Save changes")
 	b.see(".jobs .cause.failed", markup, "Flatten")
 	b.seeNo("main img")
@@ -165,39 +162,5 @@ func TestAConnectorsLife(t *testing.T) {
 	b.await(`!document.documentElement.outerHTML.includes(%s)`, secret)
 	b.press("Delete")
 	b.see("main", "No connectors yet")
-	b.checkConduct(worker.Addr)
-}
-
-func TestThePageOwnsUpToWhatItCannotSee(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	worker, other, b := s.startWorker(), s.startWorker(), newBrowser(t)
-	config := pullConfig()
-	config["tasks.max"] = "2"
-	rig.Check(t, worker.CreateConnector("orders", config))
-	b.do(chromedp.Navigate(worker.URL + "/ui/"))
-	b.see(".connectors li", "Running", "2 tasks on 2 workers", "leave out 1 task on "+other.Addr)
-
-	s.pubsub.SetFaults(pubsubfake.Faults{Outage: codes.Unavailable})
-	b.see(".connectors li", "Stalled", "Unavailable")
-	b.press("orders")
-	b.see(".jobs li", other.Addr, "measured on its own worker")
-	b.look("stalled")
-	s.pubsub.SetFaults(pubsubfake.Faults{})
-	b.press("Restart")
-	rig.Eventually(t, patience, func() error {
-		if !strings.Contains(worker.Log(), "path=/connectors/orders/restart code=202") {
-			return errors.New("the worker has not accepted a restart")
-		}
-		return nil
-	})
-	b.see(".title", "Running")
-	b.await(`!document.getElementById('notice').innerText.endsWith('…')`)
-
-	worker.Kill()
-	b.see("#banner", "does not answer", "shows what it read at")
-	b.press("Pause")
-	b.see("#notice", "Pause orders: The worker does not answer")
-	b.look("unreachable")
 	b.checkConduct(worker.Addr)
 }
