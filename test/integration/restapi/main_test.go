@@ -1,7 +1,7 @@
 //go:build integration
 
-// Package restapi compares the REST API with the Java worker's, and drives it
-// with other people's clients.
+// Package restapi compares the REST API and sinks with the Java worker's, and drives
+// the API with other people's clients.
 package restapi
 
 import (

@@ -43,14 +43,32 @@ type answer struct {
 	untyped bool
 }
 
-func TestRepliesMatchTheJavaWorker(t *testing.T) {
+func TestAgainstTheJavaWorker(t *testing.T) {
 	t.Parallel()
-	script := slices.Concat(workerSteps(), pluginSteps(), unknownConnectorSteps(), badCreateSteps(), lifeSteps(), nameSteps())
+	options := workerOptions()
+	options.Plugins = []rig.Plugin{rig.FileConnectors}
+	java, ours := rig.NewJavaWorker(t, options), rig.NewPenstock(t, workerOptions())
+	// The script lists connectors, so it runs before the others.
+	t.Run("replies match", func(t *testing.T) { repliesMatch(t, java, ours) })
+	run := func(name string, test func(*testing.T)) {
+		t.Run(name, func(t *testing.T) { t.Parallel(); test(t) })
+	}
+	run("dead letters match", func(t *testing.T) { lettersMatch(t, java, ours) })
+	run("only Java writes a letter before failing", func(t *testing.T) { onlyJavaWritesALetterBeforeFailing(t, java, ours) })
+	run("sinks take turns", func(t *testing.T) { sinksTakeTurns(t, java, ours) })
+	for _, assignor := range []string{"range", "cooperative-sticky"} {
+		run("Java leads under "+assignor, func(t *testing.T) { sinksShareAGroup(t, java, ours, assignor, true) })
+		run("Penstock leads under "+assignor, func(t *testing.T) { sinksShareAGroup(t, java, ours, assignor, false) })
+	}
+}
+
+func repliesMatch(t *testing.T, javaWorker, ourWorker *rig.Worker) {
+	sink, _ := newSides(t, javaWorker, ourWorker, sourceTopic, map[string]string{"connector.class": sinkClass})
+	script := slices.Concat(workerSteps(), pluginSteps(), unknownConnectorSteps(), badCreateSteps(), lifeSteps(), sinkSteps(sink.config), nameSteps())
 	if len(script) < 100 {
 		t.Fatalf("the script has only %d requests", len(script))
 	}
-	java := play(t, rig.NewJavaWorker(t, workerOptions()), script)
-	ours := play(t, rig.NewPenstock(t, workerOptions()), script)
+	java, ours := play(t, javaWorker, javaSinkClass, script), play(t, ourWorker, ourSinkClass, script)
 
 	for i, s := range script {
 		want := cmp.Or(s.differs, difference{java: java[i].code, ours: java[i].code})
@@ -60,6 +78,9 @@ func TestRepliesMatchTheJavaWorker(t *testing.T) {
 			t.Errorf("%s %s: want codes %v\nJava:     %d %.300s\nPenstock: %d %.300s\nonly Java: %v\nonly Penstock: %v",
 				s.request, s.body[max(0, len(s.body)-60):], want, java[i].code, java[i].body, ours[i].code, ours[i].body,
 				without(java[i].shape, ours[i].shape), without(ours[i].shape, java[i].shape))
+		}
+		if s.same != nil && s.same(java[i].body) != s.same(ours[i].body) {
+			t.Errorf("%s %s:\nJava:     %s\nPenstock: %s", s.request, s.body, s.same(java[i].body), s.same(ours[i].body))
 		}
 	}
 	for _, d := range differences {
@@ -87,11 +108,12 @@ func TestManualListsTheDifferences(t *testing.T) {
 	}
 }
 
-func play(t *testing.T, worker *rig.Worker, script []step) []answer {
+// play sends the script to a worker, whose class takes the place of sinkClass.
+func play(t *testing.T, worker *rig.Worker, class string, script []step) []answer {
 	answers := make([]answer, len(script))
 	for i, s := range script {
 		rig.Eventually(t, rig.Patience, func() (err error) {
-			answers[i], err = send(worker.URL, s)
+			answers[i], err = send(worker.URL, class, s)
 			// Java turns requests away while it rebalances; they have then done nothing.
 			a := answers[i]
 			isBusy := (a.code == 409 || a.code == 500) && (strings.Contains(a.body, "rebalance") || strings.Contains(a.body, "momentarily"))
@@ -104,9 +126,9 @@ func play(t *testing.T, worker *rig.Worker, script []step) []answer {
 	return answers
 }
 
-func send(base string, s step) (answer, error) {
+func send(base, class string, s step) (answer, error) {
 	method, path, _ := strings.Cut(s.request, " ")
-	request, err := http.NewRequest(method, base+path, strings.NewReader(s.body))
+	request, err := http.NewRequest(method, base+strings.ReplaceAll(path, sinkClass, class), strings.NewReader(strings.ReplaceAll(s.body, sinkClass, class)))
 	if err != nil {
 		return answer{}, err
 	}
@@ -134,7 +156,7 @@ func send(base string, s step) (answer, error) {
 		describe(value, path+" ", shape)
 	}
 	untyped := len(body) > 0 && response.Header.Get("Content-Type") != "application/json"
-	return answer{response.StatusCode, slices.Sorted(maps.Keys(shape)), string(body), untyped}, err
+	return answer{response.StatusCode, slices.Sorted(maps.Keys(shape)), strings.ReplaceAll(string(body), class, sinkClass), untyped}, err
 }
 
 var (

@@ -19,6 +19,8 @@ type step struct {
 	until string
 	// differs is set where the status codes differ on purpose.
 	differs difference
+	// same picks what must be equal in the two bodies, beyond their shape.
+	same func(body string) string
 }
 
 // config is mirrorConfig as JSON, with more members, which win.
