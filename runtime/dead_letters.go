@@ -151,18 +151,18 @@ func (w *Worker) ReplayDeadLetters(ctx context.Context, name, until string) (Rep
 	}
 	defer w.operations.Add(-1)
 
-	loaded, err := w.loadForReplay(ctx, c, name, connector.Config)
+	loaded, env, err := w.loadForReplay(ctx, c, name, connector.Config)
 	if err != nil {
 		return Replay{}, err
 	}
-	defer loaded.ClosePlugins() //nolint:errcheck // every letter is settled by then
+	defer w.unload(ctx, loaded)
 	topic, err := w.openDeadLetters(ctx, c, loaded, topicName)
 	if err != nil {
 		return Replay{}, err
 	}
 	defer topic.Close()
 	result, err := topic.Replay(ctx, deadletter.ReplayOptions{
-		Until: end, Env: c.herder.OperationEnv(loaded), IsStopped: len(connector.Tasks) == 0,
+		Until: end, Env: env, IsStopped: len(connector.Tasks) == 0,
 		CheckOwner: func() error {
 			if view := c.herder.Member.View(); !view.Leader || view.Term != term {
 				return errors.New("this worker is no longer the leader")
@@ -204,28 +204,48 @@ func (w *Worker) loadStored(name string, config map[string]string) (*spec.Connec
 	return loaded, nil
 }
 
-// loadForReplay loads a config as for a connector's only task.
-func (w *Worker) loadForReplay(ctx context.Context, c *services, name string, config map[string]string) (*spec.Connector, error) {
+// loadForReplay loads a config as for a connector's only task, and returns that task's Env.
+func (w *Worker) loadForReplay(ctx context.Context, c *services, name string, config map[string]string) (*spec.Connector, connect.Env, error) {
 	loaded, err := w.loadStored(name, config)
-	if err != nil || loaded.Sink == nil {
-		return loaded, err
+	if err != nil {
+		return nil, connect.Env{}, err
 	}
-	planner, plans := loaded.Sink.Instance.(connect.SinkPlanner)
-	if !plans {
-		return loaded, nil
+	env := c.herder.OperationEnv(loaded)
+	planner, plans := loaded.Instance().(connect.SinkPlanner)
+	if !plans || loaded.Sink == nil {
+		return loaded, env, nil
 	}
-	defer loaded.ClosePlugins() //nolint:errcheck // they were never used
-	tasks, err := plugin.Value(ctx, "Plan", func() ([]map[string]string, error) { return planner.Plan(ctx, c.herder.OperationEnv(loaded), 1) })
+	defer w.unload(ctx, loaded)
+	tasks, err := plugin.Value(ctx, "Plan", func() ([]map[string]string, error) { return planner.Plan(ctx, env, 1) })
 	if err == nil && len(tasks) == 0 {
 		err = errors.New("it planned none")
 	}
 	if err != nil {
-		return nil, failure(http.StatusServiceUnavailable, "Nothing was changed: connector %s has no task to replay with: %s", name, loaded.Redact(err.Error()))
+		return nil, env, failure(http.StatusServiceUnavailable, "Nothing was changed: connector %s has no task to replay with: %s", name, loaded.Redact(err.Error()))
+	}
+	if loaded.Plugin.ExactTaskSettings {
+		env.TaskSettings = tasks[0]
 	}
 	config = maps.Clone(config)
 	maps.Copy(config, tasks[0])
 	config["name"] = name
-	return w.loadStored(name, config)
+	ofTask, err := w.loadStored(name, config)
+	return ofTask, env, err
+}
+
+// unload releases what a replay's plugins keep.
+func (w *Worker) unload(ctx context.Context, loaded *spec.Connector) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), max(loaded.Worker.ShutdownTimeout, plugin.CancelGrace))
+	defer cancel()
+	err := plugin.Call(ctx, "Stop", func() (err error) {
+		if stopper, ok := loaded.Instance().(connect.Stopper); ok && loaded.Sink != nil { // a source is never called
+			err = stopper.Stop(ctx)
+		}
+		return errors.Join(err, loaded.ClosePlugins())
+	})
+	if err != nil {
+		w.log.Warn("A plugin did not close cleanly after a replay", "connector", loaded.Name, "cause", loaded.Redact(err.Error()))
+	}
 }
 
 func (w *Worker) openDeadLetters(ctx context.Context, c *services, loaded *spec.Connector, name string) (*deadletter.Topic, error) {

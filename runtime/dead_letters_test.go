@@ -243,6 +243,60 @@ func TestLettersArePagedAndATopicMadeAnewStartsOver(t *testing.T) {
 	w.waitLetters("a", "bad4: no bad", "bad5: no bad", "bad6: no bad")
 }
 
+// plannedSink needs what a Java sink does: its planned settings, a Stop, and the consumed
+// bytes, with which it refuses the value that its plan names.
+type plannedSink struct {
+	shelfSink
+	live   *atomic.Int32
+	called bool
+}
+
+func (s *plannedSink) Plan(context.Context, connect.Env, int) ([]map[string]string, error) {
+	s.called = true
+	s.live.Add(1)
+	return []map[string]string{{"planned": "bad2"}}, nil
+}
+
+func (s *plannedSink) Open(_ context.Context, env connect.Env) (connect.SinkTask, error) {
+	s.env, s.called = env, true
+	s.live.Add(1)
+	return s, nil
+}
+
+func (s *plannedSink) Stop(context.Context) error {
+	if s.called {
+		s.live.Add(-1)
+	}
+	return nil
+}
+
+func (s *plannedSink) Put(ctx context.Context, records []connect.SinkRecord, done func()) error {
+	for i := range records {
+		r := records[i].Consumed.Record()
+		if r.Topic, r.Partition = records[i].Origin.Topic, records[i].Origin.Partition; string(r.Value.Raw) == s.env.TaskSettings["planned"] {
+			if err := s.env.Consumer.Refuse(ctx, r, errors.New("reported")); err != nil {
+				return err
+			}
+		}
+	}
+	return s.shelfSink.Put(ctx, records, done)
+}
+
+func TestAReplayPlansAndStopsASinkThatNeedsIt(t *testing.T) {
+	b, w, s := startShelving(t, "bad1", "bad2")
+	check(t, w.Stop(t.Context(), "a"))
+	check(t, w.stop())
+	live := new(atomic.Int32)
+	w = b.start(nil, connect.Plugin{Class: "test.ShelfSink", ExactTaskSettings: true, NewSink: func() connect.Sink {
+		return &plannedSink{shelfSink: shelfSink{shelf: s}, live: live}
+	}})
+	w.mend("a", shelving())
+	w.wantReplay("a", 1, 1)
+	if w.waitLetters("a", "bad2: reported"); live.Load() != 0 {
+		t.Errorf("%d sinks were not stopped", live.Load())
+	}
+}
+
 // feed is a source of the records that a test sends it.
 type feed chan connect.Record
 

@@ -29,6 +29,7 @@ func TestTailShowsForwardedBatches(t *testing.T) {
 	t.Parallel()
 	m := startMove(t, kafkaClass, nil)
 	m.mirror("verify copy", 0)
+	m.ask("tail --for 1ns --json", 1, `{"error":"`)
 	var out strings.Builder
 	notices, errOut := io.Pipe()
 	code := make(chan int, 1)

@@ -38,7 +38,15 @@ The workers need rest.records.enable=true.`,
 			ctx, cancel = context.WithTimeout(ctx, duration)
 			defer cancel()
 		}
-		return nil, tailRecords(ctx, c, count)
+		err := tailRecords(ctx, c, count)
+		if err == nil || !c.asJSON {
+			return nil, err
+		}
+		// The shared report would spread the error over several lines of JSON.
+		err = c.explain(ctx, err)
+		console.PrintLine(c.errOut, "penstock: %v", err)
+		_ = printJSONLine(c.out, map[string]string{"error": err.Error()}) // the exit code says it too
+		return nil, console.ExitError{Code: console.ExitFailure}
 	})
 }
 

@@ -37,8 +37,9 @@ func wantTry(t *testing.T, config, input string, args []string, code int, texts 
 	root := rootCommand(Options{})
 	root.SetIn(strings.NewReader(input))
 	got := execute(t.Context(), root, append([]string{"try", path}, args...), &out, &out)
-	rest, found := out.String(), true
+	rest := out.String()
 	for _, text := range texts {
+		var found bool
 		if _, rest, found = strings.Cut(rest, text); !found {
 			t.Fatalf("the output lacks %q:\n%s", text, &out)
 		}

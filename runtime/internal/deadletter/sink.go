@@ -13,6 +13,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/internal/kafka"
+	"github.com/penstock-connect/penstock/internal/kafka/recordbatch"
 	"github.com/penstock-connect/penstock/internal/signal"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
@@ -35,6 +36,7 @@ func openSink(ctx context.Context, c *spec.Connector, o ReplayOptions) (destinat
 	d.decoder = task.NewDecoder(c, d.report)
 	env := o.Env
 	env.Task, env.Consumer, env.Trouble = c.MaxTasks, d.consumer, d.consumer.setTrouble // a number that no running task has
+	env.Fail = d.consumer.fail
 	var err error
 	d.task, err = plugin.Value(ctx, "Open", func() (connect.SinkTask, error) {
 		opened, err := c.Sink.Instance.Open(ctx, env)
@@ -79,7 +81,7 @@ func (d *sinkDestination) deliver(ctx context.Context, batch []attempt) error {
 			return false, nil
 		}
 		consumed.Offset = from.offset
-		r := connect.SinkRecord{Origin: from.TopicPartition}
+		r := connect.SinkRecord{Origin: from.TopicPartition, Consumed: consumedRecord(consumed)}
 		keep, err := d.decoder.Decode(ctx, kafka.TopicPartition(from.TopicPartition), &consumed, &r.Record, &headers)
 		if keep {
 			records = append(records, r)
@@ -115,6 +117,20 @@ func (d *sinkDestination) deliver(ctx context.Context, batch []attempt) error {
 	return nil
 }
 
+// consumedRecord is a [connect.SinkRecord.Consumed].
+type consumedRecord recordbatch.Record
+
+func (c consumedRecord) Record() connect.Record {
+	r := connect.Record{Offset: c.Offset, HasOffset: true, Key: connect.Bytes(c.Key), Value: connect.Bytes(c.Value)}
+	if c.Timestamp >= 0 {
+		r.Time = time.UnixMilli(c.Timestamp)
+	}
+	for _, h := range c.Headers {
+		r.Headers = append(r.Headers, connect.Header{Name: h.Name, Value: connect.Bytes(h.Value)})
+	}
+	return r
+}
+
 // putResult says that the records' results can be trusted, even with err.
 type putResult struct {
 	// durable has the offset after the durable records of each partition.
@@ -135,8 +151,8 @@ func (d *sinkDestination) put(ctx context.Context, records []connect.SinkRecord)
 		}
 		defer func() { result.err = cmp.Or(result.err, watcher.Revoked(ctx, partitions)) }()
 	}
-	if d.consumer.hasSought() {
-		return result, errOwnOffsets
+	if err := d.consumer.obstacle(); err != nil {
+		return result, err
 	}
 	done := make(chan struct{})
 	if result.err = d.task.Put(ctx, records, sync.OnceFunc(func() { close(done) })); result.err == nil {
@@ -163,6 +179,8 @@ type absentConsumer struct {
 	sought  bool
 	refused map[origin]error
 	trouble error
+	// failure is what the sink gave to [connect.Env.Fail].
+	failure error
 }
 
 func (*absentConsumer) SetPaused([]connect.TopicPartition, bool) {}
@@ -179,10 +197,20 @@ func (c *absentConsumer) Seek(offsets map[connect.TopicPartition]int64) {
 	c.sought = c.sought || len(offsets) > 0
 }
 
-func (c *absentConsumer) hasSought() bool {
+func (c *absentConsumer) fail(cause error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.sought
+	c.failure = cmp.Or(c.failure, cause)
+}
+
+// obstacle returns why the sink must be given no more records, or nil.
+func (c *absentConsumer) obstacle() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sought {
+		return errOwnOffsets
+	}
+	return c.failure
 }
 
 // Refuse only notes the cause. The old letter is marked once the new one is confirmed.

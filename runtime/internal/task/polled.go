@@ -16,7 +16,7 @@ import (
 const (
 	// ErrorHeaderPrefix starts the name of each header that a dead letter is given.
 	ErrorHeaderPrefix = "__connect.errors."
-	// PolledHeader, after the prefix, names the header that holds a [polled].
+	// PolledHeader follows the prefix in the name of the header that holds a [polled].
 	PolledHeader = "source.polled"
 
 	polledVersion = 1
