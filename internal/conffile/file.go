@@ -29,6 +29,8 @@ type Connector struct {
 	Name string
 	// InitialState is RUNNING, PAUSED, STOPPED or empty.
 	InitialState string
+	// State is a KafkaConnector's, which also counts for a connector that exists.
+	State string
 }
 
 // ReadProperties reads a Java properties file.
@@ -45,12 +47,16 @@ func ReadProperties(path string) (map[string]string, error) {
 }
 
 // Read reads a file of flat settings, or a request to create a connector, in
-// properties, JSON or YAML. Name is empty if the file gives none.
+// properties, JSON or YAML, or one KafkaConnector. Name is empty if the file gives none.
 func Read(path string) (Connector, error) {
 	text, err := readDecoded(path)
 	if err != nil {
 		return Connector{}, err
 	}
+	return parseFile(path, text)
+}
+
+func parseFile(path, text string) (Connector, error) {
 	c, err := parse(text, strings.ToLower(filepath.Ext(path)))
 	if err == nil && len(c.Values) == 0 {
 		c.Warnings = append(c.Warnings, "the file holds no settings")
@@ -65,9 +71,15 @@ func parse(text, extension string) (c Connector, err error) {
 	var object Object
 	switch {
 	case extension == ".yaml" || extension == ".yml":
+		if all, isResource, err := parseResources(text); isResource {
+			return only(all, err)
+		}
 		object, err = parseYAML(text)
 	case extension == ".json" || strings.HasPrefix(strings.TrimLeft(text, blanks+"\n"), "{"):
-		err = parseJSON(text, &object)
+		if err = parseJSON(text, &object); err == nil && object["apiVersion"] != nil && object["kind"] != nil {
+			all, _, err := parseResources(jsonAsYAML(object))
+			return only(all, err)
+		}
 	case extension == ".toml":
 		err = errors.New("TOML is not read: " + useAKnownFormat)
 	default:
@@ -84,10 +96,17 @@ func parse(text, extension string) (c Connector, err error) {
 	if err != nil {
 		return c, err
 	}
-	if _, isRequest := object["config"].(map[string]any); isRequest {
-		c, err = object.Connector()
+	return object.asConnector()
+}
+
+// asConnector reads flat settings, or a request to create a connector.
+func (o Object) asConnector() (c Connector, err error) {
+	if _, isRequest := o["config"].(map[string]any); isRequest {
+		if c, err = o.Connector(); err == nil && c.Name+c.Values["name"] == "" {
+			c.Values["name"] = "" // only flat settings may leave the name to the caller
+		}
 	} else {
-		c.Values, err = object.Settings()
+		c.Values, err = o.Settings()
 	}
 	switch inner := java.Trim(c.Values["name"]); {
 	case c.Name == "":

@@ -12,34 +12,42 @@ import (
 // maxYAMLSize bounds memory: each item decodes to a node of some hundred bytes.
 const maxYAMLSize = 1 << 20
 
-// parseYAML reads one document with the shape of a JSON file. Values keep their
-// spelling, so 1.50 and 010 stay as written.
-func parseYAML(text string) (Object, error) {
+// yamlDocuments returns the documents that are not empty.
+func yamlDocuments(text string) (documents []*yaml.Node, err error) {
 	if len(text) > maxYAMLSize {
 		return nil, errors.New("larger than the limit of 1 MiB for YAML")
 	}
 	if err := checkUTF8(text); err != nil {
 		return nil, err
 	}
-	var root *yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(text)); ; {
 		var document yaml.Node
 		err := decoder.Decode(&document)
 		if errors.Is(err, io.EOF) {
-			break
+			return documents, nil
 		} else if err != nil {
 			return nil, yamlError(err)
 		}
-		if content := document.Content[0]; content.Tag == "!!null" {
-			continue
-		} else if root != nil {
-			return nil, &lineError{content.Line, "a second YAML document: give each a file of its own"}
+		if content := document.Content[0]; content.Tag != "!!null" {
+			documents = append(documents, content)
 		}
-		root = document.Content[0]
 	}
-	if root == nil {
-		return Object{}, nil
+}
+
+// parseYAML reads one document with the shape of a JSON file. Values keep their
+// spelling, so 1.50 and 010 stay as written.
+func parseYAML(text string) (Object, error) {
+	switch documents, err := yamlDocuments(text); {
+	case err != nil || len(documents) == 0:
+		return Object{}, err
+	case len(documents) > 1:
+		return nil, &lineError{documents[1].Line, "a second YAML document: give each a file of its own"}
+	default:
+		return yamlObject(documents[0])
 	}
+}
+
+func yamlObject(root *yaml.Node) (Object, error) {
 	if root.Kind != yaml.MappingNode {
 		return nil, &lineError{root.Line, `not a YAML mapping: write each setting as "key: value"`}
 	}

@@ -72,7 +72,7 @@ func TestPropertiesThatOnlyResembleAnotherFormatAreRead(t *testing.T) {
 }
 
 func FuzzYAML(f *testing.F) {
-	for _, seed := range []string{cleanYAML, "? [a]\n: b", "a: &a [*a]", "--- !!map\n", "\t"} {
+	for _, seed := range []string{cleanYAML, resource, "? [a]\n: b", "a: &a [*a]", "--- !!map\n", "\t"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
