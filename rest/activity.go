@@ -39,7 +39,7 @@ func (c *call) activityOf(ctx context.Context, peer string) (activity runtime.Ac
 	case errors.Is(err, context.DeadlineExceeded):
 		return activity, fmt.Errorf("no answer in %v", dialTimeout)
 	case refused != nil && refused.Code == http.StatusNotFound:
-		return activity, errors.New("it is a Java worker, or an older Penstock")
+		return activity, errors.New("it is an older Penstock")
 	case err != nil:
 		return activity, withoutURL(err)
 	}

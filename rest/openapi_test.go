@@ -151,6 +151,7 @@ func TestRealRepliesMatchOpenAPI(t *testing.T) {
 	c.call("PUT /connectors/a/pause", "", 202)
 	c.call("PUT /connectors/a/resume", "", 202)
 	c.call("PATCH /connectors/a/config", `{"phrase":null,"tasks.max":2}`, 200)
+	c.call("POST /connectors/a/config/compare", oneConfig, 200)
 	c.call("PUT /connectors/a/config", oneConfig, 200)
 	c.call("PUT /connectors/b/config?forward=false", oneConfig, 201)
 	c.call("PUT /connectors/a/stop", "", 204)

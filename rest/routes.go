@@ -48,6 +48,7 @@ func routes() []route {
 		{get, connector + "/config", users, noBody, getConfig},
 		{put, connector + "/config", users, body, putConfig},
 		{patch, connector + "/config", users, body, patchConfig},
+		{post, connector + "/config/compare", users, body, compareConfig},
 		{get, connector + "/status", users, noBody, getStatus},
 		{put, connector + "/pause", users, noBody, act(http.StatusAccepted, (*runtime.Worker).Pause)},
 		{put, connector + "/resume", users, noBody, act(http.StatusAccepted, (*runtime.Worker).Resume)},

@@ -39,14 +39,19 @@ type WorkerActivity struct {
 type ConnectorActivity struct {
 	Figures
 	// Complete is false if a worker that has one of the tasks gave no figures.
-	Complete bool           `json:"complete"`
-	Tasks    []TaskActivity `json:"tasks"`
+	Complete bool `json:"complete"`
+	// Current is true once the stored config is planned into tasks, and each of
+	// them has started with it.
+	Current bool           `json:"current"`
+	Tasks   []TaskActivity `json:"tasks"`
 }
 
 // TaskActivity is one task's figures, and the worker that measured them.
 type TaskActivity struct {
 	ID       int    `json:"id"`
 	WorkerID string `json:"worker_id"`
+	// Plan identifies the task configs with which it started, and is 0 before that.
+	Plan int64 `json:"plan"`
 	Figures
 }
 
@@ -97,6 +102,12 @@ func (w *Worker) Activity(ctx context.Context, ask func(ctx context.Context, wor
 	}
 	maps.DeleteFunc(peers, func(address, id string) bool { return ask == nil || id == w.id || address == w.urlOf(w.id) })
 	all.merge(append(askPeers(ctx, peers, ask), w.ownActivity()), owners)
+	for name, connector := range all.Connectors {
+		stored, _ := snapshot.Connector(name)
+		connector.Current = maps.Equal(stored.TasksConfig, stored.Config) && len(connector.Tasks) == len(stored.Tasks) &&
+			!slices.ContainsFunc(connector.Tasks, func(task TaskActivity) bool { return task.Plan != stored.TasksMark })
+		all.Connectors[name] = connector
+	}
 	return all, nil
 }
 
@@ -186,7 +197,11 @@ func (w *Worker) ownActivity() Activity {
 		tasks[id] = figures
 	}
 	for id, figures := range tasks {
-		own.Connectors[id.Connector] = ConnectorActivity{Tasks: append(own.Connectors[id.Connector].Tasks, TaskActivity{id.Task, w.id, figures})}
+		task := TaskActivity{ID: id.Task, WorkerID: w.id, Figures: figures}
+		if job := reading.Jobs[id]; job.Task != nil {
+			task.Plan = job.TasksMark
+		}
+		own.Connectors[id.Connector] = ConnectorActivity{Tasks: append(own.Connectors[id.Connector].Tasks, task)}
 	}
 	return own
 }

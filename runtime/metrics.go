@@ -69,7 +69,7 @@ func (w *Worker) measure() metrics.Reading {
 	r.Jobs = make(map[wire.Job]metrics.Job, len(jobs))
 	for _, local := range jobs {
 		status, _ := c.statuses.Get(local.Job)
-		job := metrics.Job{State: status.State, StalledSince: local.StalledSince, StallCause: stallCause(local, r.Connected)}
+		job := metrics.Job{State: status.State, StalledSince: local.StalledSince, StallCause: stallCause(local, r.Connected), TasksMark: local.TasksMark}
 		if local.Task != nil {
 			job.Task = local.Task
 		}

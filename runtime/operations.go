@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/internal/logrange"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/spec"
 )
@@ -30,9 +31,14 @@ func (w *Worker) Operate(ctx context.Context, name, operation string, request co
 	if loaded == nil {
 		return nil, failure(http.StatusBadRequest, "The config of connector %s is not valid on this worker: %v", name, report.Err())
 	}
-	run, err := findOperation(loaded, operation)
+	run, err := findOperation(c, loaded, operation)
 	if err != nil {
 		return nil, err
+	}
+	if operation == logrange.Operation {
+		if err := c.herder.AwaitStoppedTasks(ctx, name); err != nil {
+			return nil, publicError(name, err)
+		}
 	}
 	if w.operations.Add(1) > maxOperations {
 		w.operations.Add(-1)
@@ -55,7 +61,10 @@ func (w *Worker) Operate(ctx context.Context, name, operation string, request co
 	return nil, failure(http.StatusInternalServerError, "%s", loaded.Redact(err.Error()))
 }
 
-func findOperation(loaded *spec.Connector, name string) (connect.Operation, error) {
+func findOperation(c *services, loaded *spec.Connector, name string) (connect.Operation, error) {
+	if name == logrange.Operation && loaded.Sink != nil {
+		return c.herder.SinkLogs(loaded.Sink), nil
+	}
 	var offered map[string]connect.Operation
 	if operator, ok := loaded.Instance().(connect.Operator); ok {
 		if err := plugin.Guard("Operations", func() error { offered = operator.Operations(); return nil }); err != nil {

@@ -17,6 +17,8 @@ type LocalJob struct {
 	StalledSince time.Time
 	// Task is nil for a connector, and for a task that has not started.
 	Task task.Task
+	// TasksMark is that of the task configs with which it started.
+	TasksMark int64
 }
 
 // LocalJobs lists what runs here, and what did until Kafka was lost.
@@ -26,7 +28,7 @@ func (h *Herder) LocalJobs(ctx context.Context) (jobs []LocalJob, err error) {
 		for job := range h.reported {
 			local := LocalJob{Job: job, StalledSince: view.LostAt}
 			if in := h.running[job]; in != nil {
-				local.Task = in.currentTask()
+				local.Task, local.TasksMark = in.currentTask(), in.connector.TasksMark
 				if view.Lost == nil {
 					local.StalledSince = in.status.stalledSince()
 				}

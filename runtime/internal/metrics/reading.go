@@ -38,6 +38,8 @@ type Job struct {
 	StallCause   string
 	// Task is nil for a connector, and for a task that has not started.
 	Task Task
+	// TasksMark is that of the task configs with which it started.
+	TasksMark int64
 }
 
 // Task is the source of a running task's figures.

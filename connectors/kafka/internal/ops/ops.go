@@ -12,6 +12,7 @@ import (
 
 	"github.com/penstock-connect/penstock/connect"
 	"github.com/penstock-connect/penstock/connectors/kafka/internal/copier"
+	"github.com/penstock-connect/penstock/internal/logrange"
 	"github.com/penstock-connect/penstock/internal/mirrorapi"
 )
 
@@ -21,10 +22,11 @@ const maxNamed = 5
 // For returns the operations on the copy that the settings describe.
 func For(settings *copier.Settings) map[string]connect.Operation {
 	return map[string]connect.Operation{
-		mirrorapi.Verify:  operation(settings, (*run).verify),
-		mirrorapi.Offsets: operation(settings, (*run).offsets),
-		mirrorapi.Cutover: operation(settings, (*run).cutOver),
-		mirrorapi.Ends:    operation(settings, (*run).ends),
+		mirrorapi.Verify:   operation(settings, (*run).verify),
+		mirrorapi.Offsets:  operation(settings, (*run).offsets),
+		mirrorapi.Cutover:  operation(settings, (*run).cutOver),
+		mirrorapi.Ends:     operation(settings, (*run).ends),
+		logrange.Operation: operation(settings, (*run).logs),
 	}
 }
 
