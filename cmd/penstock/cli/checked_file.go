@@ -2,7 +2,6 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -18,6 +17,8 @@ type checkedFile struct {
 	Path     string    `json:"file"`
 	Problems []problem `json:"problems"`
 	Warnings []string  `json:"warnings"`
+	// Unchecked has the keys that --no-secrets left out.
+	Unchecked []string `json:"unchecked,omitempty"`
 
 	connector conffile.Connector
 }
@@ -60,31 +61,34 @@ func (f *checkedFile) isConnector() bool {
 }
 
 func checkConnectors(worker *runtime.Worker, files []*checkedFile) {
-	namedIn := map[string]string{}
-	for _, f := range files {
-		if len(f.Problems) > 0 {
-			continue
-		}
-		name := f.connector.Name
-		if other, taken := namedIn[name]; taken && name != "" {
-			f.Problems = append(f.Problems, problem{"name", fmt.Sprintf("the name %q is also used in %s: rename one", name, other)})
-		}
-		namedIn[name] = f.Path
-		f.connector.Values["name"] = name
+	for _, f := range nameConnectors(files) {
 		f.check(worker)
 	}
 }
 
+// hasClass adds a problem if the file has none.
+func (f *checkedFile) hasClass() bool {
+	if strings.TrimSpace(f.connector.Values[service.ClassKey]) != "" {
+		return true
+	}
+	fix := "name the connector, as in PubSubPullSourceConnector"
+	if _, isWorker := f.connector.Values["bootstrap.servers"]; isWorker {
+		fix = "this looks like a worker's file, which goes after --worker for validate, and in no folder for apply"
+	}
+	f.Problems = append(f.Problems, problem{service.ClassKey, "connector.class is missing: " + fix})
+	return false
+}
+
 func (f *checkedFile) check(worker *runtime.Worker) {
-	class := strings.TrimSpace(f.connector.Values[service.ClassKey])
-	if class == "" {
-		fix := "name the connector, as in PubSubPullSourceConnector"
-		if _, isWorker := f.connector.Values["bootstrap.servers"]; isWorker {
-			fix = "this looks like a worker's file, which goes after --worker"
-		}
-		f.Problems = append(f.Problems, problem{service.ClassKey, "connector.class is missing: " + fix})
+	if !f.hasClass() {
 		return
 	}
+	for _, key := range slices.Sorted(maps.Keys(f.connector.Values)) {
+		if strings.TrimSpace(f.connector.Values[key]) == hiddenValue {
+			f.Problems = append(f.Problems, problem{key, hiddenProblem})
+		}
+	}
+	class := strings.TrimSpace(f.connector.Values[service.ClassKey])
 	validation, err := worker.Validate(class, maps.Clone(f.connector.Values))
 	if err != nil {
 		f.Problems = append(f.Problems, problem{service.ClassKey, err.Error()})

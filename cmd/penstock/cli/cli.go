@@ -1,5 +1,5 @@
 // Package cli is Penstock's command line. A main function that calls [Main] is
-// a whole Penstock, with the commands run, validate, doctor, health and version:
+// a whole Penstock, with every command but dev:
 //
 //	func main() {
 //		cli.Main(cli.Options{Plugins: []connect.Plugin{mySource()}})
@@ -77,6 +77,7 @@ Kafka Connect's REST API, settings and internal topics.`,
 	worker := options.forWorker(b)
 	root.AddCommand(runCommand(worker), validateCommand(worker), doctorCommand(worker), healthCommand(worker), mirrorCommand(), versionCommand(b))
 	root.AddCommand(tryCommand(worker), tailCommand(), deadLettersCommand())
+	root.AddCommand(append(lifecycleCommands(), applyCommand(worker), exportCommand(worker), statusCommand(), offsetsCommand())...)
 	for _, newCommand := range options.Commands {
 		command := newCommand(worker)
 		if root.AddCommand(command); command.Name() == "dev" {

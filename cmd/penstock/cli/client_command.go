@@ -34,6 +34,7 @@ type clientRun struct {
 }
 
 // result is what a client command found or did. It is printed as text or as JSON.
+// A failure exits 1, unless the result has an exitCode method.
 type result interface {
 	print(out io.Writer)
 	succeeded() bool
@@ -106,10 +107,13 @@ func (c clientRun) report(found result, failure error) error {
 	default:
 		found.print(c.out)
 	}
-	if !found.succeeded() {
-		return console.ExitError{Code: console.ExitFailure}
+	if found.succeeded() {
+		return nil
 	}
-	return nil
+	if own, ok := found.(interface{ exitCode() int }); ok {
+		return console.ExitError{Code: own.exitCode()}
+	}
+	return console.ExitError{Code: console.ExitFailure}
 }
 
 func printJSON(out io.Writer, value any) error {

@@ -56,6 +56,7 @@ func TestAgainstTheJavaWorker(t *testing.T) {
 	run("dead letters match", func(t *testing.T) { lettersMatch(t, java, ours) })
 	run("only Java writes a letter before failing", func(t *testing.T) { onlyJavaWritesALetterBeforeFailing(t, java, ours) })
 	run("sinks take turns", func(t *testing.T) { sinksTakeTurns(t, java, ours) })
+	run("the command line drives Java", func(t *testing.T) { driveJavaWorker(t, java) })
 	for _, assignor := range []string{"range", "cooperative-sticky"} {
 		run("Java leads under "+assignor, func(t *testing.T) { sinksShareAGroup(t, java, ours, assignor, true) })
 		run("Penstock leads under "+assignor, func(t *testing.T) { sinksShareAGroup(t, java, ours, assignor, false) })

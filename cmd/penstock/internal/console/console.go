@@ -14,6 +14,8 @@ const (
 	ExitFailure  = 1
 	ExitUsage    = 2
 	ExitRejected = 3
+	// ExitUnhealthy says that the worker answered, and a connector is not well.
+	ExitUnhealthy = 4
 )
 
 // ExitError ends the program with a code. Cause is nil if it was already printed.

@@ -47,14 +47,19 @@ func ParseSettings(file conffile.File) (Settings, error) {
 
 // SettingsFrom lays the environment over a worker file, which may be empty.
 func SettingsFrom(file conffile.File) (Settings, error) {
-	if err := checkIsWorkers(file); err != nil {
-		return Settings{}, err
-	}
-	file, err := file.WithEnvironment(os.Environ())
+	file, err := WithEnvironment(file)
 	if err != nil {
 		return Settings{}, err
 	}
 	return ParseSettings(file)
+}
+
+// WithEnvironment returns what SettingsFrom parses.
+func WithEnvironment(file conffile.File) (conffile.File, error) {
+	if err := checkIsWorkers(file); err != nil {
+		return file, err
+	}
+	return file.WithEnvironment(os.Environ())
 }
 
 // ReadSettings is SettingsFrom for a path, which may be empty.
