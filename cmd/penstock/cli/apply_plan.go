@@ -170,7 +170,7 @@ func shownValue(config map[string]string, key string, own, other secrets) *strin
 	switch {
 	case !isSet:
 		return nil
-	case own.has(key), other.redact(value) != value, other.has(key) && !isOnlyPlaceholders(value):
+	case own.has(key), other.redact(value) != value, other.has(key) && !holdsNoSecret(value):
 		return new(hiddenValue)
 	}
 	return &value

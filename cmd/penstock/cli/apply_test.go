@@ -114,6 +114,20 @@ func TestSecretsAreComparedButNeverShownOrLost(t *testing.T) {
 	}
 }
 
+func TestALoginIsShownOnlyIfPlaceholdersHoldItsSecrets(t *testing.T) {
+	const login = `org.apache.kafka.common.security.plain.PlainLoginModule required username="u" `
+	for value, want := range map[string]bool{
+		"${env:A}": true, login + `password="${file:/s:p}";`: true,
+		"x${env:A}": false, "${s3cret}": false, hiddenValue: false, login + `password="s3cret";`: false, login + `password="s3cret${env:A}";`: false,
+		login + `password="${env:A}" token="s3cret";`: false, login + `password="s3cret" password="${env:A}";`: false,
+		login + `/* s3cret */ password="${env:A}";`: false,
+	} {
+		if holdsNoSecret(value) != want {
+			t.Errorf("%s: want %t", value, want)
+		}
+	}
+}
+
 func TestExportedFilesStayInTheirFolderAndApart(t *testing.T) {
 	taken := map[string]bool{}
 	for _, c := range [][2]string{{"../a", "_.._a.json"}, {"a/b", "a_b.json"}, {"A b", "A_b~2.json"}, {".x", "_.x.json"}, {"é", "_.json"}} {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/penstock-connect/penstock/internal/jaas"
 	"github.com/penstock-connect/penstock/rest/client"
 	"github.com/penstock-connect/penstock/runtime"
 )
@@ -53,7 +54,7 @@ func (f secretFinder) in(config map[string]string, validation runtime.Validation
 		if shown == hiddenValue && declared[key] && !isSecret[key] {
 			shown = f.local.Mask(map[string]string{key: value})[key]
 		}
-		if shown == hiddenValue || isSecret[key] && !isOnlyPlaceholders(value) {
+		if (shown == hiddenValue || isSecret[key]) && !holdsNoSecret(value) {
 			found[key] = value
 		}
 	}
@@ -74,7 +75,7 @@ func (f secretFinder) inStored(ctx context.Context, config, masked map[string]st
 	}
 	found := f.in(config, validation)
 	for key, value := range config {
-		if masked[key] == hiddenValue {
+		if masked[key] == hiddenValue && !holdsNoSecret(value) {
 			found[key] = value
 		}
 	}
@@ -103,6 +104,23 @@ func (s secrets) redact(text string) string {
 		text = strings.ReplaceAll(text, value, hiddenValue)
 	}
 	return text
+}
+
+// holdsNoSecret reports whether a secret setting leaves all its secrets to
+// placeholders. A login may name its user.
+func holdsNoSecret(value string) bool {
+	login, err := jaas.ParseModule(value)
+	if err != nil {
+		return isOnlyPlaceholders(value)
+	}
+	rest, providers := cutPlaceholders(value)
+	for option, text := range login.Options {
+		if option != "username" && option != "clientId" && !isOnlyPlaceholders(text) {
+			return false
+		}
+	}
+	// A comment or a repeated option could hold a former password.
+	return len(providers) > 0 && !strings.Contains(rest, "/*") && !strings.Contains(rest, "//") && strings.Count(rest, "=") == len(login.Options)
 }
 
 // isOnlyPlaceholders reports whether a value is empty but for ${provider:key}s.
