@@ -3,7 +3,9 @@
 package ui
 
 import (
+	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -45,7 +47,7 @@ func TestACopyOnRealKafkaWithSASL(t *testing.T) {
 	}
 	b.add(jaasKey, login(secret))
 	b.choose(`[name="source.cluster.security.protocol"]`, "SASL_PLAINTEXT")
-	b.choose(`[name="source.cluster.sasl.mechanism"]`, "PLAIN")
+	b.fill("source.cluster.sasl.mechanism", "PLAIN")
 	b.see("#verdict", sound)
 	b.press("Create connector")
 	b.see(".title", "Running")
@@ -61,6 +63,13 @@ func TestACopyOnRealKafkaWithSASL(t *testing.T) {
 
 	b.press("Stop")
 	b.see(".title", "Stopped")
+	rig.Eventually(t, patience, func() error { // the task stores its last offset as it closes
+		got, err := worker.Do(http.MethodGet, "/connectors/copy/offsets", nil)
+		if err == nil && !strings.Contains(got.String(), `"next_offset":5`) {
+			return fmt.Errorf("the offsets are %s", got)
+		}
+		return err
+	})
 	b.press("Mirrored topics")
 	b.see("tr", "orders\t0\tcopy.orders\t5\t5")
 	b.press("Consumer groups")
