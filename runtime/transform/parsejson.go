@@ -55,7 +55,7 @@ func (t *parseJSON) rewrite(_ *connect.Record, d connect.Data) (connect.Data, er
 	}
 	if d.IsNull() && d.Schema == nil {
 		// With no schema, JsonConverter would write a tombstone in place of the text null.
-		d.Schema = connect.OptionalString
+		d.Schema = model.ParsedNull
 	}
 	return d, nil
 }

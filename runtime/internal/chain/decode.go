@@ -198,3 +198,6 @@ func keepsBytesOrText(class string) bool {
 	name := java.SimpleName(class)
 	return name == "ByteArrayConverter" || name == "StringConverter"
 }
+
+// IsParsedNull reports whether d is what ParseJson made of the text null, and so not a tombstone.
+func IsParsedNull(d connect.Data) bool { return d.Schema == model.ParsedNull && d.IsNull() }

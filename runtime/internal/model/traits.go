@@ -58,6 +58,9 @@ func (e MissingFieldError) Error() string {
 	return fmt.Sprintf("the schema has no field %.100q", string(e))
 }
 
+// ParsedNull is the schema of the JSON text null, and tells it from a tombstone.
+var ParsedNull = &connect.Schema{Type: connect.TypeString, Optional: true}
+
 // NeverParsed explains why a field inside a JSON message cannot be reached.
 const NeverParsed = "a field inside text or bytes cannot be read, masked or dropped until they are parsed: " +
 	"for JSON, start the chain with ParseJson$Value or ParseJson$Key"

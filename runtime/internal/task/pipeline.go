@@ -200,7 +200,8 @@ func (p *Pipeline) convert(ctx context.Context, using *converters, r *connect.Re
 		}
 		m.Headers = (*headers)[first:len(*headers):len(*headers)]
 	}
-	if using.keepRaw && r.Key.Value == nil && r.Value.Value == nil {
+	isParsedNull := chain.IsParsedNull(r.Value)
+	if using.keepRaw && r.Key.Value == nil && r.Value.Value == nil && !isParsedNull {
 		m.Key, m.Value = r.Key.Raw, r.Value.Raw // the common case, without two calls
 		return nil
 	}
@@ -213,9 +214,15 @@ func (p *Pipeline) convert(ctx context.Context, using *converters, r *connect.Re
 	if m.Value, err = using.value.Encode(ctx, c, r.Value); err != nil {
 		return pluginError(ctx, stageValue, r.Topic, err)
 	}
+	if isParsedNull && m.Value == nil {
+		return pluginError(ctx, stageValue, r.Topic, errParsedNull)
+	}
 	addHeaders(c, m, headers)
 	return nil
 }
+
+var errParsedNull = errors.New("the value is the JSON text null, and this converter would write a tombstone, which deletes its key: " +
+	"to drop such records, put a Filter with the predicate RecordIsTombstone after ParseJson")
 
 // addHeaders moves the headers that a converter added to m, whose own are last in headers.
 func addHeaders(c *connect.Conversion, m *producer.Message, headers *[]producer.Header) {
