@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"bytes"
 	"errors"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -46,7 +47,7 @@ func (t *parseJSON) rewrite(_ *connect.Record, d connect.Data) (connect.Data, er
 	default:
 		return d, errors.New("it needs bytes or text, and got " + model.Describe(v) + ", which is parsed already: remove the transform")
 	}
-	value, err := t.parser.Parse(text)
+	value, err := t.parser.Parse(bytes.TrimPrefix(text, []byte("\uFEFF")))
 	if err == nil {
 		d, err = t.schema.Read(value, t.rules)
 	}

@@ -111,3 +111,9 @@ func TestParsingByASchema(t *testing.T) {
 		t.Errorf("a bad schema gave %v", err)
 	}
 }
+
+func TestParsingSkipsAByteOrderMark(t *testing.T) {
+	if got, err := throughJSON(t, connect.Text("\uFEFF"+`{"a":1}`), "ParseJson$Value"); string(got) != `{"a":1}` {
+		t.Errorf("got %q, %v", got, err)
+	}
+}
