@@ -56,6 +56,8 @@ func (j *jsonConverter) decode(b []byte) (connect.Data, error) {
 	}
 	value, err := j.reader.parser.Parse(b)
 	switch {
+	case err != nil && !bytes.HasPrefix(b, []byte("{")) && !bytes.HasPrefix(b, []byte("[")):
+		return connect.Data{}, fmt.Errorf("%w; for data that is not JSON, use StringConverter or ByteArrayConverter", err)
 	case err != nil || !j.envelope:
 		return connect.Data{Value: value}, err
 	case j.reader.hasGiven:

@@ -117,3 +117,12 @@ func TestParsingSkipsAByteOrderMark(t *testing.T) {
 		t.Errorf("got %q, %v", got, err)
 	}
 }
+
+func TestParsingIsAdvisedOnlyForText(t *testing.T) {
+	for text, advised := range map[string]bool{`[]`: false, `5`: false, `true`: false, `"{}"`: true} {
+		_, err := throughJSON(t, connect.Text(text), "ParseJson$Value", "ReplaceField$Value exclude=a")
+		if err == nil || strings.Contains(err.Error(), "start the chain with ParseJson") != advised {
+			t.Errorf("%s: got %v", text, err)
+		}
+	}
+}

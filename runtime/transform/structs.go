@@ -13,16 +13,21 @@ func needsFields(value any) error {
 	if value == nil {
 		return noFields("null", "skip nulls with a negated RecordIsTombstone predicate")
 	}
-	return noFields(model.Describe(value), removeTransform)
+	return noFields(model.Describe(value), fixFor(model.TypeOf(value)))
 }
 
 func schemaNeedsFields(schema *connect.Schema) error {
-	return noFields(model.DescribeType(schema.Type), removeTransform)
+	return noFields(model.DescribeType(schema.Type), fixFor(schema.Type))
 }
 
-// removeTransform does not suggest HoistField: after it, MaskField and ReplaceField
+// fixFor does not suggest HoistField: after it, MaskField and ReplaceField
 // would run without an error and leave the fields inside the text as they are.
-const removeTransform = model.NeverParsed
+func fixFor(got connect.Type) string {
+	if got == connect.TypeBytes || got == connect.TypeString {
+		return model.NeverParsed
+	}
+	return "only an object has fields"
+}
 
 func noFields(got, fix string) error {
 	return fmt.Errorf("it needs a struct, or a map with no schema, and got %s: %s", got, fix)

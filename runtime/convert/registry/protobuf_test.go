@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -49,5 +50,15 @@ func TestProtobufReusesVersionsSpelledOtherwise(t *testing.T) {
 	}
 	if dates, trips := len(r.Versions(date)), len(r.Versions("t-value")); dates != 1 || trips != 1 {
 		t.Errorf("the subjects have %d and %d versions, want one each", dates, trips)
+	}
+}
+
+func TestProtobufAdvisesParsingOnlyForText(t *testing.T) {
+	r := newCoreRig(t)
+	r.Register("t-value", registryfake.Schema{Type: "PROTOBUF", Text: `syntax = "proto3"; message A { string a = 1; }`})
+	c := r.protobufConverter(map[string]string{"auto.register.schemas": "false", "use.latest.version": "true"})
+	r.wantError(r.write(c, connect.Data{Value: "{}"}), badRecord, "ParseJson")
+	if err := r.write(c, connect.Data{Value: []any{}}); err == nil || strings.Contains(err.Error(), "ParseJson") {
+		t.Errorf("an array: got %v", err)
 	}
 }

@@ -61,7 +61,7 @@ func (s FaultSource) party(cause error, plugin string) string {
 // silences has the text that the status shows for each silence.
 var silences = [faultSources]error{
 	AwaitingKafka:      errors.New("polled records have been neither confirmed nor refused by Kafka"),
-	AwaitingConversion: errors.New("a converter, transform or predicate is slow, or has not returned from a call"),
+	AwaitingConversion: errors.New("a converter, transform or predicate has not returned from a call: it is slow, or waits for a service such as a schema registry"),
 	AwaitingPlugin:     errors.New("the connector has not returned from a call"),
 	AwaitingSink:       errors.New("the sink has neither confirmed nor refused its records"),
 	AwaitingPut:        errors.New("the sink has not returned from Put"),

@@ -35,7 +35,7 @@ func (e *encoder) anything(dst []byte, n *node, value any) (_ []byte, err error)
 	if d, ok := value.(connect.Decimal); ok {
 		k = kindDouble
 		if value, err = exactFloat(d, k); err != nil {
-			return nil, fmt.Errorf("%w, as schemaless data needs: write with a schema that has a decimal, and set use.latest.version=true", err)
+			return nil, fmt.Errorf("%w, as schemaless data needs: write with a schema that has a decimal, and set auto.register.schemas=false and use.latest.version=true", err)
 		}
 	}
 	at := slices.Index(anythingFields[:], k)

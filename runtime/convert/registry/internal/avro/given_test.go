@@ -126,4 +126,5 @@ func TestSchemalessNumbersKeepTheirValueOrAreRefused(t *testing.T) {
 	}
 	_, err = write(New(), schema, parsed(t, `{"a":{"big":12345678901234567890123}}`))
 	wantError(t, err, `field "a.big": an Avro double cannot hold every digit`)
+	wantError(t, err, "auto.register.schemas=false")
 }

@@ -78,7 +78,7 @@ func (e *encoder) fill(m protoreflect.Message, h hints, s source) error {
 		return setDecimal(m, h, s.schema, s.value)
 	case name != "":
 		return setTemporal(m, name, s.value)
-	case s.depth == 0:
+	case s.depth == 0 && (model.TypeOf(s.value) == connect.TypeBytes || model.TypeOf(s.value) == connect.TypeString):
 		return fmt.Errorf("%w: if it holds JSON, add the transform ParseJson", mismatch(s.value, string(message.FullName())))
 	}
 	return mismatch(s.value, string(message.FullName()))
