@@ -32,13 +32,22 @@ func (ch *Chain) Try(shapes []connect.Shape, converters Converters) (problems []
 	if problems = ch.needOffsets(); problems != nil {
 		return problems, nil
 	}
-	samples := samplesOf(shapes)
+	return ch.try(samplesOf(shapes), converters)
+}
+
+// TrySink is Try for a sink, whose converters come first and give the shape.
+func (ch *Chain) TrySink(shape connect.Shape) ([]connect.Problem, []connect.Warning) {
+	return ch.try(samplesOf([]connect.Shape{shape}), Converters{})
+}
+
+func (ch *Chain) try(samples []sample, converters Converters) ([]connect.Problem, []connect.Warning) {
 	t := trial{onlyTombstones: !slices.ContainsFunc(samples, func(s sample) bool { return !s.tombstone })}
 	for _, d := range ch.decoders {
 		samples = t.decode(d, converters, samples)
 	}
 	for _, s := range ch.stages {
-		if _, ok := s.transform.(builtIn); !ok || len(samples) > maxSamples {
+		// A sample has no offset.
+		if known, ok := s.transform.(builtIn); !ok || known.Traits().OffsetKey != "" || len(samples) > maxSamples {
 			return t.report(true)
 		}
 		samples = t.transform(s, samples)

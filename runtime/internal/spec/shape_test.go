@@ -145,3 +145,31 @@ func TestManyPredicatesDoNotHoldValidationUp(t *testing.T) {
 	}
 	mustLoad(t, "", "connector.class=Shaped|mood=copy"+chainOf(stages...))
 }
+
+// drain is a sink that is never run.
+type drain struct{ connect.Sink }
+
+func (drain) Declare(*connect.Config) {}
+
+func TestSinksChainIsTriedOnWhatItsConvertersGive(t *testing.T) {
+	for _, test := range []struct{ worker, config, refusedKey string }{
+		{"", chainOf(drop), "transforms.a.type"},
+		{"", chainOf(drop) + "|value.converter=ByteArray|errors.tolerance=all", "transforms.a.type"},
+		{"value.converter=String", chainOf("MaskField$Value fields=a"), "transforms.a.type"},
+		{"", chainOf(hoist, "MaskField$Value fields=ssn"), "transforms.b.fields"},
+		{"", "", ""},
+		{"", chainOf(drop) + toJSON, ""},
+		{"value.converter=Json", chainOf(drop), ""},
+		{"", chainOf(parseAny, drop), ""},
+		{"", chainOf(hoist, "InsertField$Value offset.field=o!"), ""},
+	} {
+		_, report := load(t, test.worker, "connector.class=Drain|topics=t"+test.config)
+		refused := ""
+		for _, p := range report.Problems {
+			refused += p.Key
+		}
+		if refused != test.refusedKey {
+			t.Errorf("%+v: got %q", test, report.Problems)
+		}
+	}
+}

@@ -109,6 +109,24 @@ func (v *validation) checkSink() {
 	c.Sink.Key = v.decoder(connect.PartKey, c.KeyConverter, defaults.OwnConverters)
 	c.Sink.Value = v.decoder(connect.PartValue, c.ValueConverter, defaults.OwnConverters)
 	c.Sink.Header = v.decoder(connect.PartHeader, c.HeaderConverter, defaults.OwnConverters)
+
+	problems, warnings := c.Transforms.TrySink(connect.Shape{Key: c.Sink.Key.shape(), Value: c.Sink.Value.shape()})
+	for _, p := range problems {
+		p.Message += ". A sink can also parse its records with a key.converter or value.converter in its own config"
+		v.report.Problems = append(v.report.Problems, p)
+	}
+	v.report.KeyedWarnings = append(v.report.KeyedWarnings, warnings...)
+}
+
+// shape is known only for the converters that parse nothing.
+func (d Decoder) shape() connect.DataShape {
+	if _, keepsBytes := d.Decoder.(interface{ KeepsBytes() }); keepsBytes {
+		return connect.DataShape{Schema: connect.OptionalBytes}
+	}
+	if d.Class == "org.apache.kafka.connect.storage.StringConverter" {
+		return connect.DataShape{Schema: connect.OptionalString}
+	}
+	return connect.DataShape{}
 }
 
 func (v *validation) decoder(part connect.Part, converter connect.Converter, passThrough bool) Decoder {

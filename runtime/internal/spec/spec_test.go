@@ -58,6 +58,7 @@ var plugins = []connect.Plugin{
 	{Class: "test.Own", TaskClass: "test.OwnTask", New: func() connect.Source { return new(opinionated) }},
 	{Class: "test.Shaped", New: func() connect.Source { return new(shaped) }},
 	{Class: "test.Reader", New: func() connect.Source { return new(reader) }},
+	{Class: "test.Drain", NewSink: func() connect.Sink { return drain{} }},
 	{Class: "a.Twin", New: func() connect.Source { return new(source) }},
 	{Class: "b.Twin", New: func() connect.Source { return new(source) }},
 }
