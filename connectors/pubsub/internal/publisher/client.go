@@ -140,7 +140,7 @@ func publishError(path string, err error) error {
 	case codes.NotFound:
 		fix = " (it does not exist: create it, or correct the project or the topic)"
 	case codes.InvalidArgument:
-		fix = " (Pub/Sub refuses every call for it: correct the project or the topic)"
+		fix = " (Pub/Sub refuses every call for it: correct the project or the topic; a name has 3 to 255 characters, and starts with a letter but not with goog)"
 	case codes.PermissionDenied:
 		fix = " (grant the account roles/pubsub.publisher on it)"
 	case codes.Unauthenticated:

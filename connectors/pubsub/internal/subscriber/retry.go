@@ -71,6 +71,8 @@ func pullError(path string, err error) error {
 	switch status.Code(err) {
 	case codes.NotFound:
 		fix = " (it does not exist: create it, or correct the project or the subscription)"
+	case codes.InvalidArgument:
+		fix = " (check the project and the subscription; a name has 3 to 255 characters, and starts with a letter but not with goog)"
 	case codes.PermissionDenied:
 		fix = " (grant the account roles/pubsub.subscriber on it)"
 	case codes.Unauthenticated:
