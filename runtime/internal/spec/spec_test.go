@@ -404,7 +404,7 @@ func TestCatalog(t *testing.T) {
 			t.Errorf("%s has no definitions", p.Class)
 		}
 	}
-	if len(kinds) != 5 || kinds["source"] != len(plugins) {
+	if len(kinds) != 6 || kinds["sink"] != 1 || kinds["source"] != len(plugins)-1 {
 		t.Errorf("kinds: %v", kinds)
 	}
 	if got, _ := loader.Definitions("Plain"); got[0].Name != "topic" || got[3].Name != "name" {
