@@ -68,7 +68,7 @@ func rootCommand(options Options) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "penstock",
 		Short: "A Kafka Connect-compatible worker",
-		Long: `Penstock moves records from Google Pub/Sub and from Kafka into Kafka. It has
+		Long: `Penstock moves records between Google Pub/Sub and Kafka, and copies topics. It has
 Kafka Connect's REST API, settings and internal topics.`,
 		Version:       b.version,
 		SilenceErrors: true,
