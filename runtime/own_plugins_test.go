@@ -112,9 +112,9 @@ func TestOwnPluginsFaultsAreReportedWithoutTheirSecrets(t *testing.T) {
 }
 
 func TestOwnConverterAsTheWorkersDefault(t *testing.T) {
-	values := map[string]string{"value.converter": "Stamp", "value.converter.pin": "swordfish", "value.converter.pni": "1", "key.converter": "Avro"}
+	values := map[string]string{"value.converter": "Stamp", "value.converter.pin": "swordfish", "value.converter.pni": "1", "key.converter": "Thrift"}
 	warnings := must(runtime.New(must(runtime.LoadSettings(maps.Clone(values))), withStamps())).Warnings()
-	if wantText(t, fmt.Sprint(warnings), "value.converter.pni", "key.converter=Avro is not available"); len(warnings) != 2 {
+	if wantText(t, fmt.Sprint(warnings), "value.converter.pni", "key.converter=Thrift is not available"); len(warnings) != 2 {
 		t.Errorf("got %q", warnings)
 	}
 	for mood, want := range map[string]string{"refuse": "cannot use [hidden]", "panic": "value.converter=Stamp panicked"} {
