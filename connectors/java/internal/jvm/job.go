@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connectors/java/internal/codec"
@@ -44,7 +44,7 @@ type Job struct {
 	// life ends when the job is released.
 	life    context.Context
 	release context.CancelFunc
-	ending  sync.Once
+	ending  atomic.Bool
 	ended   chan struct{}
 	stopErr error
 }
@@ -92,13 +92,13 @@ func (j *Job) dial(ctx context.Context, name string, arguments Arguments) (*Lane
 // background. A plugin that does not return is interrupted, and if it then takes
 // longer than timeout, its JVM is killed: nothing else can end a Java thread.
 func (j *Job) End(ctx context.Context, timeout time.Duration) error {
-	j.ending.Do(func() {
+	if !j.ending.Swap(true) {
 		go func() {
 			defer close(j.ended)
 			defer j.process.supervisor.remove(j)
 			j.stopErr = j.stop(timeout)
 		}()
-	})
+	}
 	select {
 	case <-j.ended:
 		return j.stopErr

@@ -25,6 +25,9 @@ const (
 	idleTimeout = time.Minute
 	// Each death within backoffWindow doubles the wait before the next start.
 	backoffWindow = 30 * time.Second
+	// sinkLinger is for threads that end after their task's stop has returned. Iceberg's
+	// coordinator takes a second to leave its group, which otherwise waits out its session.
+	sinkLinger = 2 * time.Second
 )
 
 // Supervisor owns a worker's JVMs. It is safe for concurrent use.
@@ -40,6 +43,7 @@ type Supervisor struct {
 	history   history
 	lastID    int64
 	closed    bool
+	sinkEnded time.Time
 }
 
 // deathError says that a job was lost with its JVM.
@@ -147,6 +151,9 @@ func (s *Supervisor) remove(j *Job) {
 	j.release()
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if j.spec.Kind == "sink" {
+		s.sinkEnded = time.Now()
+	}
 	if delete(j.process.jobs, j); len(j.process.jobs) == 0 {
 		j.process.idle.Reset(idleTimeout)
 	}
@@ -242,13 +249,27 @@ func (s *Supervisor) LastDeath(o Owner) (at time.Time, cause string) {
 	return d.at, d.cause
 }
 
-// Close kills the JVMs, and returns once they have ended.
+// Close gives plugins that are stopping a moment to finish. It then kills the JVMs, and
+// returns once they have ended.
 func (s *Supervisor) Close() {
 	s.mu.Lock()
 	s.closed = true
 	processes := slices.Collect(maps.Values(s.processes))
-	s.mu.Unlock()
+	var jobs []*Job
 	for _, p := range processes {
+		jobs = slices.AppendSeq(jobs, maps.Keys(p.jobs))
+	}
+	lingerUntil := s.sinkEnded.Add(sinkLinger)
+	s.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), s.Grace)
+	defer cancel()
+	for _, j := range jobs {
+		if j.ending.Load() {
+			signal.Wait(ctx, j.ended)
+		}
+	}
+	for _, p := range processes {
+		signal.Sleep(ctx, time.Until(lingerUntil))
 		p.kill(verdict{reason: "the worker is stopping", planned: true})
 		p.endsSoon()
 	}
