@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/connectors/java/internal/codec"
 	"github.com/penstock-connect/penstock/connectors/java/internal/discover"
 	"github.com/penstock-connect/penstock/connectors/java/internal/jvm"
 	"github.com/penstock-connect/penstock/internal/signal"
@@ -60,5 +61,26 @@ func TestWithoutJavaAConnectorSaysWhatToInstallAndHidesItsSettings(t *testing.T)
 	}
 	if d := report.Definitions; len(d) != 1 || d[0].Name != "pin" || !d[0].IsSecret() {
 		t.Errorf("it declares %v", d)
+	}
+}
+
+// With two pointers, the offset of one could pass a record of the other that was not written.
+func TestAPartitionIsOneWhateverTheOrderOfItsKeys(t *testing.T) {
+	task := newSourceTask(boundaryRule{}, 0, 0)
+	task.acks = new(acks)
+	partitionOf := func(fields connect.Fields) *connect.Partition {
+		var w codec.Writer
+		w.Begin()
+		w.Fields(fields)
+		frame, _ := w.Finish(codec.OK)
+		task.polled++
+		return task.partition(string(frame[codec.HeaderSize:]))
+	}
+	a, b := connect.Field{Name: "a", Value: "x"}, connect.Field{Name: "b", Value: int64(1)}
+	if first, second := partitionOf(connect.Fields{a, b}), partitionOf(connect.Fields{b, a}); first != second {
+		t.Errorf("%v and %v are two partitions", first.Key, second.Key)
+	}
+	if partitionOf(connect.Fields{a, b}) == partitionOf(connect.Fields{a, {Name: "b", Value: "1"}}) || partitionOf(nil) == partitionOf(connect.Fields{}) {
+		t.Error("partitions that differ are one")
 	}
 }

@@ -3,7 +3,9 @@ package java
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -50,11 +52,13 @@ type sourceTask struct {
 	kept, dropped *applied
 
 	// batch is the Java poll that is being handed over, and left counts its records.
-	batch      *codec.Reader
-	left       int
-	polled     int64 // numbers the records
-	partitions map[string]*partition
-	pruneAt    int
+	batch  *codec.Reader
+	left   int
+	polled int64 // numbers the records
+	// partitions are by the bytes that the JVM sent, and byContent by their sorted fields:
+	// equal Java maps may list their keys in different orders.
+	partitions, byContent map[string]*partition
+	pruneAt               int
 	// transactionStart is zero unless a transaction is open.
 	transactionStart time.Time
 }
@@ -62,10 +66,12 @@ type sourceTask struct {
 type partition struct {
 	connect.Partition
 	lastRecord int64
+	forgotten  bool
 }
 
 func newSourceTask(rule boundaryRule, leading int, stopTimeout time.Duration) *sourceTask {
-	t := &sourceTask{boundaries: rule, stopTimeout: stopTimeout, dropped: &applied{dropped: true}, partitions: map[string]*partition{}}
+	t := &sourceTask{boundaries: rule, stopTimeout: stopTimeout, dropped: &applied{dropped: true}}
+	t.partitions, t.byContent = map[string]*partition{}, map[string]*partition{}
 	for range leading {
 		t.kept = &applied{next: t.kept}
 	}
@@ -153,14 +159,30 @@ func (t *sourceTask) partition(packed string) *connect.Partition {
 	if p == nil {
 		if len(t.partitions) >= t.pruneAt {
 			// The worker orders a partition's offsets by its pointer, so one in flight must stay.
-			maps.DeleteFunc(t.partitions, func(_ string, old *partition) bool { return t.acks.isStored(old.lastRecord) })
+			maps.DeleteFunc(t.byContent, func(_ string, old *partition) bool {
+				old.forgotten = t.acks.isStored(old.lastRecord)
+				return old.forgotten
+			})
+			maps.DeleteFunc(t.partitions, func(_ string, old *partition) bool { return old.forgotten })
 			t.pruneAt = len(t.partitions) + maxPartitions
 		}
-		p = &partition{Partition: connect.Partition{Key: codec.UnpackFields(packed), Offset: offsetAt}}
+		key := codec.UnpackFields(packed)
+		content := contentOf(key)
+		if p = t.byContent[content]; p == nil {
+			p = &partition{Partition: connect.Partition{Key: key, Offset: offsetAt}}
+			t.byContent[content] = p
+		}
 		t.partitions[strings.Clone(packed)] = p
 	}
 	p.lastRecord = t.polled
 	return &p.Partition
+}
+
+// contentOf is equal for partitions whose offsets are stored under one key.
+func contentOf(key connect.Fields) string {
+	sorted := slices.Clone(key)
+	slices.SortFunc(sorted, func(a, b connect.Field) int { return strings.Compare(a.Name, b.Name) })
+	return fmt.Sprintf("%#v", sorted)
 }
 
 func offsetAt(at connect.Position) connect.Fields { return codec.UnpackFields(at.Label) }
