@@ -23,7 +23,7 @@ type sink struct {
 func (s *sink) Open(ctx context.Context, env connect.Env) (connect.SinkTask, error) {
 	if s.opening == nil {
 		s.opening = &sinkTask{
-			task: task{env: env}, grace: s.class.provider.grace, timeoutSet: signal.NewWakeup(),
+			task: task{env: env}, grace: s.class.provider.grace, timeoutSet: signal.NewWakeup(), turn: make(chan struct{}, 1),
 			reportsErrors: s.setting("errors.deadletterqueue.topic.name") != "" || s.setting("errors.log.enable") == "true",
 		}
 	}
@@ -58,9 +58,31 @@ type sinkTask struct {
 	retryAt atomic.Int64
 	// failure is the first error after which the task's word on what is durable is void.
 	failure atomic.Pointer[error]
+	// turn is full from a call's start until its failure is stored, so that no preCommit
+	// gets in between an idle put and its failure.
+	turn chan struct{}
+}
+
+// takeTurn fails if ctx ends while another call has the turn.
+func (t *sinkTask) takeTurn(ctx context.Context) error {
+	select {
+	case t.turn <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case t.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("the Java plugin has not returned from put: %w", ctx.Err())
+	}
 }
 
 func (t *sinkTask) call(ctx context.Context, name string, arguments func(*codec.Writer)) (*codec.Reader, error) {
+	if err := t.takeTurn(ctx); err != nil {
+		return nil, err
+	}
+	defer func() { <-t.turn }()
 	r, err := t.job.Call(ctx, name, arguments)
 	if err != nil && !connect.IsRetriable(err) && (ctx.Err() == nil || !errors.Is(err, ctx.Err())) {
 		t.failure.CompareAndSwap(nil, &err)
@@ -137,6 +159,10 @@ func (t *sinkTask) putWhenIdle(ctx context.Context, interval time.Duration) {
 
 // PreCommit implements [connect.PreCommitter].
 func (t *sinkTask) PreCommit(ctx context.Context, offsets map[connect.TopicPartition]int64) (map[connect.TopicPartition]int64, error) {
+	if err := t.takeTurn(ctx); err != nil {
+		return nil, err
+	}
+	defer func() { <-t.turn }()
 	if failure := t.failure.Load(); failure != nil {
 		return nil, *failure
 	}

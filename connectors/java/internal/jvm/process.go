@@ -99,8 +99,12 @@ func (p *process) execute() (_ *os.ProcessState, err error) {
 	}
 	r := p.supervisor.Runtime
 	classPath := strings.Join(append([]string{jar}, r.Libraries...), string(os.PathListSeparator))
+	options, err := r.writeFlags(filepath.Join(p.folder, "options"))
+	if err != nil {
+		return nil, err
+	}
 	command := exec.CommandContext(p.running, r.Java, slices.Concat(
-		[]string{"-XX:ErrorFile=" + filepath.Join(p.folder, "crash.log")}, r.Flags,
+		[]string{"-XX:ErrorFile=" + filepath.Join(p.folder, "crash.log")}, options,
 		[]string{"-cp", classPath, "io.penstock.host.Host", filepath.Join(p.folder, socketName)})...)
 	// Those variables are the worker's settings, secrets included.
 	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "CONNECT_") })

@@ -110,3 +110,19 @@ func flags(options []string) []string {
 	}
 	return append(defaults, options...)
 }
+
+// writeFlags puts the flags in a file, and returns the arguments that name it. A flag may
+// hold a password, and any user of the machine can read a command line.
+func (r Runtime) writeFlags(path string) (arguments []string, err error) {
+	arguments = []string{"@" + path}
+	var content strings.Builder
+	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+	for _, flag := range r.Flags {
+		if strings.HasPrefix(flag, "@") { // one such file cannot name another
+			arguments = append(arguments, flag)
+		} else {
+			content.WriteString(`"` + escape.Replace(flag) + "\"\n")
+		}
+	}
+	return arguments, os.WriteFile(path, []byte(content.String()), 0o600)
+}
