@@ -113,7 +113,7 @@ func TestUnknownClassIsRefusedOnlyWhereAPlaceholderNeedsIt(t *testing.T) {
 func TestRedact(t *testing.T) {
 	long := strings.Repeat("long", 100)
 	var secrets Secrets
-	for _, value := range []string{"tab\t\"quote", " padded\n", "host-a:1,host-b:2", "7", "abcd", "cdef", long, ""} {
+	for _, value := range []string{"tab\t\"quote", " padded\n", "host-a:1,host-b:2", "7", "abcd", "cdef", long, "", "{\r\n MIIEvQIBADANBgkqhkiG\r\n}"} {
 		secrets.Add(value)
 	}
 	for text, want := range map[string]string{
@@ -122,6 +122,7 @@ func TestRedact(t *testing.T) {
 		"padded!":                             "[hidden]!",
 		"dial host-b:2: refused":              "dial [hidden]: refused",
 		`value "7" is not 1700`:               `value "[hidden]" is not 1700`,
+		"{ MIIEvQIBADANBgkqhkiG":              "{ [hidden]",
 		"xabcdefx":                            "x[hidden]x",
 		fmt.Sprintf("bad %.200q", long+"end"): `bad "[hidden]"`,
 	} {

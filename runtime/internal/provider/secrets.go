@@ -16,17 +16,25 @@ const Hidden = "[hidden]"
 // number in a message.
 const minEmbedded = 4
 
+// Shorter lines of a secret, such as the braces of a JSON key, give nothing away.
+const minLine = 16
+
 // Secrets is a set of texts to keep out of messages. The zero value is empty.
 type Secrets struct {
 	spellings []string
 }
 
-// Add hides value from now on: as it is, trimmed, quoted, and item by item if
-// it is a list.
+// Add hides value from now on: as it is, trimmed, quoted, item by item if it
+// is a list, and line by line, which is how a child process's output is read.
 func (s *Secrets) Add(value string) {
 	for _, text := range append(connect.SplitList(value), value, strings.TrimSpace(value)) {
 		s.addSpelling(text)
 		s.addSpelling(unwrapQuotes(strconv.Quote(text)))
+	}
+	for line := range strings.Lines(value) {
+		if text := strings.TrimSpace(line); line != value && len(text) >= minLine {
+			s.addSpelling(text)
+		}
 	}
 	s.addClipped(value)
 }
