@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync/atomic"
 	"testing"
 
@@ -105,4 +106,35 @@ func TestAProvidersPlugins(t *testing.T) {
 	defer reader.Close()
 	stored := reader.PollFetches(ctx).Records()[0]
 	wantText(t, string(stored.Key)+string(stored.Value), `["c",{"at":1.9999999999999998E23}]{"at":1.9999999999999998E23}`)
+}
+
+// copier plans a task with a copy of its settings, as most Java connectors do.
+type copier struct {
+	*remote
+	settings map[string]string
+}
+
+func (c *copier) Declare(cfg *connect.Config) { c.settings = cfg.All() }
+
+func (c *copier) Plan(context.Context, connect.Env, int) ([]map[string]string, error) {
+	task := maps.Clone(c.settings)
+	task["task.class"], task["copy"] = "far.postgresql.Task", "u:postgres@h"
+	return []map[string]string{task}, nil
+}
+
+func TestATasksCopyOfASettingIsStoredAsItWasGiven(t *testing.T) {
+	b, r := newBench(t), new(remote)
+	b.provider = remoteProvider{r}
+	w := b.start(map[string]string{"config.providers": "v", "config.providers.v.class": "far.Vault"},
+		connect.Plugin{Class: "far.postgresql.Copier", ExactTaskSettings: true, New: func() connect.Source { return &copier{remote: r} }})
+	// Were the prefix stored as the password's placeholder, a new password would rename the topics.
+	want := map[string]string{
+		"name": "c", "connector.class": "far.postgresql.Copier", "password": "${v:a:postgres}", "user": "${v:b:postgres}", "prefix": "postgres",
+	}
+	w.create("c", maps.Clone(want))
+	w.waitStates("c", "RUNNING RUNNING")
+	want["task.class"], want["copy"] = "far.postgresql.Task", "u:${v:a:postgres}@h"
+	if got := must(w.Tasks(t.Context(), "c"))[0].Config; !maps.Equal(got, want) {
+		t.Errorf("got %v, want %v", got, want)
+	}
 }

@@ -127,7 +127,7 @@ func (h *Herder) plan(ctx context.Context, in *instance, loaded *spec.Connector,
 		}
 		for key, value := range overlay {
 			// The plugin saw a placeholder's secret; only the placeholder is stored.
-			value = loaded.RestorePlaceholders(value)
+			value = loaded.RestorePlaceholders(key, value)
 			if strings.Contains(given[key], "${") && loaded.Redact(value) != value {
 				value = given[key]
 			}

@@ -15,12 +15,13 @@ const minRestored = 4
 
 // placeholders leads from a config's resolved values back to what was given.
 type placeholders struct {
-	whole   map[string]string
-	secrets *strings.Replacer
+	given, resolved map[string]string // by key
+	whole           map[string]string // by resolved value
+	secrets         *strings.Replacer
 }
 
 func placeholdersOf(given map[string]string, resolved provider.Resolved, declared []connect.Definition) placeholders {
-	p := placeholders{whole: map[string]string{}}
+	p := placeholders{given: given, resolved: resolved.Values, whole: map[string]string{}}
 	filled := slices.Clone(resolved.Filled)
 	// Longest first, since one secret may start with another.
 	slices.SortStableFunc(filled, func(a, b provider.Filled) int { return cmp.Compare(len(b.Value), len(a.Value)) })
@@ -43,11 +44,21 @@ func placeholdersOf(given map[string]string, resolved provider.Resolved, declare
 // planned for a task, so that a secret is not stored in the config topic. A
 // copy of a whole setting becomes that setting as it was given. Within other
 // text only secrets are replaced, so that topic names stay literal.
-func (c *Connector) RestorePlaceholders(text string) string {
-	if given, ok := c.placeholders.whole[text]; ok {
+//
+// A value that merely spells a secret must stay literal, or it would change with
+// that secret. So a setting's own key counts first, and a class is never touched.
+func (c *Connector) RestorePlaceholders(key, text string) string {
+	p := c.placeholders
+	if resolved, ok := p.resolved[key]; ok && text == resolved {
+		return p.given[key]
+	}
+	if key == "task.class" {
+		return text
+	}
+	if given, ok := p.whole[text]; ok {
 		return given
 	}
-	return c.placeholders.secrets.Replace(text)
+	return p.secrets.Replace(text)
 }
 
 // Resolve returns config with the placeholders that can be resolved filled in.

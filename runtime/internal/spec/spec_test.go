@@ -380,7 +380,7 @@ func TestPlannedValuesGetTheirPlaceholdersBack(t *testing.T) {
 		"hunter2": "${env:PENSTOCK_TEST_SECRET}", "u:hunter2@h": "u:${env:PENSTOCK_TEST_SECRET}@h",
 		"orders-in": "${env:PENSTOCK_TEST_TOPIC}-in", "orders-in-0": "orders-in-0",
 	}) {
-		got := c.RestorePlaceholders(planned)
+		got := c.RestorePlaceholders("k", planned)
 		if again := newLoader(t, "").Resolve(settings{"k": got})["k"]; got != want || again != planned {
 			t.Errorf("%s became %s, and then %s", planned, got, again)
 		}
