@@ -1,4 +1,4 @@
-.PHONY: java-host bench bench-docs build test lint fuzz integration docs dist chaos outage soak
+.PHONY: java-host java-plugins bench bench-docs build test lint fuzz integration docs dist chaos outage soak
 
 # Flags for the integration tests, as in `make integration FLAGS='-run Compose -v'`.
 FLAGS ?=
@@ -24,14 +24,14 @@ test:
 
 lint:
 	@unformatted=$$(gofmt -l .) && test -z "$$unformatted" || { echo "run gofmt on: $$unformatted"; exit 1; }
-	go vet -tags integration ./...
+	go vet -tags integration,plugins ./...
 	golangci-lint run
 
 # Fuzzes each target briefly, or as in `make fuzz FUZZTIME=1m`.
 fuzz:
 	.ci/fuzz
 
-# Needs a JDK, Maven, the gcloud SDK's Pub/Sub emulator, Chromium, promtool and Docker Compose (but no engine).
+# Needs a JDK, Maven, PostgreSQL, the gcloud SDK's Pub/Sub emulator, Chromium, promtool and Docker Compose (but no engine).
 # Each package runs JVMs of its own, so two at a time; its tests mostly wait, so more of those.
 # The chaos round runs alone, since its short timeouts expire by themselves on busy cores.
 INTEGRATION = PENSTOCK_RIG_BINARY="$(CURDIR)/bin/integration/penstock" \
@@ -40,6 +40,13 @@ integration:
 	$(BUILD) -o bin/integration/penstock ./cmd/penstock
 	$(INTEGRATION) $$(go list -tags integration ./test/... | grep -v '/test/chaos$$') ./runtime/internal/parity
 	$(INTEGRATION) ./test/chaos
+
+# Every plugin that docs/java-plugins.md lists as tried, and the comparison with the Java worker's calls.
+# Needs what `make integration` does, and mongod, which conda-forge has as mongodb.
+java-plugins:
+	$(BUILD) -o bin/integration/penstock ./cmd/penstock
+	PENSTOCK_RIG_BINARY="$(CURDIR)/bin/integration/penstock" \
+		go test -tags integration,plugins -count=1 -p 1 -timeout 30m $(FLAGS) ./test/integration/javaplugins ./test/integration/compose
 
 # Rewrites docs/settings.md and docs/metrics.md from the declarations.
 docs:
@@ -57,7 +64,7 @@ dist:
 	done
 	packaging/pack.sh "$(DIST)" "$(VERSION)" $(PLATFORMS)
 
-# Needs Linux, a JDK and Maven, and a machine with nothing else to do. FLAGS=-h lists the flags.
+# Needs Linux, a JDK, Maven, PostgreSQL, and a machine with nothing else to do. FLAGS=-h lists the flags.
 bench: build
 	go build -o bin/bench ./test/bench
 	PENSTOCK_RIG_BINARY="$(CURDIR)/bin/penstock" bin/bench $(FLAGS)

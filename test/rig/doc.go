@@ -36,7 +36,7 @@
 //
 // The rig needs a JDK (17 or later), Maven, and for the emulator the gcloud SDK
 // with its pubsub-emulator component. StartPostgres and StartMongo need those
-// servers, which .ci/run and `make java-plugins` say how to get. Jars, compiled classes and binaries are
+// servers installed. Jars, compiled classes and binaries are
 // kept in penstock-rig under [os.UserCacheDir]. Settings, by environment:
 //
 //	PENSTOCK_RIG_BINARY    a built penstock, to use in place of building one

@@ -1,7 +1,6 @@
 package rig
 
 import (
-	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -94,13 +93,23 @@ const centralOnly = `<settings><mirrors><mirror>
 <id>central-only</id><mirrorOf>*,!central</mirrorOf><url>file:///blocked</url><blocked>true</blocked>
 </mirror></mirrors></settings>`
 
+// RunMaven runs mvn with the central repository alone.
+func RunMaven(args ...string) error {
+	settings, err := cachePath("settings", centralOnly)
+	if err == nil {
+		err = fill(settings, func(draft string) error { return writeFile(draft, centralOnly) })
+	}
+	if err == nil {
+		_, err = Output(exec.Command("mvn", append([]string{"--global-settings", settings}, args...)...))
+	}
+	return err
+}
+
 func copyJars(pom, dir string, flags ...string) error {
-	pomPath, settingsPath := filepath.Join(dir, "pom.xml"), filepath.Join(dir, "settings.xml")
-	if err := errors.Join(writeFile(pomPath, pom), writeFile(settingsPath, centralOnly)); err != nil {
+	pomPath := filepath.Join(dir, "pom.xml")
+	if err := writeFile(pomPath, pom); err != nil {
 		return err
 	}
-	defer os.Remove(settingsPath)
-	_, err := Output(exec.Command("mvn", append([]string{"--batch-mode", "--quiet", "--file", pomPath, "--global-settings", settingsPath,
-		dependencyPlugin + ":copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=" + dir}, flags...)...))
-	return err
+	return RunMaven(append([]string{"--batch-mode", "--quiet", "--file", pomPath,
+		dependencyPlugin + ":copy-dependencies", "-DincludeScope=runtime", "-DoutputDirectory=" + dir}, flags...)...)
 }

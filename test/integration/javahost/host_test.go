@@ -82,7 +82,8 @@ func TestTheEmbeddedJarIsBuiltFromTheSource(t *testing.T) {
 func TestTheSourcePassesCheckstyle(t *testing.T) {
 	t.Parallel()
 	jars := must(rig.Maven("com.puppycrawl.tools:checkstyle:10.21.4"))(t)
-	output, err := rig.JavaCommand(jars, "com.puppycrawl.tools.checkstyle.Main", "-c", host+"/checkstyle.xml", host+"/src", host+"/test", "testdata").CombinedOutput()
+	output, err := rig.JavaCommand(jars, "com.puppycrawl.tools.checkstyle.Main", "-c", host+"/checkstyle.xml",
+		host+"/src", host+"/test", "testdata", "../javaplugins/testdata", "../../rig/mongoshell").CombinedOutput()
 	if err != nil {
 		t.Errorf("%v\n%s", err, output)
 	}
