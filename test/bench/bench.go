@@ -33,7 +33,10 @@ type bench struct {
 type member struct {
 	*rig.Process
 	rig.REST
-	java   bool
+	java bool
+	// hosts marks a Penstock that runs Java plugins. Its JVM, once found, counts as part of it.
+	hosts  bool
+	jvm    int
 	worked time.Duration
 }
 
@@ -232,7 +235,7 @@ func (b *bench) keptSide(c contestant, start func() (*member, error), pass func(
 		name: c.name, role: c.role,
 		warm: func() bool {
 			m := b.kept[c.name]
-			return m != nil && (c.jvm == nil || m.worked >= b.warmUp)
+			return m != nil && (c.jvm == nil && !m.hosts || m.worked >= b.warmUp)
 		},
 		pass: func() (got sample, err error) {
 			m, err := b.keep(c, start)
@@ -240,8 +243,10 @@ func (b *bench) keptSide(c contestant, start func() (*member, error), pass func(
 				return nil, err
 			}
 			m.Thaw()
-			defer m.Freeze()
-			if err = forgetPeak(m.Process); err == nil {
+			if !m.hosts { // it would wake to find that its JVM has not answered for long
+				defer m.Freeze()
+			}
+			if err = m.forgetPeak(); err == nil {
 				got, err = pass(m)
 			}
 			if !m.Running() {

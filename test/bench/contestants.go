@@ -92,7 +92,9 @@ func (b *bench) keptWorker(c contestant, o rig.WorkerOptions) func() (*member, e
 		if err != nil {
 			return nil, err
 		}
-		return c.member(w), nil
+		m := c.member(w)
+		m.hosts = c.jvm == nil && len(o.Plugins) > 0
+		return m, nil
 	}
 }
 

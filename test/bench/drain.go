@@ -55,7 +55,7 @@ func (b *bench) brokerCPU() (time.Duration, error) { return cpuTime(b.kafka.Brok
 
 func (b *bench) read(m *member, written int64) (now reading, err error) {
 	now.written = written
-	if now.Usage, err = usage(m.Process); err == nil {
+	if now.Usage, err = m.usage(); err == nil {
 		now.brokerCPU, err = b.brokerCPU()
 	}
 	now.at = time.Now()
@@ -115,12 +115,12 @@ func (d drain) measure(b *bench, m *member) (sample, error) {
 	return p.rates(m, d.records), errors.Join(err, m.DeleteConnector(d.name))
 }
 
-// rates leaves out the time before the first output, and for Java the CPU too.
-// Penstock's CPU counts from the start, since what it has read ahead by its
+// rates leaves out the time before the first output, and with a JVM the CPU too.
+// Otherwise CPU counts from the start, since what it has read ahead by its
 // first output may be much of a short run.
 func (p progress) rates(m *member, records int) sample {
 	from := p.created
-	if m.java {
+	if m.java || m.hosts {
 		from = p.first
 	}
 	got := rates(records, p.last.CPU-from.CPU, p.elapsed())

@@ -48,7 +48,8 @@ func versions(o options) []string {
 	if o.against != "" {
 		return shared
 	}
-	return append(shared, "MirrorMaker 2 "+rig.MirrorVersion, "Google's Pub/Sub connector "+googleVersion, "Spark "+sparkVersion)
+	return append(shared, "MirrorMaker 2 "+rig.MirrorVersion, "Google's Pub/Sub connector "+googleVersion, "Spark "+sparkVersion,
+		"Debezium "+rig.DebeziumVersion)
 }
 
 // cpuTime reads a process's CPU clock. The times in /proc move in steps of 10 ms,
@@ -67,9 +68,32 @@ func usage(p *rig.Process) (used rig.Usage, err error) {
 	return used, err
 }
 
-// forgetPeak has the kernel count a child's peak memory from now.
-func forgetPeak(p *rig.Process) error {
-	return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", p.Pid()), []byte("5"), 0)
+// usage adds up a member's processes. Their peaks need not have come at the same time.
+func (m *member) usage() (rig.Usage, error) {
+	used, err := usage(m.Process)
+	if err != nil || !m.hosts {
+		return used, err
+	}
+	if !rig.Alive(m.jvm) {
+		children, err := m.Children()
+		if err != nil || len(children) == 0 {
+			return used, err
+		}
+		m.jvm = children[0]
+	}
+	jvm, err := rig.UsageOf(m.jvm)
+	return rig.Usage{Resident: used.Resident + jvm.Resident, Peak: used.Peak + jvm.Peak, CPU: used.CPU + jvm.CPU}, err
+}
+
+// forgetPeak has the kernel count a member's peak memory from now.
+func (m *member) forgetPeak() error {
+	forget := func(pid int) error { return os.WriteFile(fmt.Sprintf("/proc/%d/clear_refs", pid), []byte("5"), 0) }
+	if rig.Alive(m.jvm) {
+		if err := forget(m.jvm); err != nil {
+			return err
+		}
+	}
+	return forget(m.Pid())
 }
 
 func countSockets(p *rig.Process) (int, error) {

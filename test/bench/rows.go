@@ -138,6 +138,14 @@ func otherRows() []row {
 		{name: "pubsub-far-target", title: "Pub/Sub, 100 ms to Kafka", fleet: "pubsub", waiting: true, goals: keepsUp, sides: pubsubSides(distantTarget)},
 		{name: "pubsub-sink", title: "Kafka to Pub/Sub, 1 KiB", fleet: "pubsub-sink", unreleased: true, goals: loadGoals(2.5, 0), sides: pubsubSinkSides},
 		{
+			name: "debezium", title: "Debezium snapshot, with its JVM", fleet: "debezium", unreleased: true, sides: debeziumSides,
+			goals: []goal{{perCPU, report.Target{AtLeast: 0.9}}, {metric: perSecond}, {peakMemory, report.Target{AtMost: 0.6}}},
+		},
+		{
+			name: "debezium-start", title: "Process start to Debezium's first row", unreleased: true, sides: debeziumStartSides,
+			goals: []goal{{seconds, report.Target{AtMost: 0.5}}},
+		},
+		{
 			name: "library", title: "microbatch beside Spark, 1 KiB", fleet: "library", sides: librarySides,
 			goals: []goal{{perCPU, report.Target{AtLeast: 2.5}}, {metric: perSecond}},
 		},
