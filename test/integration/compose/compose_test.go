@@ -24,24 +24,26 @@ import (
 var workers = []string{"worker1", "worker2"}
 
 func TestFilesAreSafeToRun(t *testing.T) {
-	pinned := regexp.MustCompile(`:\d+\.\d+\.\d+`)
-	for name, s := range loadServices(t) {
-		if s.Image != "" && !pinned.MatchString(s.Image) {
-			t.Errorf("%s: image %s is not pinned", name, s.Image)
-		}
-		for _, port := range s.Ports {
-			if port.HostIP != "127.0.0.1" {
-				t.Errorf("%s: port %s is published beyond loopback", name, port.Published)
+	pinned := regexp.MustCompile(`:\d+\.\d+\.\d+|^postgres:\d+\.\d+$`) // PostgreSQL's releases have two numbers
+	for _, dir := range []string{".", debeziumExample} {
+		for name, s := range loadServices(t, dir) {
+			if s.Image != "" && !pinned.MatchString(s.Image) {
+				t.Errorf("%s: image %s is not pinned", name, s.Image)
+			}
+			for _, port := range s.Ports {
+				if port.HostIP != "127.0.0.1" {
+					t.Errorf("%s: port %s is published beyond loopback", name, port.Published)
+				}
+			}
+			if user, _, _ := strings.Cut(loadImage(t, s.Build.Target).user, ":"); s.Image == "" && slices.Contains([]string{"", "0", "root"}, user) {
+				t.Errorf("%s: the image runs as root: USER %q", name, user)
 			}
 		}
-	}
-	if user, _, _ := strings.Cut(loadImage(t).user, ":"); slices.Contains([]string{"", "0", "root"}, user) {
-		t.Errorf("the image runs as root: USER %q", user)
 	}
 }
 
 func TestWalkThrough(t *testing.T) {
-	services := loadServices(t)
+	services := loadServices(t, ".")
 	c := newCluster(t, services)
 	c.mustRun(t, services["pubsub"].Healthcheck.Test[1:])
 	c.mustRun(t, services["pubsub-setup"].Command)
@@ -53,8 +55,11 @@ func TestWalkThrough(t *testing.T) {
 	for _, healthy := range healthchecks {
 		rig.Eventually(t, rig.Patience, healthy)
 	}
+	c.followPage(t, "examples/README.md")
+}
 
-	steps := loadSteps(t)
+func (c cluster) followPage(t *testing.T, page string) {
+	steps := loadSteps(t, page)
 	last := len(steps) - 1
 	if last < 2 || !strings.HasPrefix(steps[0].script, "docker compose up") || !strings.HasPrefix(steps[last].script, "docker compose down") {
 		t.Fatalf("want steps between `docker compose up` and `down`, got %q", steps)
@@ -71,21 +76,25 @@ type cluster struct {
 	moved   *strings.Replacer // from the files' addresses to the rig's
 }
 
-func newCluster(t *testing.T, services map[string]service) cluster {
-	kafka, emulator := rig.NewKafka(t, rig.KafkaOptions{}), rig.NewEmulator(t)
+// kafkaMoves are pairs of what the files say and what stands for it.
+func kafkaMoves(t *testing.T, kafka *rig.Kafka) []string {
 	classPath, err := rig.KafkaClassPath()
 	rig.Check(t, err)
 	consumer := rig.JavaCommand(classPath, "org.apache.kafka.tools.consumer.ConsoleConsumer", "--timeout-ms", "120000")
-	moves := []string{
+	return []string{
 		"docker compose exec kafka /opt/kafka/bin/kafka-console-consumer.sh", "'" + strings.Join(consumer.Args, "' '") + "'",
 		"kafka:19092", kafka.Bootstrap(),
-		"pubsub:8085", emulator.Addr,
-		"localhost:" + services["pubsub"].Ports[0].Published, emulator.Addr,
 	}
+}
+
+func newCluster(t *testing.T, services map[string]service) cluster {
+	kafka, emulator := rig.NewKafka(t, rig.KafkaOptions{}), rig.NewEmulator(t)
+	moves := append(kafkaMoves(t, kafka), "pubsub:8085", emulator.Addr, "localhost:"+services["pubsub"].Ports[0].Published, emulator.Addr)
 	c := cluster{dir: t.TempDir(), workers: map[string]string{}}
 	for _, name := range workers {
-		c.workers[name], err = rig.FreeAddr()
+		addr, err := rig.FreeAddr()
 		rig.Check(t, err)
+		c.workers[name] = addr
 		moves = append(moves, "localhost:"+services[name].Ports[0].Published, c.workers[name])
 	}
 	c.moved = strings.NewReplacer(moves...)
@@ -102,7 +111,7 @@ func newCluster(t *testing.T, services map[string]service) cluster {
 
 // startWorker runs a service as its container would, and returns its health check.
 func (c cluster) startWorker(t *testing.T, name string, s service) func() error {
-	i := loadImage(t)
+	i := loadImage(t, s.Build.Target)
 	if s.Entrypoint != nil || s.Command != nil || s.Healthcheck.Test != nil {
 		t.Fatalf("%s overrides the image's command or health check, which this test does not follow", name)
 	}

@@ -14,7 +14,10 @@ import (
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
-const root = "../../.."
+const (
+	root            = "../../.."
+	debeziumExample = "examples/debezium"
+)
 
 func readFile(t *testing.T, name string) string {
 	text, err := os.ReadFile(filepath.Join(root, name))
@@ -25,6 +28,7 @@ func readFile(t *testing.T, name string) string {
 // service is an entry of docker-compose.yml, as Compose resolves it.
 type service struct {
 	Image               string
+	Build               struct{ Target string }
 	Entrypoint, Command []string
 	Environment         map[string]string
 	Healthcheck         struct{ Test []string }
@@ -35,13 +39,13 @@ type service struct {
 	}
 }
 
-func loadServices(t *testing.T) map[string]service {
+func loadServices(t *testing.T, dir string) map[string]service {
 	args := []string{"config", "--format", "json"}
 	compose := exec.Command("docker-compose", args...)
 	if compose.Err != nil {
 		compose = exec.Command("docker", append([]string{"compose"}, args...)...)
 	}
-	compose.Dir = root
+	compose.Dir = filepath.Join(root, dir)
 	resolved, err := rig.Output(compose)
 	rig.Check(t, err)
 	var file struct{ Services map[string]service }
@@ -49,19 +53,26 @@ func loadServices(t *testing.T) map[string]service {
 	return file.Services
 }
 
-// image is what the Dockerfile's last stage tells a container.
+// image is what a stage of the Dockerfile tells a container.
 type image struct {
 	entrypoint, command, healthcheck []string
 	environment                      map[string]string
 	user                             string
+	run                              string // the last command that builds it
 }
 
-func loadImage(t *testing.T) image {
-	var i image
+// loadImage reads the stage of that name. The last has none.
+func loadImage(t *testing.T, target string) image {
+	var i *image
+	stages := map[string]*image{}
 	for line := range strings.Lines(readFile(t, "Dockerfile")) {
 		switch instruction, rest, _ := strings.Cut(strings.TrimSpace(line), " "); instruction {
 		case "FROM":
-			i = image{environment: map[string]string{}}
+			_, name, _ := strings.Cut(rest, " AS ")
+			i = &image{environment: map[string]string{}}
+			stages[name] = i
+		case "RUN":
+			i.run = rest
 		case "ENV":
 			key, value, _ := strings.Cut(rest, "=")
 			i.environment[key] = value
@@ -76,7 +87,10 @@ func loadImage(t *testing.T) image {
 			rig.Check(t, json.Unmarshal([]byte(command), &i.healthcheck))
 		}
 	}
-	return i
+	if i != stages[""] || stages[target] == nil {
+		t.Fatalf("the Dockerfile must have a stage %q, and end with one that has no name", target)
+	}
+	return *stages[target]
 }
 
 // step is an sh block of the walk-through, and the text block right after it.
@@ -84,9 +98,9 @@ type step struct{ script, output string }
 
 var stepPattern = regexp.MustCompile("(?s)```sh\n(.*?)```\n(?:```text\n(.*?)```\n)?")
 
-func loadSteps(t *testing.T) []step {
+func loadSteps(t *testing.T, page string) []step {
 	var steps []step
-	for _, match := range stepPattern.FindAllStringSubmatch(readFile(t, "examples/README.md"), -1) {
+	for _, match := range stepPattern.FindAllStringSubmatch(readFile(t, page), -1) {
 		steps = append(steps, step{match[1], match[2]})
 	}
 	return steps
