@@ -113,10 +113,10 @@ func (d *deploy) carryOut(ctx context.Context, c clientRun, f applyFlags) {
 }
 
 func (ch *change) write(ctx context.Context, c clientRun) (err error) {
-	switch {
-	case ch.Action == actionCreate:
+	switch ch.Action {
+	case actionCreate:
 		return c.worker.Create(ctx, ch.Name, ch.config, ch.State)
-	case ch.Action == actionDelete:
+	case actionDelete:
 		if err = c.worker.Delete(ctx, ch.Name); isNotFound(err) {
 			return nil
 		}

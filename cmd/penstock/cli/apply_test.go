@@ -50,7 +50,7 @@ func TestPruneNeverEmptiesAClusterByMistake(t *testing.T) {
 	o.write("empty/README.md", "")
 	o.write("empty/kustomization.yaml", "apiVersion: v1\nkind: Kustomization")
 	o.write("broken/c.json", "{")
-	o.write("unnamed/c.json", `{"nmae":"c","config":{"connector.class":"NoteSink","topics":"orders"}}`)
+	o.write("unnamed/c.json", `{"title":"c","config":{"connector.class":"NoteSink","topics":"orders"}}`)
 	o.run("apply DIR/all", 0)
 	for folders, cause := range map[string]string{
 		"DIR/empty": "holds no connector", "DIR/alll": "no such file", "DIR/two DIR/empty": "holds no connector",
