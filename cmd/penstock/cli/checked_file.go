@@ -114,7 +114,8 @@ func (f *checkedFile) problemLines() []string {
 	}
 	for i, message := range messages {
 		if at := strings.Join(keys[message], ", "); at != "" {
-			message = at + ": " + message
+			// A message that had no key in its own words starts with the first.
+			message = at + ": " + strings.TrimPrefix(message, keys[message][0]+": ")
 		}
 		messages[i] = f.Path + ": " + message
 	}
