@@ -41,11 +41,11 @@ func (w *Worker) acceptBy(ctx context.Context, name string, given map[string]str
 		}
 	}
 	_, report := load(config)
-	if err := report.Err(); err != nil {
+	if report.Err() != nil {
 		if _, unknown := w.loader.Plugins.Connector(config["connector.class"]); unknown != nil && config["connector.class"] != "" {
 			return accepted{}, failure(http.StatusBadRequest, "%v", unknown)
 		}
-		return accepted{}, invalidConfig(err)
+		return accepted{}, invalidConfig(report)
 	}
 	return accepted{config, report.KeyedWarnings}, nil
 }
@@ -66,14 +66,18 @@ func (w *Worker) acceptForOtherWorkers(ctx context.Context, config map[string]st
 		return accepted{}, false, nil
 	}
 	if _, report := w.loader.LoadCommon(config); report.Err() != nil {
-		return accepted{}, true, invalidConfig(report.Err())
+		return accepted{}, true, invalidConfig(report)
 	}
 	return accepted{config, []connect.Warning{{Key: "connector.class", Message: fmt.Sprintf(
 		"the leader lacks %s, so it checked only the settings that all connectors share; the worker at %s can validate the rest",
 		strings.Join(missing, ", "), workers[0])}}}, true, nil
 }
 
-func invalidConfig(err error) error {
+// invalidConfig gives the warnings too, since one is often an error's cause: a
+// misspelt key, or a password's placeholder that stayed as text.
+func invalidConfig(report connect.Report) error {
+	problems := report.Err().Error()
+	lines := append([]string{problems}, report.Warnings...)
 	return failure(http.StatusBadRequest, "Connector configuration is invalid and contains the following %d error(s):\n%v\n"+
-		"PUT /connector-plugins/{class}/config/validate lists them by key", strings.Count(err.Error(), "\n")+1, err)
+		"PUT /connector-plugins/{class}/config/validate lists them by key", strings.Count(problems, "\n")+1, strings.Join(lines, "\nWarning: "))
 }

@@ -22,7 +22,12 @@ const minLine = 16
 // Secrets is a set of texts to keep out of messages. The zero value is empty.
 type Secrets struct {
 	spellings []string
+	public    []string
 }
+
+// Spare keeps a well-known name whole where a secret is only a part of it. A gap
+// in such a name would garble it, and tell the reader what the secret is.
+func (s *Secrets) Spare(name string) { s.public = append(s.public, name) }
 
 // Add hides value from now on: as it is, trimmed, quoted, item by item if it
 // is a list, and line by line, which is how a child process's output is read.
@@ -71,7 +76,7 @@ func (s Secrets) Redact(text string) string {
 	// Marking first, and replacing after, also covers secrets that overlap.
 	covered := make([]bool, len(text))
 	for _, secret := range slices.Compact(slices.Sorted(slices.Values(s.spellings))) {
-		cover(covered, text, secret)
+		s.cover(covered, text, secret)
 	}
 	var out strings.Builder
 	for i := range len(text) {
@@ -85,14 +90,15 @@ func (s Secrets) Redact(text string) string {
 	return out.String()
 }
 
-func cover(covered []bool, text, secret string) {
+func (s Secrets) cover(covered []bool, text, secret string) {
 	for from, done := 0, 0; ; {
 		at := strings.Index(text[from:], secret)
 		if at < 0 {
 			return
 		}
 		start, end := from+at, from+at+len(secret)
-		if len(secret) >= minEmbedded || !isWordByte(text, start-1) && !isWordByte(text, end) {
+		stands := len(secret) >= minEmbedded || !isWordByte(text, start-1) && !isWordByte(text, end)
+		if stands && !s.isSpared(text, start, end) {
 			for i := max(start, done); i < end; i++ {
 				covered[i] = true
 			}
@@ -100,6 +106,13 @@ func cover(covered []bool, text, secret string) {
 		}
 		from = start + 1
 	}
+}
+
+// isSpared reports whether text[start:end] lies inside a longer, public name.
+func (s Secrets) isSpared(text string, start, end int) bool {
+	return slices.ContainsFunc(s.public, func(name string) bool {
+		return len(name) > end-start && strings.Contains(text[max(0, end-len(name)):min(len(text), start+len(name))], name)
+	})
 }
 
 func isWordByte(text string, i int) bool {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/penstock-connect/penstock/connect"
+	"github.com/penstock-connect/penstock/runtime/internal/catalog"
 	"github.com/penstock-connect/penstock/runtime/internal/chain"
 	"github.com/penstock-connect/penstock/runtime/internal/plugin"
 	"github.com/penstock-connect/penstock/runtime/internal/provider"
@@ -166,6 +167,11 @@ func (v *validation) finish() (*Connector, connect.Report) {
 	c := v.connector
 	declared := append(slices.Clip(v.report.Definitions), v.otherSecrets()...)
 	hideSecrets(&c.secrets, v.values, declared)
+	for _, r := range catalog.References(v.values) {
+		if entry, known := v.loader.Plugins.Find(r.Kind, r.Name); known {
+			c.secrets.Spare(entry.Class)
+		}
+	}
 	v.rememberSecrets()
 	c.placeholders = placeholdersOf(v.config, v.resolved, declared)
 	for i, p := range v.report.Problems {
