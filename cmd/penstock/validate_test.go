@@ -21,7 +21,7 @@ func TestValidate(t *testing.T) {
 		writeFile(t, "syntax.json", "{\n'a':1}"),
 	).exits(exitFailure, "good.properties: ok", "absent.json", `twin.properties: name: the name "orders" is also used`,
 		"two.json: subscription: ", "two.json: tasks.max: ", "class.json: connector.class: Failed to find", "bare.json: connector.class: ", "syntax.json: line 2",
-		"goes after --worker")
+		"goes after --worker", "must be in the plugin.path")
 
 	start(t, nil, "validate", "--worker", writeFile(t, "w.properties", "session.timeout.ms=10s\nlisteners=x"), good).
 		exits(exitFailure, `w.properties: Invalid value "10s"`, `w.properties: Invalid value "x"`)

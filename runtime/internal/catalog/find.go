@@ -79,7 +79,8 @@ func (c *Catalog) Connector(name string) (connect.Plugin, error) {
 	if e, ok := c.Find(Connector, name); ok {
 		return e.plugin.(connect.Plugin), nil
 	}
-	return connect.Plugin{}, fmt.Errorf("%w and which name matches %.200s, available connectors are: %s",
+	return connect.Plugin{}, fmt.Errorf("%w and which name matches %.200s, available connectors are: %s. "+
+		"A Java plugin must be in the plugin.path of the worker's file",
 		ErrUnknownConnector, strings.TrimSpace(name), strings.Join(c.classesOf(Connector), ", "))
 }
 
@@ -88,7 +89,8 @@ func (c *Catalog) Converter(part connect.Part, name string) (connect.ConverterPl
 	kind := converterKind(part)
 	e, ok := c.Find(kind, name)
 	if !ok {
-		return connect.ConverterPlugin{}, fmt.Errorf("there is no such %s converter: use one of %s", part, strings.Join(c.classesOf(kind), ", "))
+		return connect.ConverterPlugin{}, fmt.Errorf("there is no such %s converter: add its plugin to plugin.path, or use one of %s",
+			part, strings.Join(c.classesOf(kind), ", "))
 	}
 	p := e.plugin.(connect.ConverterPlugin)
 	if !serves(p, part) {
