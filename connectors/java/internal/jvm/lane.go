@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"os"
@@ -26,6 +25,16 @@ type Exception struct {
 }
 
 func (e *Exception) Error() string { return e.Trace }
+
+// unansweredError leaves the context's error out of its text: the call goes on, so
+// "deadline exceeded" in a task's status would be untrue.
+type unansweredError struct {
+	call  string
+	cause error
+}
+
+func (e unansweredError) Error() string { return "the Java plugin has not returned from " + e.call }
+func (e unansweredError) Unwrap() error { return e.cause }
 
 // Lane is a connection to one thread of a JVM. Calls take turns on it.
 //
@@ -126,7 +135,7 @@ func (l *Lane) send(kind codec.Kind) error {
 
 func (l *Lane) await(ctx context.Context) (*codec.Reader, error) {
 	if !l.answerArrives(ctx) {
-		return nil, fmt.Errorf("the Java plugin has not returned from %s: %w", l.owed, ctx.Err())
+		return nil, unansweredError{l.owed, ctx.Err()}
 	}
 	l.owed = ""
 	kind, result, err := l.receive()
