@@ -73,7 +73,7 @@ bench: build
 bench-docs:
 	go run ./test/bench -publish docs/performance.md $(FLAGS)
 
-# The proofs of docs/guarantees.md. They need a JDK and Maven, and take flags, as
+# The proofs of docs/evidence.md. They need a JDK and Maven, and take flags, as
 # in `make chaos FLAGS='-seed 7'` or `make soak FLAGS='-duration 5m'`.
 chaos:
 	go run ./test/chaos faults $(FLAGS)

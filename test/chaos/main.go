@@ -1,5 +1,5 @@
 // Command chaos puts Penstock's guarantees to the test on real Kafka brokers,
-// and exits with an error if one does not hold. docs/guarantees.md gives the
+// and exits with an error if one does not hold. docs/evidence.md gives the
 // method.
 //
 //	chaos faults   inject seeded faults and check every record and translated offset
