@@ -1,4 +1,4 @@
-// Command penstock is a Kafka Connect-compatible worker for source connectors.
+// Command penstock is a Kafka Connect-compatible worker.
 package main
 
 import (
