@@ -150,7 +150,7 @@ func TestACopyWithOnlyTheReleasedRightsGoesOnAndSaysWhatItLacks(t *testing.T) {
 		for guarantee, once := range guarantees {
 			t.Run(className+" "+guarantee, func(t *testing.T) {
 				t.Parallel()
-				uses, lacking := []string{everyWorker, everyConnector, creation, kafkaClasses}, []string{"The offset map's topic"}
+				uses, lacking := []string{everyWorker, everySource, creation, kafkaClasses}, []string{"The offset map's topic"}
 				var extra settings
 				if className == "mirror" {
 					uses, lacking = append(uses, mirrorClass), append(lacking, "The offset-syncs topic", "The cluster")

@@ -20,32 +20,32 @@ type scenario struct {
 }
 
 const (
-	everyWorker, everyConnector = "Every worker", "Every connector"
-	kafkaClasses, onceUse       = "Both Kafka classes", "Exactly-once"
-	creation                    = "Creating a destination"
-	everySink                   = "Every sink"
-	mirrorClass                 = "MirrorMaker's class"
+	everyWorker, everySource = "Every worker", "Every source"
+	kafkaClasses, onceUse    = "Both Kafka classes", "Exactly-once"
+	creation                 = "Creating a destination"
+	everySink                = "Every sink"
+	mirrorClass              = "MirrorMaker's class"
 )
 
 // The first scenario that has a use is the one from which that use's rights are withheld.
 var scenarios = []scenario{
-	{"Pub/Sub", []string{everyWorker, everyConnector, creation}, func(d *deployment) (settings, func() error) {
+	{"Pub/Sub", []string{everyWorker, everySource, creation}, func(d *deployment) (settings, func() error) {
 		return d.pubsub(), d.copied
 	}},
-	{"auto-creation", []string{everyWorker, everyConnector, "Auto-creation"}, func(d *deployment) (settings, func() error) {
+	{"auto-creation", []string{everyWorker, everySource, "Auto-creation"}, func(d *deployment) (settings, func() error) {
 		d.pubsub()
 		return pubsubSource(d.destination), d.copied
 	}},
-	{"Kafka source", []string{everyWorker, everyConnector, creation, kafkaClasses, "Growing a topic", mapUse}, func(d *deployment) (settings, func() error) {
+	{"Kafka source", []string{everyWorker, everySource, creation, kafkaClasses, "Growing a topic", mapUse}, func(d *deployment) (settings, func() error) {
 		rig.Check(d.t, kafka.CreateTopic(d.destination, 1, nil))
 		return d.copying(nativeCopy), d.copied
 	}},
-	{"mirror", []string{everyWorker, everyConnector, creation, kafkaClasses, mirrorClass, mapUse, syncsUse, aclSyncUse}, func(d *deployment) (settings, func() error) {
+	{"mirror", []string{everyWorker, everySource, creation, kafkaClasses, mirrorClass, mapUse, syncsUse, aclSyncUse}, func(d *deployment) (settings, func() error) {
 		rig.Check(d.t, kafka.CreateTopic(d.destination, 2, nil))
 		d.restrictSource()
 		return d.copying(mirrorCopy), func() error { return cmp.Or(d.copied(), d.retentionCopied(), d.syncsWritten(), d.aclsCopied()) }
 	}},
-	{"consumer group", []string{everyWorker, everyConnector, creation, kafkaClasses, "`offsets.group.id`", mapUse}, func(d *deployment) (settings, func() error) {
+	{"consumer group", []string{everyWorker, everySource, creation, kafkaClasses, "`offsets.group.id`", mapUse}, func(d *deployment) (settings, func() error) {
 		return merged(d.copying(nativeCopy), settings{"offsets.group.id": d.readers()}), func() error {
 			offsets, err := kafka.Admin.FetchOffsets(d.t.Context(), d.readers())
 			if committed, _ := offsets.Lookup(d.source, 0); err == nil && committed.At != 5 {
@@ -54,7 +54,7 @@ var scenarios = []scenario{
 			return cmp.Or(err, d.retentionCopied())
 		}
 	}},
-	{"dead letters", []string{everyWorker, everyConnector, creation, "Dead letters"}, func(d *deployment) (settings, func() error) {
+	{"dead letters", []string{everyWorker, everySource, creation, "Dead letters"}, func(d *deployment) (settings, func() error) {
 		config := merged(d.pubsub(), settings{
 			"connector.class":  "com.videoplaza.dataflow.pubsub.PubsubSourceConnector",
 			"errors.tolerance": "all", "errors.deadletterqueue.topic.name": d.name + "-dead", "errors.deadletterqueue.topic.replication.factor": "1",
@@ -63,7 +63,7 @@ var scenarios = []scenario{
 		rig.Check(d.t, err)
 		return config, func() error { return cmp.Or(d.copied(), holds(kafka, d.name+"-dead", []string{"junk"})) }
 	}},
-	{"own offset topic", []string{everyWorker, everyConnector, creation, kafkaClasses, "`offsets.storage.topic`", mapUse, syncsUse, aclSyncUse}, func(d *deployment) (settings, func() error) {
+	{"own offset topic", []string{everyWorker, everySource, creation, kafkaClasses, "`offsets.storage.topic`", mapUse, syncsUse, aclSyncUse}, func(d *deployment) (settings, func() error) {
 		return merged(d.copying(mirrorCopy), settings{"offsets.storage.topic": d.name + "-offsets"}), func() error {
 			stored, err := kafka.Count(d.name + "-offsets")
 			if err == nil && stored == 0 {
@@ -72,15 +72,15 @@ var scenarios = []scenario{
 			return cmp.Or(err, d.copied(), d.retentionCopied())
 		}
 	}},
-	{"exactly-once copy", []string{everyWorker, everyConnector, creation, kafkaClasses, onceUse, mapUse}, func(d *deployment) (settings, func() error) {
+	{"exactly-once copy", []string{everyWorker, everySource, creation, kafkaClasses, onceUse, mapUse}, func(d *deployment) (settings, func() error) {
 		return merged(d.copying(nativeCopy), settings{"exactly.once.support": "required"}), d.copied
 	}},
-	{"ledger", []string{everyWorker, everyConnector, creation, onceUse, "The Pub/Sub ledger"}, func(d *deployment) (settings, func() error) {
+	{"ledger", []string{everyWorker, everySource, creation, onceUse, "The Pub/Sub ledger"}, func(d *deployment) (settings, func() error) {
 		return merged(d.pubsub(), settings{"exactly.once.support": "required"}), d.copied
 	}},
-	{"commands", []string{everyWorker, everyConnector, creation, kafkaClasses, mapUse, verifyUse, translatingUse, movingUse}, (*deployment).cutover},
+	{"commands", []string{everyWorker, everySource, creation, kafkaClasses, mapUse, verifyUse, translatingUse, movingUse}, (*deployment).cutover},
 	{"checkpoints", []string{
-		everyWorker, everyConnector, creation, kafkaClasses, mapUse, syncsUse, checkpointsUse, translatingUse, movingUse,
+		everyWorker, everySource, creation, kafkaClasses, mapUse, syncsUse, checkpointsUse, translatingUse, movingUse,
 	}, (*deployment).checkpoints},
 	{"heartbeats", []string{everyWorker, "Heartbeats"}, (*deployment).heartbeats},
 	{"sink", []string{everyWorker, everySink}, (*deployment).sink},
