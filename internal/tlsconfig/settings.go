@@ -57,7 +57,7 @@ func (s *Settings) Declare(c *connect.Config) {
 	c.List(&s.suites, "ssl.cipher.suites", "The cipher suites to allow, by their standard names.")
 	c.String(new(string), "ssl.engine.factory.class", "Only Kafka's default is accepted.").Validate(func(class string) error {
 		if class != "" && class != "org.apache.kafka.common.security.ssl.DefaultSslEngineFactory" {
-			return errors.New("no Java class can be loaded; remove it and use ssl.keystore.* and ssl.truststore.*")
+			return errors.New("a Java class cannot be used here; remove it and use ssl.keystore.* and ssl.truststore.*")
 		}
 		return nil
 	})

@@ -56,7 +56,7 @@ func (s *Settings) Declare(c *connect.Config) {
 	c.Password(&s.jaas, jaasKey, "The login module and its options, in JAAS syntax.")
 	c.Class(&s.loginHandler, loginHandlerKey, "Chooses where OAUTHBEARER tokens come from: Kafka's OIDC handler, Google's or AWS's.")
 	c.Class(&s.clientHandler, "sasl.client.callback.handler.class", "Only AWS's handlers are accepted.")
-	c.Class(&s.loginClass, "sasl.login.class", "Refused with SASL, since no Java class can be loaded.")
+	c.Class(&s.loginClass, "sasl.login.class", "Refused with SASL, since a Java class cannot be used here.")
 	s.oidc.declare(c)
 	for _, name := range []string{"service.name", "kinit.cmd", "ticket.renew.window.factor", "ticket.renew.jitter", "min.time.before.relogin"} {
 		c.NoEffect("sasl.kerberos."+name, "Kerberos is not supported")

@@ -76,7 +76,7 @@ func (s *settings) warnOfPrecedence(c *connect.Config) {
 func declareClass(c *connect.Config, dst *string, key, doc, pkg string, names ...string) {
 	c.Class(nil, key, doc).Default(serializers + pkg + names[0]).Parse(func(class string) error {
 		if *dst = strings.TrimPrefix(class, serializers+pkg); !slices.Contains(names, *dst) {
-			return fmt.Errorf("no Java class can be loaded; use %s%s", serializers+pkg, strings.Join(names, " or "))
+			return fmt.Errorf("a Java class cannot be used here; use %s%s", serializers+pkg, strings.Join(names, " or "))
 		}
 		return nil
 	})

@@ -56,7 +56,7 @@ func (l *credentials) declare(c *connect.Config, s *settings) {
 	text(&l.oidc.Scope, "bearer.auth.scope", "The OAuth scope to ask for.")
 	text(&l.cluster, "bearer.auth.logical.cluster", "Sent as the header target-sr-cluster.").Validate(fitsHeader)
 	text(&l.pool, "bearer.auth.identity.pool.id", "Sent as the header Confluent-Identity-Pool-Id.").Validate(fitsHeader)
-	c.Refuse("bearer.auth.custom.provider.class", "no Java class can be loaded; use STATIC_TOKEN or OAUTHBEARER")
+	c.Refuse("bearer.auth.custom.provider.class", "a Java class cannot be used here; use STATIC_TOKEN or OAUTHBEARER")
 	c.NoEffect("bearer.auth.cache.expiry.buffer.seconds", "a token is renewed late in its life")
 	for _, name := range []string{"bearer.auth.scope.claim.name", "bearer.auth.sub.claim.name"} {
 		c.NoEffect(name, "only the registry reads a token's claims")
