@@ -129,9 +129,25 @@ func TestALoginIsShownOnlyIfPlaceholdersHoldItsSecrets(t *testing.T) {
 }
 
 func TestExportedFilesStayInTheirFolderAndApart(t *testing.T) {
-	taken := map[string]bool{}
-	for _, c := range [][2]string{{"../a", "_.._a.json"}, {"a/b", "a_b.json"}, {"A b", "A_b~2.json"}, {".x", "_.x.json"}, {"é", "_.json"}} {
-		if got := fileNameFor(c[0], taken); got != c[1] {
+	folder := readExportFolder(t.TempDir())
+	for _, c := range [][2]string{
+		{"../a", "_.._a.json"}, {"a/b", "a_b.json"}, {"A b", "A_b~2.json"}, {".x", "_.x.json"},
+		{"é", "é.json"}, {"E\u0301", "E\u0301~2.json"}, {strings.Repeat("注", 99), strings.Repeat("注", 66) + ".json"},
+	} {
+		if got := folder.fileFor(c[0]); got != c[1] {
+			t.Errorf("%q: got %q, want %q", c[0], got, c[1])
+		}
+	}
+}
+
+func TestAnExportKeepsEachConnectorInItsFile(t *testing.T) {
+	dir := t.TempDir()
+	writeIn(t, dir, "a_b.json", `{"name":"a b","config":{}}`)
+	writeIn(t, dir, "a_b~3.json", `{"name":"a/b","config":{}}`)
+	writeIn(t, dir, "mine.json", `{"name":"c","config":{}}`)
+	folder := readExportFolder(dir)
+	for _, c := range [][2]string{{"a+b", "a_b~2.json"}, {"a/b", "a_b~3.json"}, {"a:b", "a_b~4.json"}, {"c", "c.json"}} {
+		if got := folder.fileFor(c[0]); got != c[1] {
 			t.Errorf("%q: got %q, want %q", c[0], got, c[1])
 		}
 	}

@@ -19,9 +19,6 @@ import (
 	"github.com/penstock-connect/penstock/runtime"
 )
 
-// maxFileStem leaves room for a suffix within the 255 bytes of a file's name.
-const maxFileStem = 200
-
 func exportCommand(options runtime.Options) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "export DIR",
@@ -44,13 +41,13 @@ ${file:...} are written as they are.`,
 		if err != nil {
 			return nil, err
 		}
-		e, taken := exportResult{Files: []exportedFile{}}, map[string]bool{}
+		e, folder := exportResult{Files: []exportedFile{}}, readExportFolder(c.args[0])
 		for _, name := range slices.Sorted(maps.Keys(cluster.configs)) {
 			file, err := cluster.export(ctx, name, *withSecrets)
 			if err != nil {
 				return nil, err
 			}
-			file.Path = filepath.Join(c.args[0], fileNameFor(name, taken))
+			file.Path = filepath.Join(c.args[0], folder.fileFor(name))
 			if old, err := os.ReadFile(file.Path); !*force && !errors.Is(err, fs.ErrNotExist) && !bytes.Equal(old, file.text) {
 				return nil, errors.Join(fmt.Errorf("%s exists and differs, so nothing was written: add --force to replace it", file.Path), err)
 			}
@@ -103,26 +100,6 @@ func (s clusterState) export(ctx context.Context, name string, withSecrets bool)
 	err = printJSON(&text, request)
 	file.text = text.Bytes()
 	return file, err
-}
-
-// fileNameFor returns a name that stays in its folder, is not hidden, and is free
-// even where case does not count. The connector's own name is inside the file.
-func fileNameFor(connector string, taken map[string]bool) string {
-	stem := strings.Map(func(r rune) rune {
-		if r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '-' || r == '.' {
-			return r
-		}
-		return '_'
-	}, connector)
-	if stem = stem[:min(len(stem), maxFileStem)]; stem == "" || stem[0] == '.' || stem[0] == '-' || !filepath.IsLocal(stem) {
-		stem = "_" + stem
-	}
-	name := stem + ".json"
-	for n := 2; taken[strings.ToLower(name)]; n++ {
-		name = fmt.Sprintf("%s~%d.json", stem, n)
-	}
-	taken[strings.ToLower(name)] = true
-	return name
 }
 
 func (e exportResult) write(dir string, private bool) error {
