@@ -153,6 +153,14 @@ func TestAnExportKeepsEachConnectorInItsFile(t *testing.T) {
 	}
 }
 
+func TestAFolderMayHoldAKustomization(t *testing.T) {
+	dir := t.TempDir()
+	writeIn(t, dir, "kustomization.yaml", "resources:\n- a.yaml\n")
+	runLine(t.Context(), t, "validate "+dir, 1, "holds no connector")
+	writeIn(t, dir, "a.properties", trySource)
+	runLine(t.Context(), t, "validate "+dir, 0, "a.properties: ok")
+}
+
 func TestValidateTakesFoldersAndNeedsNoSecrets(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()

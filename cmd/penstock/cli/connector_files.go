@@ -51,7 +51,7 @@ func readConnectorFiles(paths []string, except string) (files []*checkedFile) {
 	return files
 }
 
-// configFilesIn lists a folder and those in it, but for hidden entries. Any other
+// configFilesIn lists a folder and those in it, but for what is left out. Any other
 // path is returned as it is, and fails when it is read.
 func configFilesIn(path string, depth int) (found []string, err error) {
 	if info, err := os.Stat(path); err != nil || !info.IsDir() {
@@ -65,7 +65,7 @@ func configFilesIn(path string, depth int) (found []string, err error) {
 	}
 	entries, err := os.ReadDir(path)
 	for _, entry := range entries {
-		if !strings.HasPrefix(entry.Name(), ".") {
+		if !isLeftOut(entry.Name()) {
 			within, err := configFilesIn(filepath.Join(path, entry.Name()), depth+1)
 			if err != nil {
 				return nil, err
@@ -74,6 +74,11 @@ func configFilesIn(path string, depth int) (found []string, err error) {
 		}
 	}
 	return found, err
+}
+
+// isLeftOut knows Kustomize's file by its name, since it needs no apiVersion or kind.
+func isLeftOut(name string) bool {
+	return strings.HasPrefix(name, ".") || name == "kustomization.yaml" || name == "kustomization.yml"
 }
 
 func readConnectorFile(path string) (files []*checkedFile) {
