@@ -2,9 +2,9 @@ package cli
 
 import (
 	"cmp"
-	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +17,7 @@ import (
 func tryCommand(options runtime.Options) *cobra.Command {
 	var samples sampleFlags
 	var how runtime.TryOptions
-	var workerPath string
+	var workerPath, name string
 	var asJSON bool
 	command := &cobra.Command{
 		Use:   "try FILE [VALUE...]",
@@ -39,7 +39,7 @@ key_base64 and value_base64 give bytes.`,
 			if err != nil {
 				return err
 			}
-			worker, config, err := loadForTry(options, workerPath, args[0], command.ErrOrStderr())
+			worker, config, err := loadForTry(options, workerPath, args[0], name, command.ErrOrStderr())
 			if err != nil {
 				return err
 			}
@@ -54,11 +54,12 @@ key_base64 and value_base64 give bytes.`,
 	command.Flags().BoolVar(&how.Parsed, "parsed", false, "the source gives structured data: read keys and values as JSON")
 	command.Flags().BoolVar(&how.ReadRegistry, "registry", false, "let converters read from their schema registry")
 	command.Flags().StringVar(&workerPath, "worker", "", "the worker's properties `file`")
+	command.Flags().StringVar(&name, "name", "", "the `connector` to try, if the file or folder has several")
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return command
 }
 
-func loadForTry(options runtime.Options, workerPath, path string, warnings io.Writer) (*runtime.Worker, map[string]string, error) {
+func loadForTry(options runtime.Options, workerPath, path, name string, warnings io.Writer) (*runtime.Worker, map[string]string, error) {
 	s, err := service.ReadSettings(workerPath)
 	if err != nil {
 		return nil, nil, err
@@ -67,15 +68,32 @@ func loadForTry(options runtime.Options, workerPath, path string, warnings io.Wr
 	if err != nil {
 		return nil, nil, err
 	}
-	files := readFiles([]string{path})
-	if len(files) != 1 {
-		return nil, nil, fmt.Errorf("%s holds %d connectors: give a file with one", path, len(files))
+	file, err := pickConnector(path, name)
+	if err != nil {
+		return nil, nil, err
 	}
+	files := []*checkedFile{file}
 	checkConnectors(worker, files)
 	for _, warning := range files[0].Warnings {
-		console.PrintLine(warnings, "%s: warning: %s", path, warning)
+		console.PrintLine(warnings, "%s: warning: %s", file.Path, warning)
 	}
 	return worker, files[0].connector.Values, problemsOf(files...)
+}
+
+// pickConnector reads path as apply does. With no name, it must hold one connector.
+func pickConnector(path, name string) (*checkedFile, error) {
+	files := readConnectorFiles([]string{path}, "")
+	var names []string
+	for _, f := range nameConnectors(files) {
+		if f.connector.Name == name && name != "" {
+			return f, problemsOf(files...)
+		}
+		names = append(names, f.connector.Name)
+	}
+	if err := problemsOf(files...); err != nil || name == "" && len(files) == 1 {
+		return files[0], err
+	}
+	return nil, console.UsageError("%s holds %.300s: choose one with --name", path, strings.Join(names, ", "))
 }
 
 type tried struct {

@@ -99,3 +99,15 @@ func TestTryReachesARegistryOnlyToReadAndIfAsked(t *testing.T) {
 	}
 	wantTry(t, trySink+avro, framed, []string{"--records", "-", "--registry"}, 0, "hi  (a string)")
 }
+
+func TestTryPicksAConnectorByName(t *testing.T) {
+	t.Parallel()
+	const resource = "---\napiVersion: kafka.strimzi.io/v1beta2\nkind: KafkaConnector\nmetadata: {name: NAME}\n" +
+		"spec: {class: PubSubPullSourceConnector, config: {project: demo, subscription: sub, topic: to-NAME}}\n"
+	dir := t.TempDir()
+	path := writeIn(t, dir, "all.yaml", strings.ReplaceAll(resource, "NAME", "a")+strings.ReplaceAll(resource, "NAME", "b"))
+	runLine(t.Context(), t, "try "+path+" x", 2, "holds a, b: choose one with --name")
+	runLine(t.Context(), t, "try "+path+" x --name c", 2, "holds a, b")
+	runLine(t.Context(), t, "try "+path+" x --name b", 0, "to-b")
+	runLine(t.Context(), t, "try "+dir+" x --name a", 0, "to-a")
+}
