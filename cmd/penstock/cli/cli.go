@@ -109,6 +109,10 @@ func execute(ctx context.Context, root *cobra.Command, args []string, stdout, st
 	}
 	if code == console.ExitUsage {
 		console.PrintLine(stderr, "See '%s --help'.", command.CommandPath())
+		// Parsing may have stopped before it came to the flag.
+		if err != nil && command.Flags().Lookup("json") != nil && slices.Contains(args, "--json") {
+			_ = printJSONLine(stdout, map[string]string{"error": err.Error()}) // the exit code says it too
+		}
 	}
 	return code
 }

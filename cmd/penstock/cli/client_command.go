@@ -95,7 +95,10 @@ func completeConnectors(command *cobra.Command, given []string, prefix string) (
 }
 
 func (c clientRun) report(found result, failure error) error {
+	exit, hasCode := errors.AsType[console.ExitError](failure)
 	switch {
+	case hasCode && exit.Code == console.ExitUsage: // execute prints it
+		return failure
 	case failure != nil && c.asJSON:
 		return errors.Join(failure, printJSON(c.out, map[string]string{"error": failure.Error()}))
 	case failure != nil || found == nil:

@@ -36,18 +36,16 @@ key_base64 and value_base64 give bytes.`,
 				return console.UsageError("name a connector's file")
 			}
 			given, err := samples.read(command, args[1:])
+			c := clientRun{out: command.OutOrStdout(), asJSON: asJSON}
 			if err != nil {
-				return err
+				return c.report(nil, err)
 			}
 			worker, config, err := loadForTry(options, workerPath, args[0], name, command.ErrOrStderr())
 			if err != nil {
-				return err
+				return c.report(nil, err)
 			}
 			trials, err := worker.Try(command.Context(), config, given, how)
-			if err != nil {
-				return err
-			}
-			return clientRun{out: command.OutOrStdout(), asJSON: asJSON}.report(tried{trials}, nil)
+			return c.report(tried{trials}, err)
 		},
 	}
 	samples.register(command)
