@@ -144,6 +144,8 @@ func (c clientRun) explain(ctx context.Context, err error) error {
 		return fmt.Errorf("%w\nGive a running worker's address with --url", err)
 	case network != nil && network.Op == "remote error":
 		return fmt.Errorf("%w\nIf the worker asks for a client certificate, give one with --cert and --key", err)
+	case strings.HasPrefix(err.Error(), "no answer from") && (errors.Is(err, io.EOF) || network != nil && network.Op == "read"):
+		return fmt.Errorf("%w\nThe connection was closed. Check that --url is a worker's REST address, and not Kafka's", err)
 	case refusal != nil && refusal.Code == http.StatusUnauthorized:
 		return fmt.Errorf("the worker wants a valid login: give --user, with the password in %s", passwordVariable)
 	case isNoRoute(err):
@@ -166,5 +168,5 @@ func isNotFound(err error) bool {
 // isNoRoute tells a path that the worker does not serve from a connector that it lacks.
 func isNoRoute(err error) bool {
 	refusal, ok := errors.AsType[*runtime.Error](err)
-	return ok && refusal.Message == "HTTP 404 Not Found"
+	return ok && (refusal.Message == "HTTP 404 Not Found" || strings.HasPrefix(refusal.Message, "The status page has no file"))
 }

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"testing"
 )
 
@@ -16,4 +18,13 @@ func TestEveryFailureIsOneJSONObjectIfAsked(t *testing.T) {
 			t.Errorf("%s: got %q, %v", line, got.Error, err)
 		}
 	}
+}
+
+func TestAWrongAddressIsExplained(t *testing.T) {
+	t.Parallel()
+	// It hangs up as a broker does.
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }))
+	defer server.Close()
+	runLine(t.Context(), t, "status --url "+server.URL, 1, "not Kafka's")
+	runLine(t.Context(), t, "status --url "+startOperated(t, nil).api.URL+"/ui", 1, "with no path")
 }
