@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"bufio"
+	"context"
 	"io"
 	"strings"
 	"testing"
@@ -66,5 +68,30 @@ func TestDeadLettersAreListedAndReplayed(t *testing.T) {
 	m.ask("dead-letters", 0, "No dead letters")
 	if n, err := m.target.Count("orders"); n != 100 {
 		t.Errorf("the copy has %d records: %v", n, err)
+	}
+}
+
+func TestTailSaysThatAConnectorIsNotRunning(t *testing.T) {
+	t.Parallel()
+	o := startOperated(t, map[string]string{"rest.records.enable": "true"})
+	o.write("s.properties", noteSinkFile)
+	o.run("apply DIR", 0)
+	o.run("stop s", 0)
+	ctx, cancel := context.WithTimeout(t.Context(), rig.Patience)
+	defer cancel()
+	notices, errOut := io.Pipe()
+	go func() {
+		execute(ctx, rootCommand(Options{}), []string{"tail", "--url", o.api.URL, "s"}, io.Discard, errOut)
+		errOut.Close()
+	}()
+	found := false
+	for lines := bufio.NewScanner(notices); lines.Scan(); {
+		if lines.Text() == "s is STOPPED" {
+			found = true
+			cancel()
+		}
+	}
+	if !found {
+		t.Error("the tail did not say that the connector is stopped")
 	}
 }

@@ -68,8 +68,12 @@ func tailRecords(ctx context.Context, c clientRun, count uint) error {
 		case line.Notice != "":
 			console.PrintLine(c.errOut, "%s", line.Notice)
 		case line.Watching != nil && !slices.Equal(line.Watching, watching):
+			isFirst := watching == nil
 			watching = line.Watching
 			console.PrintLine(c.errOut, "Watching %s on %s", c.args[0], strings.Join(watching, ", "))
+			if isFirst {
+				noteUnlessRunning(ctx, c)
+			}
 		}
 		return failure == nil && (count == 0 || shown < count)
 	})
@@ -77,6 +81,14 @@ func tailRecords(ctx context.Context, c clientRun, count uint) error {
 		return failure
 	}
 	return err
+}
+
+// noteUnlessRunning says why a tail may stay empty.
+func noteUnlessRunning(ctx context.Context, c clientRun) {
+	status, err := c.worker.Status(ctx, c.args[0])
+	if worst := worstOf(status); err == nil && worst.State != stateRunning {
+		console.PrintLine(c.errOut, "%s %v", c.args[0], worst)
+	}
 }
 
 func printPassed(out io.Writer, r *runtime.PassedRecord) {
