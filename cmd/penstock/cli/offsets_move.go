@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"regexp"
 	"strconv"
 	"strings"
@@ -68,6 +69,11 @@ func parsePastTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := time.ParseDuration(text); err == nil {
 		return now.Add(-ago.Abs()), nil
 	}
+	if count, inDays := strings.CutSuffix(text, "d"); inDays {
+		if hours, err := time.ParseDuration(count + "h"); err == nil && strings.Trim(count, "-.0123456789") == "" && hours.Abs() <= math.MaxInt64/24 {
+			return now.Add(-24 * hours.Abs()), nil
+		}
+	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04Z07:00"} {
 		at, err := time.Parse(layout, strings.Replace(strings.ToUpper(text), " ", "T", 1))
 		if err == nil && at.After(now) {
@@ -76,7 +82,7 @@ func parsePastTime(text string, now time.Time) (time.Time, error) {
 			return time.UnixMilli(max(at.UnixMilli(), 1)), nil
 		}
 	}
-	return now, fmt.Errorf("--to-time is %q: give a time with its zone, as in 2026-03-01T02:30:00Z or 2026-03-01T03:30:00+01:00, or a time ago, as in 90m or 48h", text)
+	return now, fmt.Errorf("--to-time is %q: give a time with its zone, as in 2026-03-01T02:30:00Z or 2026-03-01T03:30:00+01:00, or a time ago, as in 90m, 12h or 7d", text)
 }
 
 // findFailedRecord aims a skip at the first record that a failed task's trace names,
@@ -109,7 +115,7 @@ func (m *offsetMove) plan(p *offsetsPlan) error {
 	case m.skip && (m.topic == "" || m.partition < 0):
 		return errors.New("no failed task names a record: give --topic and --partition, to skip the next one there")
 	case m.filters() && len(p.Partitions) == 0:
-		return fmt.Errorf("%s has no such partition: leave --topic and --partition out to list them", p.Connector)
+		return fmt.Errorf("%s reads no such partition: leave --topic and --partition out to list those that it reads", p.Connector)
 	case (m.skip || m.toOffset >= 0) && len(p.Partitions) != 1:
 		return fmt.Errorf("%d partitions match: choose one with --topic and --partition", len(p.Partitions))
 	case m.skip:
@@ -166,9 +172,9 @@ func (r *partitionRow) moveTo(offset int64) error {
 	case r.Next == nil:
 		r.New, r.Effect = &offset, "starts there"
 	case offset < *r.Next:
-		r.New, r.Effect = &offset, fmt.Sprintf("reads %d again", *r.Next-offset)
+		r.New, r.Effect = &offset, fmt.Sprintf("goes back by %d", *r.Next-offset)
 	case offset > *r.Next:
-		r.New, r.Effect = &offset, fmt.Sprintf("skips %d", offset-*r.Next)
+		r.New, r.Effect = &offset, fmt.Sprintf("goes forward by %d", offset-*r.Next)
 	default:
 		r.Effect = "stays"
 	}

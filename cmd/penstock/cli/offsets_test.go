@@ -38,7 +38,7 @@ func TestASinkIsRewoundResetAndTakenPastABadRecord(t *testing.T) {
 	o.run("offsets s --skip --yes", 0, "s is RUNNING")
 	o.awaitDelivered("a", "b", "d")
 
-	o.run("offsets s --to-time 2020-01-01T04:30+01:00 -y", 0, "reads 1 again")
+	o.run("offsets s --to-time 2020-01-01T04:30+01:00 -y", 0, "goes back by 1")
 	o.awaitDelivered("a", "b", "d", "d")
 	o.run("pause s", 0)
 	o.run("offsets s --topic orders --partition 0 --to-offset 5 -y", 1, "use 0 to 4")
@@ -64,9 +64,9 @@ func TestBothKafkaSourcesAreRewound(t *testing.T) {
 			}
 		}
 		copied(100)
-		o.run("offsets copy --to-offset 105 -y", 0, "reads 5 again")
+		o.run("offsets copy --to-offset 105 -y", 0, "goes back by 5")
 		copied(105)
-		o.run("offsets copy --to-time 24h -y", 0, "reads 100 again")
+		o.run("offsets copy --to-time 24h -y", 0, "goes back by 100")
 		copied(205)
 		o.run("stop copy", 0)
 		o.run("offsets copy --skip --topic orders --partition 0 -y", 1, "no record to skip")
@@ -113,5 +113,14 @@ func TestOffsetsRefusesWhatIsAmbiguous(t *testing.T) {
 		"--reset --skip": "only one", "--reset --topic=": "--topic is empty", "--to-offset -1": "from 0", "--to-time=": "with its zone",
 	} {
 		runLine(t.Context(), t, "offsets a --url 127.0.0.1:1 "+flags, 2, cause)
+	}
+}
+
+func TestATimeAgoMayBeInDays(t *testing.T) {
+	now := time.Now()
+	for text, want := range map[string]time.Duration{"7d": 168 * time.Hour, "0.5d": 12 * time.Hour, "d": 0, "1h2d": 0, "999999d": 0} {
+		if at, err := parsePastTime(text, now); now.Sub(at) != want || (err != nil) != (want == 0) {
+			t.Errorf("%s: got %v ago, %v", text, now.Sub(at), err)
+		}
 	}
 }

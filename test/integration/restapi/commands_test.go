@@ -113,7 +113,7 @@ func TestAFolderIsDeployedChangedAndPruned(t *testing.T) {
 	d.writeCopy(20, dead, "")
 	d.run("apply DIR --wait --settle 0s --timeout 6s", 4, "copy-04 is STALLED", "copy-20 is STALLED", dead)
 	d.run("status --interval 0", 4, "STALLED", dead)
-	d.run("offsets copy-03 --to-time 1h --yes", 0, "reads 2 again")
+	d.run("offsets copy-03 --to-time 1h --yes", 0, "goes back by 2")
 	_, err = kafka.WaitRecords("moved.copy-03.deployed", 3, rig.ReadCommitted)
 	rig.Check(t, err)
 }
