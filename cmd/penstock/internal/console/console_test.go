@@ -12,3 +12,13 @@ func TestUsersTextStaysOnItsLine(t *testing.T) {
 		t.Errorf("got %q, want %q", out.String(), want)
 	}
 }
+
+func TestColumnsLineUpInAnyScript(t *testing.T) {
+	table := NewTable("NAME", "N")
+	table.Add("注文書", 1)
+	table.Add("e\u0301", 2)
+	var out strings.Builder
+	if table.Print(&out); out.String() != "NAME    N\n注文書  1\ne\u0301       2\n\n" {
+		t.Errorf("got\n%s", &out)
+	}
+}

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"io"
 	"strings"
-	"text/tabwriter"
+	"unicode"
+
+	"golang.org/x/text/width"
 )
 
 // Table collects rows, to print them in aligned columns.
-type Table struct{ lines []string }
+type Table struct{ rows [][]string }
 
 // NewTable starts a table with its headings.
 func NewTable(headings ...any) *Table {
@@ -25,15 +27,42 @@ func (t *Table) Add(cells ...any) {
 		PrintLine(&text, "%v", cell)
 		texts[i] = strings.TrimSuffix(text.String(), "\n")
 	}
-	t.lines = append(t.lines, strings.Join(texts, "\t"))
+	t.rows = append(t.rows, texts)
 }
 
 // Print writes the table and an empty line, or nothing if it has no rows.
 func (t *Table) Print(w io.Writer) {
-	if len(t.lines) == 1 {
+	if len(t.rows) == 1 {
 		return
 	}
-	aligned := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
-	fmt.Fprint(aligned, strings.Join(t.lines, "\n"), "\n\n")
-	_ = aligned.Flush() // there is nowhere to report a closed output
+	widths := map[int]int{}
+	for _, row := range t.rows {
+		for i, cell := range row {
+			widths[i] = max(widths[i], columnsOf(cell))
+		}
+	}
+	var text strings.Builder
+	for _, row := range t.rows {
+		for i, cell := range row {
+			if text.WriteString(cell); i < len(row)-1 {
+				text.WriteString(strings.Repeat(" ", widths[i]-columnsOf(cell)+2))
+			}
+		}
+		text.WriteByte('\n')
+	}
+	fmt.Fprintln(w, text.String())
+}
+
+// columnsOf is how wide a terminal shows text. Package tabwriter counts runes instead.
+func columnsOf(text string) (n int) {
+	for _, r := range text {
+		switch kind := width.LookupRune(r).Kind(); {
+		case unicode.Is(unicode.Mn, r):
+		case kind == width.EastAsianWide || kind == width.EastAsianFullwidth:
+			n += 2
+		default:
+			n++
+		}
+	}
+	return n
 }
