@@ -174,7 +174,7 @@ func (r *partitionRow) moveTo(offset int64) error {
 	case offset < *r.Next:
 		r.New, r.Effect = &offset, fmt.Sprintf("goes back by %d", *r.Next-offset)
 	case offset > *r.Next:
-		r.New, r.Effect = &offset, fmt.Sprintf("goes forward by %d", offset-*r.Next)
+		r.New, r.Effect = &offset, fmt.Sprintf("skips ahead by %d", offset-*r.Next)
 	default:
 		r.Effect = "stays"
 	}
