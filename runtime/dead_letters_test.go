@@ -87,8 +87,13 @@ func (s statefulSink) Assigned(_ context.Context, partitions []connect.TopicPart
 }
 
 func (s statefulSink) PreCommit(_ context.Context, offsets map[connect.TopicPartition]int64) (map[connect.TopicPartition]int64, error) {
-	if s.kind == "forgets" {
+	switch s.kind {
+	case "forgets":
 		return nil, nil
+	case "rewinds":
+		s.env.Consumer.Seek(map[connect.TopicPartition]int64{{Topic: "t"}: 0})
+	case "fails":
+		s.env.Fail(errors.New("the write was lost"))
 	}
 	return offsets, nil
 }
@@ -208,7 +213,9 @@ func TestAReplayIsAloneAndOutlastsItsCaller(t *testing.T) {
 
 func TestSinksThatKeepStateAreReplayedOnlyWhenThatIsSafe(t *testing.T) {
 	_, w, _ := startShelving(t, "bad1")
-	for _, c := range []struct{ kind, want string }{{"watches", "stop it first"}, {"seeks", "offsets of its own"}, {"forgets", "durable"}} {
+	for _, c := range []struct{ kind, want string }{
+		{"watches", "stop it first"}, {"seeks", "offsets of its own"}, {"forgets", "durable"}, {"rewinds", "offsets of its own"}, {"fails", "was lost"},
+	} {
 		w.mend("a", shelving("kind", c.kind))
 		_, err := w.ReplayDeadLetters(t.Context(), "a", "")
 		wantText(t, fmt.Sprint(err), c.want)
@@ -286,13 +293,18 @@ func TestAReplayPlansAndStopsASinkThatNeedsIt(t *testing.T) {
 	b, w, s := startShelving(t, "bad1", "bad2")
 	check(t, w.Stop(t.Context(), "a"))
 	check(t, w.stop())
+	twin := &kgo.Record{Topic: "dead", Value: []byte("bad2")} // as when a task dies before it commits
+	for pair := range slices.Chunk([]string{"topic", "t", "partition", "0", "offset", "1", "connector.name", "a", "exception.message", "no bad"}, 2) {
+		twin.Headers = append(twin.Headers, kgo.RecordHeader{Key: "__connect.errors." + pair[0], Value: []byte(pair[1])})
+	}
+	check(t, b.client.ProduceSync(t.Context(), twin).FirstErr())
 	live := new(atomic.Int32)
 	w = b.start(nil, connect.Plugin{Class: "test.ShelfSink", ExactTaskSettings: true, NewSink: func() connect.Sink {
 		return &plannedSink{shelfSink: shelfSink{shelf: s}, live: live}
 	}})
 	w.mend("a", shelving())
-	w.wantReplay("a", 1, 1)
-	if w.waitLetters("a", "bad2: reported"); live.Load() != 0 {
+	w.wantReplay("a", 1, 2)
+	if w.waitLetters("a", "bad2: reported", "bad2: reported"); live.Load() != 0 {
 		t.Errorf("%d sinks were not stopped", live.Load())
 	}
 }

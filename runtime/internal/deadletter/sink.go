@@ -95,9 +95,10 @@ func (d *sinkDestination) deliver(ctx context.Context, batch []attempt) error {
 	if err != nil {
 		return d.consumer.explain(err)
 	}
+	refused := d.consumer.takeRefusals()
 	for i, a := range kept {
 		r, from := &records[i], a.origin()
-		if cause := d.consumer.refusal(from); cause != nil {
+		if cause := refused[from]; cause != nil {
 			r.Result, r.Err = connect.Refused, cause
 		}
 		switch {
@@ -170,7 +171,7 @@ func (d *sinkDestination) put(ctx context.Context, records []connect.SinkRecord)
 			return result, fmt.Errorf("asking the sink what is durable: %w", err)
 		}
 	}
-	return result, nil
+	return result, d.consumer.obstacle() // a seek or a failure since then withdraws the results
 }
 
 // absentConsumer is the [connect.Consumer] of a task that reads no topic.
@@ -224,11 +225,13 @@ func (c *absentConsumer) Refuse(_ context.Context, r connect.Record, cause error
 	return nil
 }
 
-func (c *absentConsumer) refusal(from origin) error {
+// takeRefusals returns those of a whole batch, in which two letters may have one origin.
+func (c *absentConsumer) takeRefusals() map[origin]error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	defer delete(c.refused, from)
-	return c.refused[from]
+	refused := c.refused
+	c.refused = map[origin]error{}
+	return refused
 }
 
 func (c *absentConsumer) setTrouble(cause error) {
