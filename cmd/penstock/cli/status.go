@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -58,9 +57,9 @@ func watchStatus(ctx context.Context, c clientRun, report *statusReport, interva
 		var err error
 		switch {
 		case c.asJSON && failure != nil:
-			err = json.NewEncoder(c.out).Encode(map[string]string{"error": failure.Error()})
+			err = printJSONLine(c.out, map[string]string{"error": failure.Error()})
 		case c.asJSON:
-			err = json.NewEncoder(c.out).Encode(report)
+			err = printJSONLine(c.out, report)
 		default:
 			console.ClearScreen(c.out)
 			if console.PrintLine(c.out, "%s", time.Now().Format(time.RFC3339)); failure != nil {

@@ -85,10 +85,12 @@ func (w *interrupter) Write(p []byte) (int, error) {
 func TestWatchPrintsALineOfJSONAtEachInterval(t *testing.T) {
 	t.Parallel()
 	o := startOperated(t, nil)
+	o.write("a.properties", noteSinkFile+`name=a\u202e`) // it would reverse the rest of the line
+	o.run("apply DIR --wait --settle 0s", 0)
 	ctx, interrupt := context.WithCancel(t.Context())
 	out := &interrupter{at: func(text string) bool { return strings.Count(text, "\n") == 2 }, interrupt: interrupt}
 	code := execute(ctx, rootCommand(Options{}), strings.Fields("status -w --json --interval 100ms --url "+o.api.URL), out, t.Output())
-	if code != 0 || strings.Count(out.String(), `"connectors":[]`) != 2 {
+	if code != 0 || strings.Count(out.String(), `"name":"a\u202e"`) != 2 {
 		t.Errorf("it exited %d after %s", code, out)
 	}
 }
