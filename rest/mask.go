@@ -50,22 +50,22 @@ func (c *call) shownTasks(tasks []runtime.TaskInfo) ([]runtime.TaskInfo, error) 
 // unmask puts stored secrets back into a config that was read with them hidden,
 // so that reading, editing and writing one does not destroy them.
 func (c *call) unmask(name string, config map[string]string) error {
-	faults, err := c.restoreSecrets(name, config)
+	_, faults, err := c.restoreSecrets(name, config)
 	if len(faults) > 0 {
 		return refusal(http.StatusBadRequest, "%s", faults[slices.Min(slices.Collect(maps.Keys(faults)))])
 	}
 	return err
 }
 
-// restoreSecrets does that, and says by key why a mask could not be replaced.
-func (c *call) restoreSecrets(name string, config map[string]string) (faults map[string]string, err error) {
+// restoreSecrets does that, and says by key why a mask could not be replaced. It
+// reads the stored connector only if config has a mask.
+func (c *call) restoreSecrets(name string, config map[string]string) (stored runtime.ConnectorInfo, faults map[string]string, err error) {
 	if !c.masks() {
-		return nil, nil
+		return stored, nil, nil
 	}
-	var stored runtime.ConnectorInfo
 	if slices.Contains(slices.Collect(maps.Values(config)), hidden) {
 		if stored, err = c.worker.Connector(c.Context(), name); err != nil && asError(err).Code != http.StatusNotFound {
-			return nil, err
+			return stored, nil, err
 		}
 	}
 	faults = map[string]string{}
@@ -79,7 +79,23 @@ func (c *call) restoreSecrets(name string, config map[string]string) (faults map
 			faults[key] = partlyMasked(key)
 		}
 	}
-	return faults, nil
+	return stored, faults, nil
+}
+
+// exposedSecrets has a fault for each restored value that is no secret in config, as
+// when the setting that it copies is gone. A plugin's error could quote such a value.
+func (c *call) exposedSecrets(given, config, stored map[string]string) map[string]string {
+	faults := map[string]string{}
+	if stored == nil {
+		return faults
+	}
+	before, after := c.worker.Mask(stored), c.worker.Mask(config)
+	for key, value := range given {
+		if value == hidden && before[key] == hidden && after[key] != hidden {
+			faults[key] = fmt.Sprintf("%.200q is stored with a secret in it, which this config would no longer hide: send the whole new value.", key)
+		}
+	}
+	return faults
 }
 
 // unmaskPatch leaves out of a patch the secrets that are to be kept.

@@ -42,14 +42,16 @@ func validateConfig(c *call) (reply, error) {
 		return reply{}, badBody(err)
 	}
 	config := maps.Clone(given)
-	unrestored, err := c.restoreSecrets(config["name"], config)
+	stored, unrestored, err := c.restoreSecrets(config["name"], config)
 	if err != nil {
 		return reply{}, err
 	}
 	maps.Copy(faults, unrestored)
-	maps.DeleteFunc(config, func(key, _ string) bool { return unrestored[key] != "" })
+	maps.Copy(faults, c.exposedSecrets(given, config, stored.Config))
+	maps.DeleteFunc(config, func(key, _ string) bool { return faults[key] != "" })
 	validate := c.worker.Validate
-	if c.flag("offline", false) {
+	// A validation leaves no trace, so it never sends a stored secret to an address of the caller's.
+	if c.flag("offline", false) || stored.Config != nil && !maps.Equal(config, stored.Config) {
 		validate = c.worker.ValidateOffline
 	}
 	v, err := validate(c.param("plugin"), config)

@@ -196,6 +196,19 @@ func TestAValidationTakesTheMaskForTheStoredSecret(t *testing.T) {
 	n.expect(validate+"?mask=true", config("a", hidden+"new"), 200, "beside other text")
 }
 
+func TestAValidationNeverQuotesAStoredSecret(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, startKafka(t), props{"rest.mask.secrets": "true"})
+	n.expect("PUT /connectors/a/config", `{"connector.class":"OneRecord","phrase":"s3cret","transforms.x.spec":"s3cret"}`, 201)
+	for _, phrase := range []string{"", hidden} { // without the first copy, nothing marks the second as a secret
+		got := n.expect("PUT /connector-plugins/OneRecord/config/validate", `{"connector.class":"OneRecord","name":"a","phrase":"`+phrase+`",`+
+			`"transforms":"x","transforms.x.type":"org.apache.kafka.connect.transforms.Cast$Value","transforms.x.spec":"[hidden]"}`, 200)
+		if at := strings.Index(got.body, "s3cret"); at >= 0 || strings.Contains(got.body, `"error_count":0`) {
+			t.Errorf("with the phrase %q, got %.200s", phrase, got.body[max(at-100, 0):])
+		}
+	}
+}
+
 func TestAdminListeners(t *testing.T) {
 	t.Parallel()
 	n := startNode(t, startKafka(t), props{"admin.listeners": "http://127.0.0.1:0"})

@@ -61,9 +61,18 @@ func (c *Client) Tasks(ctx context.Context, connector string) ([]runtime.TaskInf
 
 // Validate has the worker check a config, which names its class.
 func (c *Client) Validate(ctx context.Context, config map[string]string) (runtime.Validation, error) {
+	return c.validate(ctx, config, "")
+}
+
+// ValidateOffline leaves out the checks that use the network. A Java worker makes them anyway.
+func (c *Client) ValidateOffline(ctx context.Context, config map[string]string) (runtime.Validation, error) {
+	return c.validate(ctx, config, "?offline=true")
+}
+
+func (c *Client) validate(ctx context.Context, config map[string]string, query string) (runtime.Validation, error) {
 	var validation runtime.Validation
 	path := "/connector-plugins/" + escapeSegment(strings.TrimSpace(config["connector.class"])) + "/config/validate"
-	err := c.exchange(ctx, http.MethodPut, path, config, &validation)
+	err := c.exchange(ctx, http.MethodPut, path+query, config, &validation)
 	return validation, err
 }
 
