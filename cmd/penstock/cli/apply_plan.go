@@ -34,7 +34,7 @@ type change struct {
 	Done     bool            `json:"done"`
 
 	config, stored map[string]string
-	secrets        secrets // of both configs
+	secrets        secrets // of the new config
 	// restsAs is PAUSED or STOPPED if --wait is not to expect running tasks.
 	restsAs string
 }
@@ -81,7 +81,7 @@ func planDeploy(ctx context.Context, c clientRun, options runtime.Options, f app
 	checks.SetLimit(parallelChecks)
 	for i, file := range files {
 		if len(file.Problems) == 0 && file.hasClass() {
-			checks.Go(func() (err error) { changes[i], err = cluster.plan(checksCtx, file); return err })
+			checks.Go(func() (err error) { changes[i], err = cluster.plan(checksCtx, file, f.dryRun); return err })
 		}
 	}
 	if err := checks.Wait(); err != nil {
@@ -119,7 +119,7 @@ func (d *deploy) planPruning(names []string, existing, limit int) {
 }
 
 // plan adds what is wrong with a file to it. An error is a failure to ask the worker.
-func (s clusterState) plan(ctx context.Context, file *checkedFile) (*change, error) {
+func (s clusterState) plan(ctx context.Context, file *checkedFile, dryRun bool) (*change, error) {
 	given := file.connector
 	stored, exists := s.configs[given.Name]
 	ch := &change{Name: given.Name, File: file.Path, Action: actionKeep, config: maps.Clone(given.Values), stored: stored}
@@ -130,7 +130,9 @@ func (s clusterState) plan(ctx context.Context, file *checkedFile) (*change, err
 	if err != nil || len(file.Problems) > 0 {
 		return ch, err
 	}
-	if err := s.validate(ctx, ch, file); err != nil {
+	// A file that is only under review must not send a stored secret to an address that it names.
+	offline := dryRun && !maps.Equal(ch.config, given.Values)
+	if err := s.validate(ctx, ch, file, offline); err != nil {
 		return nil, err
 	}
 	var old secrets
@@ -215,8 +217,12 @@ func (s clusterState) differingKeys(ctx context.Context, ch *change, file *check
 }
 
 // validate has the worker check the new config, and finds its secrets.
-func (s clusterState) validate(ctx context.Context, ch *change, file *checkedFile) error {
-	validation, err := s.remote.Validate(ctx, ch.config)
+func (s clusterState) validate(ctx context.Context, ch *change, file *checkedFile, offline bool) error {
+	validate := s.remote.Validate
+	if offline {
+		validate = s.remote.ValidateOffline
+	}
+	validation, err := validate(ctx, ch.config)
 	ch.secrets = s.in(ch.config, validation)
 	if isVerdict(err) {
 		file.Problems = append(file.Problems, problem{service.ClassKey, fmt.Sprintf("%.600s", ch.secrets.redact(err.Error()))})

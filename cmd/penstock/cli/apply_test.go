@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/penstock-connect/penstock/runtime"
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
@@ -188,4 +190,46 @@ ssl.truststore.location=/absent/trust.jks
 	validate("topic.format=${flie:/absent/s.properties:f}", "--no-secrets --strict", 1, "provider is not in the worker's")
 	runLine(t.Context(), t, "validate "+dir+"/sub", 1, "[hidden] is not a value")
 	runLine(t.Context(), t, "validate "+t.TempDir(), 1, "holds no connector")
+}
+
+func TestALookNeverLogsInWithAStoredSecret(t *testing.T) {
+	t.Parallel()
+	for _, masks := range []string{"false", "true"} {
+		t.Run("rest.mask.secrets="+masks, func(t *testing.T) {
+			t.Parallel()
+			o := startOperated(t, map[string]string{"rest.mask.secrets": masks})
+			expectVerified := func(want ...string) {
+				t.Helper()
+				o.mu.Lock()
+				defer o.mu.Unlock()
+				if got := slices.Compact(o.verified); !slices.Equal(got, want) {
+					t.Errorf("the sink checked %q, not %q", got, want)
+				}
+				o.verified = nil
+			}
+			o.write("in/a.properties", noteSinkFile+"phrase=s3cret\nnote=here")
+			o.run("apply DIR/in", 0)
+			expectVerified("here s3cret")
+			o.run("export DIR/out", 0)
+			o.write("in/a.properties", noteSinkFile+"phrase=[hidden]\nnote=elsewhere")
+			o.run("apply DIR/in --dry-run", 0, "+ note=elsewhere")
+			rig.Check(t, o.api.Expect(200, "PUT", "/connector-plugins/NoteSink/config/validate?mask=true", map[string]string{
+				"name": "a", "connector.class": "NoteSink", "topics": "orders", "phrase": hiddenValue, "note": "elsewhere",
+			}))
+			expectVerified()
+			o.run("apply DIR/in", 0)
+			expectVerified("elsewhere s3cret")
+		})
+	}
+}
+
+func TestAWaitNeedsTheWordOfEachTasksWorker(t *testing.T) {
+	activity := runtime.Activity{
+		Workers:    []runtime.WorkerActivity{{WorkerID: "a"}, {WorkerID: "b", Error: "no answer"}},
+		Connectors: map[string]runtime.ConnectorActivity{"c": {}},
+	}
+	status := runtime.ConnectorStatus{Tasks: []runtime.TaskStatus{{ID: 0}}}
+	if cause, err := (goal{name: "c"}).outdatedIn(t.Context(), clientRun{}, status, activity); err != nil || !strings.Contains(cause, "b: no answer") {
+		t.Errorf("got %q, %v", cause, err)
+	}
 }

@@ -140,6 +140,11 @@ func (g goal) outdatedIn(ctx context.Context, c clientRun, status runtime.Connec
 	} else if figures.Complete {
 		return outdated, nil
 	}
+	for _, worker := range activity.Workers {
+		if worker.Error != "" {
+			return fmt.Sprintf("has tasks whose config is unknown, for lack of an answer from worker %s: %s", worker.WorkerID, worker.Error), nil
+		}
+	}
 	if len(g.oldValues) == 0 {
 		return "", nil
 	}

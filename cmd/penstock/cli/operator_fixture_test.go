@@ -28,6 +28,8 @@ type operated struct {
 
 	mu        sync.Mutex
 	delivered []string
+	// verified has the note and phrase of each config that got the sink's network check.
+	verified []string
 }
 
 func startOperated(t *testing.T, more map[string]string) *operated {
@@ -67,9 +69,16 @@ func (o *operated) startWorker(more map[string]string) rig.REST {
 // noteSink notes each value, and refuses "bad". Only its declaration says that "phrase" is a secret.
 type noteSink struct{ into *operated }
 
-func (noteSink) Declare(c *connect.Config) {
-	c.Password(new(string), "phrase", "A secret.")
-	c.String(new(string), "note", "Any text.")
+func (s noteSink) Declare(c *connect.Config) {
+	var phrase, note string
+	c.Password(&phrase, "phrase", "A secret.")
+	c.String(&note, "note", "Any text.")
+	c.Verify(func(context.Context) error {
+		s.into.mu.Lock()
+		defer s.into.mu.Unlock()
+		s.into.verified = append(s.into.verified, note+" "+phrase)
+		return nil
+	})
 }
 
 func (s noteSink) Open(context.Context, connect.Env) (connect.SinkTask, error) { return s, nil }

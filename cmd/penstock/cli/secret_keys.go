@@ -69,7 +69,7 @@ func (f secretFinder) in(config map[string]string, validation runtime.Validation
 // inStored is in for a config that the worker holds. If the worker can no longer
 // validate it, as when its plugin is gone, the keys' names decide.
 func (f secretFinder) inStored(ctx context.Context, config, masked map[string]string) (secrets, error) {
-	validation, err := f.remote.Validate(ctx, config)
+	validation, err := f.remote.ValidateOffline(ctx, config)
 	if err != nil && !isVerdict(err) {
 		return nil, err
 	}
