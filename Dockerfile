@@ -5,6 +5,7 @@ RUN go mod download
 COPY . .
 ARG TARGETARCH
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -tags grpcnotrace -trimpath -ldflags="-s -w" -o /out/penstock ./cmd/penstock
+RUN go run ./packaging/notices linux/$TARGETARCH >/out/THIRD_PARTY_NOTICES
 
 FROM --platform=$BUILDPLATFORM maven:3.9.9-eclipse-temurin-17 AS kafka-libs
 COPY packaging/kafka-libs.xml /src/
@@ -14,6 +15,7 @@ RUN mvn --batch-mode --quiet --file /src/kafka-libs.xml org.apache.maven.plugins
 FROM eclipse-temurin:17.0.15_6-jre AS java
 COPY --from=kafka-libs /opt/kafka/libs /opt/kafka/libs
 COPY --from=build /out/penstock /usr/local/bin/penstock
+COPY --from=build /out/THIRD_PARTY_NOTICES /usr/share/doc/penstock/
 RUN mkdir /opt/plugins
 ENV CONNECT_JAVA_KAFKA_LIBS=/opt/kafka/libs
 ENV CONNECT_PLUGIN_PATH=/opt/plugins
@@ -29,6 +31,7 @@ FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
 COPY --from=build /usr/local/go/lib/time/zoneinfo.zip /usr/share/zoneinfo.zip
 COPY --from=build /out/penstock /usr/local/bin/penstock
+COPY --from=build /out/THIRD_PARTY_NOTICES /usr/share/doc/penstock/
 ENV PATH=/usr/local/bin
 ENV ZONEINFO=/usr/share/zoneinfo.zip
 # Not CONNECT_LISTENERS, which would win over a user's CONNECT_REST_PORT.

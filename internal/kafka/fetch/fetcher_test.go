@@ -32,7 +32,7 @@ func (r readRig) fetch(offset int64, readCommitted bool) (Reply, error) {
 	fetcher := NewFetcher(r.Client, 0)
 	defer fetcher.Close()
 	return fetcher.Fetch(r.Context(), Request{
-		Partitions: []PartitionRequest{{kafka.TopicPartition{Topic: "log", Partition: 0}, offset, 1 << 20, -1}}, MaxBytes: 1 << 20, ReadCommitted: readCommitted,
+		Partitions: []PartitionRequest{{kafka.TopicPartition{Topic: "log", Partition: 0}, offset, 1 << 20, -1, nil}}, MaxBytes: 1 << 20, ReadCommitted: readCommitted,
 	})
 }
 
@@ -213,7 +213,7 @@ func TestABatchThatDoesNotDecompressFailsItsPartitionAlone(t *testing.T) {
 		fetch := func(offset int64, log ...[]byte) (own, neighbour PartitionReply) {
 			r.answerEach(slices.Concat(log...), good)
 			reply, err := fetcher.Fetch(t.Context(), Request{Partitions: []PartitionRequest{
-				{kafka.TopicPartition{Topic: "log", Partition: 0}, offset, 1 << 20, -1}, {kafka.TopicPartition{Topic: "log", Partition: 1}, 0, 1 << 20, -1},
+				{kafka.TopicPartition{Topic: "log", Partition: 0}, offset, 1 << 20, -1, nil}, {kafka.TopicPartition{Topic: "log", Partition: 1}, 0, 1 << 20, -1, nil},
 			}})
 			r.Must(err)
 			return reply.Partitions[0], reply.Partitions[1]
@@ -234,7 +234,7 @@ func TestEachPartitionInTurnIsFetchedFirst(t *testing.T) {
 	request := Request{MaxBytes: 1} // room for one batch only
 	for partition := range int32(3) {
 		r.Put(r.Producer(), partition, "value")
-		request.Partitions = append(request.Partitions, PartitionRequest{kafka.TopicPartition{Topic: "log", Partition: partition}, 0, 1 << 20, -1})
+		request.Partitions = append(request.Partitions, PartitionRequest{kafka.TopicPartition{Topic: "log", Partition: partition}, 0, 1 << 20, -1, nil})
 	}
 	fetcher := NewFetcher(r.Client, 0)
 	defer fetcher.Close()

@@ -59,6 +59,10 @@ func wantLines(t *testing.T, body string, lines ...string) {
 func TestEveryMetricIsRendered(t *testing.T) {
 	stats := task.Stats{Polled: 21, Written: 10, Filtered: 1, Dropped: 2, DeadLetters: 3, Undelivered: 5}
 	stats.Latency = task.Histogram{Buckets: [len(task.LatencyBounds)]uint64{4, 0, 5}, Count: 10, Seconds: 200}
+	sinkStats := task.Stats{IsSink: true, Polled: 9, Sink: task.SinkStats{Put: 8}}
+	sinkStats.Sink.PutTimes.Observe(time.Now().Add(-time.Hour), time.Second)
+	sinkStats.Sink.PutTimes.Observe(time.Now(), 2*time.Millisecond)
+	sinkStats.Sink.PutTimes.Observe(time.Now(), 4*time.Millisecond)
 	since, name := time.Unix(1700000000, 0), "a \"b\"\n"
 	body, logged := scrape(t, Reading{
 		DeliveryTimeout: 1500 * time.Millisecond, Damaged: map[string]int64{"configs": 2},
@@ -66,7 +70,7 @@ func TestEveryMetricIsRendered(t *testing.T) {
 		Jobs: map[wire.Job]Job{
 			wire.ConnectorJob(name):   {State: wire.StateRunning, StalledSince: since, StallCause: "setup"},
 			{Connector: "x"}:          {State: wire.StateRunning, Task: fakeTask{stats, func(r report) { r(depth, 7, "q") }}},
-			{Connector: "x", Task: 1}: {State: wire.StateFailed},
+			{Connector: "x", Task: 1}: {State: wire.StateFailed, Task: fakeTask{sinkStats, func(report) {}}},
 			{Connector: "x", Task: 2}: {State: wire.StateUnassigned, StalledSince: since, StallCause: "kafka"},
 		},
 	})
@@ -86,11 +90,18 @@ func TestEveryMetricIsRendered(t *testing.T) {
 		`penstock_task_record_latency_seconds_bucket{connector="x",task="0",le="120"} 9`,
 		`penstock_task_record_latency_seconds_bucket{connector="x",task="0",le="+Inf"} 10`,
 		`penstock_worker_damaged_records_total{topic="configs"} 2`, `penstock_worker_delivery_timeout_seconds 1.5`,
+		`kafka_connect_sink_task_sink_record_read_total{connector="x",task="1"} 9`,
+		`kafka_connect_sink_task_sink_record_send_total{connector="x",task="1"} 8`,
+		`kafka_connect_sink_task_put_batch_avg_time_ms{connector="x",task="1"} 3`,
+		`kafka_connect_sink_task_put_batch_max_time_ms{connector="x",task="1"} 4`,
 		`queue_depth{connector="x",queue="q",task="0"} 7`)
 	for _, f := range newBuiltin().all {
 		wantLines(t, body, "# HELP "+f.Name+" "+f.Help)
 	}
-	if problems, err := promlint.New(strings.NewReader(body)).Lint(); err != nil || len(problems) > 0 || logged != "" {
+	problems, err := promlint.New(strings.NewReader(body)).Lint()
+	// Strimzi's dashboards need these two names as they are.
+	problems = slices.DeleteFunc(problems, func(p promlint.Problem) bool { return strings.HasPrefix(p.Metric, "kafka_connect_sink_task_put_batch_") })
+	if err != nil || len(problems) > 0 || logged != "" {
 		t.Errorf("lint: %v, %v; logged: %s", problems, err, logged)
 	}
 }
