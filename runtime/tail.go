@@ -2,7 +2,6 @@ package runtime
 
 import (
 	"context"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -41,7 +40,7 @@ type PassedRecord struct {
 // Tail shows the records of a connector's tasks on this worker, until ctx ends. It first
 // sends Watching, and then at most 100 records a second. The tasks never wait for send.
 func (w *Worker) Tail(ctx context.Context, name string, send func(TailLine)) error {
-	c, connector, err := w.find(ctx, name)
+	c, _, err := w.find(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -51,7 +50,6 @@ func (w *Worker) Tail(ctx context.Context, name string, send func(TailLine)) err
 	}
 	defer stop()
 	send(TailLine{Watching: []string{w.id}})
-	redact := w.redactorOf(connector.Config)
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
 	var missed int64
@@ -65,30 +63,15 @@ func (w *Worker) Tail(ctx context.Context, name string, send func(TailLine)) err
 			}
 			missed, left = 0, task.WatchedAtOnce
 		case p := <-watcher.Passed():
-			now, exists := c.configs.Snapshot().Connector(name)
-			if exists && !maps.Equal(now.Config, connector.Config) {
-				before, after := w.redactorOf(connector.Config), w.redactorOf(now.Config) // the old tasks may still run
-				connector, redact = now, func(text string) string { return after(before(text)) }
-			}
 			for _, r := range recordsOf(p) {
 				if left--; left < 0 {
 					missed++
 				} else {
-					send(TailLine{Record: showPassed(p, r, redact)})
+					send(TailLine{Record: showPassed(p, r)})
 				}
 			}
 		}
 	}
-}
-
-// redactorOf hides a config's secrets. No task runs an invalid config, so it has none to hide.
-func (w *Worker) redactorOf(config map[string]string) func(string) string {
-	loaded, _ := w.loader.Load(config)
-	if loaded == nil {
-		return func(text string) string { return text }
-	}
-	_ = loaded.ClosePlugins() // they were never used
-	return loaded.Redact
 }
 
 // recordsOf decodes a forwarded batch, which its task has verified.
@@ -109,11 +92,11 @@ func recordsOf(p task.Passed) []recordbatch.Record {
 	return records
 }
 
-func showPassed(p task.Passed, r recordbatch.Record, redact func(string) string) *PassedRecord {
+func showPassed(p task.Passed, r recordbatch.Record) *PassedRecord {
 	outcomes := [...]string{task.Sent: "written", task.DeadLettered: "dead-letter", task.Filtered: "filtered", task.Dropped: "dropped"}
-	shown := &PassedRecord{Task: p.Task, Outcome: outcomes[p.Disposition], ShownRecord: showRecord(p.Topic, p.Partition, r, redact)}
+	shown := &PassedRecord{Task: p.Task, Outcome: outcomes[p.Disposition], ShownRecord: showRecord(p.Topic, p.Partition, r, p.Redact)}
 	if p.Cause != nil {
-		shown.Cause = redact(p.Cause.Error())
+		shown.Cause = p.Redact(p.Cause.Error())
 	}
 	if p.KeySize > len(r.Key) {
 		shown.Key.Size, shown.Key.Truncated = p.KeySize, true

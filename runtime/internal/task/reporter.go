@@ -18,7 +18,7 @@ type Reporter struct {
 
 // NewReporter returns the Reporter for one task.
 func NewReporter(o Options) *Reporter {
-	r := &Reporter{Counters: new(Counters), Log: o.Log, Tap: TaskTap{o.Tap, o.Spec.Name, o.ID}, Redact: o.Spec.Redact}
+	r := &Reporter{Counters: new(Counters), Log: o.Log, Tap: TaskTap{o.Tap, o.Spec.Name, o.ID, o.Spec.Redact}, Redact: o.Spec.Redact}
 	if r.Log == nil {
 		r.Log = slog.New(slog.DiscardHandler)
 	}

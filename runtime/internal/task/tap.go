@@ -50,6 +50,8 @@ type Passed struct {
 	KeySize, ValueSize int
 	// Encoded, if set, is a whole batch in place of Record. Offset is its first record's.
 	Encoded []byte
+	// Redact hides the secrets that the task started with, which may have changed since.
+	Redact func(string) string
 }
 
 // Watch adds a watcher until stop is called. It returns nil if there are too many.
@@ -96,6 +98,7 @@ type TaskTap struct {
 	tap       *Tap
 	connector string
 	id        int
+	redact    func(string) string
 }
 
 // IsWatched reports whether anyone watches the task's connector.
@@ -117,7 +120,7 @@ func (t TaskTap) Show(records int64, encodedBytes int, describe func() Passed) {
 		}
 		w.allowance.Add(-cost)
 		p := describe()
-		p.Task, p.Encoded = t.id, bytes.Clone(p.Encoded)
+		p.Task, p.Redact, p.Encoded = t.id, t.redact, bytes.Clone(p.Encoded)
 		p.detach()
 		select {
 		case w.passed <- p:

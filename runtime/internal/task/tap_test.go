@@ -8,7 +8,7 @@ import (
 
 func TestAWatcherThatTakesNothingHoldsNoTaskUp(t *testing.T) {
 	var tap Tap
-	mine, other := TaskTap{&tap, "mine", 3}, TaskTap{&tap, "other", 0}
+	mine, other := TaskTap{&tap, "mine", 3, nil}, TaskTap{&tap, "other", 0, nil}
 	w, stop := tap.Watch("mine")
 	value, described := make([]byte, 1<<20), 0
 	describe := func() Passed { described++; return Passed{Record: recordbatch.Record{Value: value}} }
