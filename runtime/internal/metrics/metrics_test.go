@@ -100,7 +100,9 @@ func TestEveryMetricIsRendered(t *testing.T) {
 	}
 	problems, err := promlint.New(strings.NewReader(body)).Lint()
 	// Strimzi's dashboards need these two names as they are.
-	problems = slices.DeleteFunc(problems, func(p promlint.Problem) bool { return strings.HasPrefix(p.Metric, "kafka_connect_sink_task_put_batch_") })
+	problems = slices.DeleteFunc(problems, func(p promlint.Problem) bool {
+		return strings.HasPrefix(p.Metric, "kafka_connect_sink_task_put_batch_")
+	})
 	if err != nil || len(problems) > 0 || logged != "" {
 		t.Errorf("lint: %v, %v; logged: %s", problems, err, logged)
 	}
