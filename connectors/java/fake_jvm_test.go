@@ -78,6 +78,7 @@ func classInFakeJVM(t *testing.T, options ...string) *class {
 	if err != nil {
 		t.Fatal(err)
 	}
+	t.Setenv("XDG_CACHE_HOME", t.TempDir())
 	p := &Provider{grace: time.Second, flushInterval: time.Hour}
 	p.supervisor.Runtime, p.supervisor.Grace = jvm.Runtime{Java: self, Flags: options}, 100*time.Millisecond
 	t.Cleanup(p.supervisor.Close)

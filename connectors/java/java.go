@@ -8,6 +8,8 @@ package java
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -75,6 +77,13 @@ func (p *Provider) find() {
 		if p.supervisor.Runtime, p.unusable = jvm.Find(p.home, p.libs, strings.Fields(p.options), p.path); p.unusable != nil {
 			p.warn("the plugins in plugin.path cannot run here: %v", p.unusable)
 		}
+		jars := map[string]bool{}
+		for _, c := range found {
+			for _, jar := range c.ClassPath {
+				jars[jar] = true
+			}
+		}
+		p.supervisor.Runtime.PluginJars = slices.Sorted(maps.Keys(jars))
 	})
 }
 

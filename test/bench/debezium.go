@@ -13,7 +13,7 @@ import (
 	"github.com/penstock-connect/penstock/test/rig"
 )
 
-var withDebezium = rig.WorkerOptions{Plugins: []rig.Plugin{rig.DebeziumPostgres, rig.FileConnectors}}
+var withDebezium = rig.WorkerOptions{Plugins: []rig.Plugin{rig.DebeziumPostgres, rig.FileConnectors}, ArchiveClasses: true}
 
 // orders is a table in a PostgreSQL server that lasts for one row of the benchmark.
 type orders struct {

@@ -5,7 +5,9 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
+	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -40,6 +42,9 @@ type WorkerOptions struct {
 	// Plugins make up plugin.path. Both kinds of worker then use Kafka's jars of
 	// PluginKafkaVersion.
 	Plugins []Plugin
+	// ArchiveClasses leaves Penstock the user's cache folder, so that it archives the
+	// plugins' classes as it does in production. That takes a second JVM some seconds.
+	ArchiveClasses bool
 
 	// ConnectorFiles follow the properties file on Penstock's command line.
 	ConnectorFiles []string
@@ -108,6 +113,9 @@ func StartPenstock(options WorkerOptions) (*Worker, error) {
 	}
 	return startWorker("penstock", options, defaults, func(w *Worker) error {
 		w.argv, w.env = argv, append(w.env, "TMPDIR="+w.dir) // so that a killed worker's files go too
+		if !options.ArchiveClasses {
+			w.env = slices.Concat(w.env, []string{"XDG_CACHE_HOME=" + os.DevNull}, options.Env)
+		}
 		if err := w.launch(); err != nil || options.NoWait {
 			return err
 		}

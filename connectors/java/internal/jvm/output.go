@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -47,6 +48,7 @@ func (w *lineWriter) flush() {
 type output struct {
 	supervisor *Supervisor
 	listening  chan<- struct{}
+	listened   atomic.Bool
 
 	mu   sync.Mutex
 	last []printed
@@ -63,6 +65,7 @@ func (o *output) add(line string) {
 		o.addPlain(o.supervisor.Redact(plain))
 	}
 	if entry == "ready" {
+		o.listened.Store(true)
 		select {
 		case o.listening <- struct{}{}:
 		default:

@@ -13,7 +13,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
-	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -55,6 +55,7 @@ type process struct {
 	control    *Lane
 	output     output
 	verdict    atomic.Pointer[verdict]
+	archiver   sync.WaitGroup
 
 	// running ends when the JVM is to be killed, or has ended.
 	running context.Context
@@ -76,13 +77,29 @@ func (p *process) run(delay time.Duration) {
 	var state *os.ProcessState
 	var err error
 	if signal.Sleep(p.running, delay) {
-		state, err = p.execute()
+		state, err = p.executeWithArchive()
 	}
 	p.cancel()
 	p.supervisor.bury(p, state, err)
 }
 
-func (p *process) execute() (_ *os.ProcessState, err error) {
+// executeWithArchive falls back on a plain start, so that a damaged cache stops no plugin.
+func (p *process) executeWithArchive() (*os.ProcessState, error) {
+	a, err := findArchive(p.supervisor.Runtime)
+	if err != nil {
+		p.supervisor.log().Debug("No archive of Java classes is kept", "cause", err)
+	}
+	archived := a != nil && a.use()
+	state, err := p.execute(a, archived)
+	if archived && state != nil && p.running.Err() == nil && !p.output.listened.Load() {
+		os.RemoveAll(a.folder)
+		return p.execute(nil, false)
+	}
+	return state, err
+}
+
+// execute runs the JVM. If a is not nil it is kept up to date, and archived says to start from it.
+func (p *process) execute(a *archive, archived bool) (_ *os.ProcessState, err error) {
 	removeStaleFolders()
 	if p.folder, err = os.MkdirTemp("", folderPrefix); err != nil {
 		return nil, fmt.Errorf("%w: set TMPDIR to a folder that the worker can write to", err)
@@ -98,16 +115,22 @@ func (p *process) execute() (_ *os.ProcessState, err error) {
 		return nil, err
 	}
 	r := p.supervisor.Runtime
-	classPath := strings.Join(append([]string{jar}, r.Libraries...), string(os.PathListSeparator))
 	options, err := r.writeFlags(filepath.Join(p.folder, "options"))
 	if err != nil {
 		return nil, err
 	}
+	// An isolated JVM has only some of the classes.
+	records := a != nil && p.name == ""
+	if records {
+		options = append(options, "-XX:DumpLoadedClassList="+filepath.Join(p.folder, loadedName))
+	}
+	if archived {
+		jar, options = a.path(jarName), append(options, "-XX:SharedArchiveFile="+a.path(archiveName))
+	}
 	command := exec.CommandContext(p.running, r.Java, slices.Concat(
 		[]string{"-XX:ErrorFile=" + filepath.Join(p.folder, "crash.log")}, options,
-		[]string{"-cp", classPath, "io.penstock.host.Host", filepath.Join(p.folder, socketName)})...)
-	// Those variables are the worker's settings, secrets included.
-	command.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "CONNECT_") })
+		[]string{"-cp", r.classPath(jar), "io.penstock.host.Host", filepath.Join(p.folder, socketName)})...)
+	command.Env = environment()
 	command.SysProcAttr, command.WaitDelay = childAttributes(), time.Second
 	listening := make(chan struct{}, 1)
 	p.output = output{supervisor: p.supervisor, listening: listening}
@@ -122,18 +145,23 @@ func (p *process) execute() (_ *os.ProcessState, err error) {
 		return nil, err
 	}
 	p.supervisor.log().Info("Started a JVM for Java plugins", "pid", command.Process.Pid, "only_for", p.name)
-	go p.watch(listening)
+	exited := make(chan struct{})
+	go p.watch(listening, exited)
+	if records {
+		p.archiver.Go(func() { p.archiveClasses(a, exited) })
+	}
 	_ = command.Wait() // the state says more
 	stdout.flush()
 	stderr.flush()
+	close(exited)
 	return command.ProcessState, nil
 }
 
 // watch makes the JVM ready, and kills it if it stops answering.
-func (p *process) watch(listening <-chan struct{}) {
+func (p *process) watch(listening, exited <-chan struct{}) {
 	select {
 	case <-listening:
-	case <-p.running.Done():
+	case <-exited:
 		return
 	case <-time.After(startTimeout):
 		p.kill(verdict{reason: fmt.Sprintf("it did not start in %v", startTimeout), blameless: true})

@@ -17,6 +17,17 @@ type Runtime struct {
 	Java      string
 	Flags     []string
 	Libraries []string
+	// PluginJars are those of all plugins. A change to one outdates the archive of classes.
+	PluginJars []string
+}
+
+func (r Runtime) classPath(host string) string {
+	return strings.Join(append([]string{host}, r.Libraries...), string(os.PathListSeparator))
+}
+
+// environment leaves out the worker's settings, which include secrets.
+func environment() []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "CONNECT_") })
 }
 
 // usualLibraries are where Kafka's archive and the common images have their jars.

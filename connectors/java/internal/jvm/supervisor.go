@@ -271,6 +271,8 @@ func (s *Supervisor) Close() {
 	for _, p := range processes {
 		signal.Sleep(ctx, time.Until(lingerUntil))
 		p.kill(verdict{reason: "the worker is stopping", planned: true})
-		p.endsSoon()
+		if p.endsSoon() {
+			p.archiver.Wait()
+		}
 	}
 }

@@ -10,7 +10,9 @@ import java.util.Collections;
 import java.util.Enumeration;
 import java.util.List;
 import java.util.Map;
+import java.util.Queue;
 import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.ConcurrentLinkedQueue;
 import java.util.regex.Pattern;
 
 /** Loads one plugin. Its own classes come first, except those that it must share with the host. */
@@ -21,6 +23,8 @@ final class PluginLoader extends URLClassLoader {
     private static final Pattern KAFKAS_PLUGINS = Pattern.compile("org\\.apache\\.kafka\\.connect\\."
             + "(json|file|mirror|converters|transforms(?!\\.(Transformation|predicates\\.Predicate)$))\\..*");
     private static final Map<List<String>, PluginLoader> LOADERS = new ConcurrentHashMap<>();
+    /** The classes of all plugins. No loader is ever dropped, so this keeps none alive. */
+    private static final Queue<Class<?>> DEFINED = new ConcurrentLinkedQueue<>();
 
     static {
         registerAsParallelCapable();
@@ -32,6 +36,10 @@ final class PluginLoader extends URLClassLoader {
 
     static PluginLoader of(List<String> classPath) {
         return LOADERS.computeIfAbsent(classPath, PluginLoader::new);
+    }
+
+    static String listClasses() {
+        return ClassList.of(DEFINED);
     }
 
     static boolean isShared(String className) {
@@ -46,7 +54,9 @@ final class PluginLoader extends URLClassLoader {
                 return loaded != null ? loaded : super.loadClass(name, resolve);
             }
             try {
-                return findClass(name);
+                Class<?> own = findClass(name);
+                DEFINED.add(own);
+                return own;
             } catch (ClassNotFoundException absent) {
                 return getParent().loadClass(name);
             }

@@ -68,6 +68,7 @@ final class Server implements Runnable {
     private void call(String name, Decoder in, Encoder out) throws Exception {
         switch (name) {
             case "ping" -> Log.setLevel(in.count());
+            case "classes" -> out.body.text(PluginLoader.listClasses());
             case "interrupt" -> {
                 Job target = JOBS.get(in.number());
                 if (target != null) {
