@@ -131,9 +131,11 @@ func (w *sinkWorker) deliver(batches int, cancelAfter time.Duration) error {
 	for range batches * putSize {
 		w.unfinished, w.next = append(w.unfinished, w.next), w.next+1
 	}
+	task := w.task // a call that is abandoned must not share the field with close
 	err := retry(w.Timeout, func() error {
-		defer func() { cancelAfter = time.Hour }()
-		return w.call("Put", func(ctx context.Context) error { return w.putUnfinished(ctx, cancelAfter) })
+		wait := cancelAfter
+		cancelAfter = time.Hour
+		return w.call("Put", func(ctx context.Context) error { return w.putUnfinished(ctx, task, wait) })
 	})
 	if err != nil {
 		return err
@@ -143,7 +145,7 @@ func (w *sinkWorker) deliver(batches int, cancelAfter time.Duration) error {
 
 func valueAt(offset int64) []byte { return fmt.Appendf(nil, "record %d", offset) }
 
-func (w *sinkWorker) putUnfinished(ctx context.Context, cancelAfter time.Duration) (cause error) {
+func (w *sinkWorker) putUnfinished(ctx context.Context, task connect.SinkTask, cancelAfter time.Duration) (cause error) {
 	ctx, cancel := context.WithTimeout(ctx, cancelAfter)
 	defer cancel()
 	var records []connect.SinkRecord
@@ -163,7 +165,7 @@ func (w *sinkWorker) putUnfinished(ctx context.Context, cancelAfter time.Duratio
 				close(done)
 			}
 		}
-		if cause = w.task.Put(ctx, batch, finish); cause != nil {
+		if cause = task.Put(ctx, batch, finish); cause != nil {
 			finish()
 			break
 		}

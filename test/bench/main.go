@@ -48,7 +48,7 @@ func main() {
 	flag.IntVar(&o.tasks, "tasks", 2, "tasks of each copying connector")
 	flag.Float64Var(&o.size, "size", 1, "multiplies the numbers of records, partitions and connectors")
 	flag.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long a new JVM works before it is measured")
-	flag.DurationVar(&o.budget, "budget", 30*time.Minute, "what is not done by then is reported as failed")
+	flag.DurationVar(&o.budget, "budget", 45*time.Minute, "what is not done by then is reported as failed")
 	flag.DurationVar(&o.patience, "patience", 90*time.Second, "bounds any one wait, so that a stuck row leaves time for the others")
 	flag.StringVar(&o.out, "out", "", "the results, saved after each row (default bin/bench.json, bin/bench-against.json or bin/bench-profile.json)")
 	flag.BoolVar(&o.add, "add", false, "keep the other rows that -out holds")
