@@ -64,7 +64,7 @@ func checkNamesInUse(t *testing.T, scrapes ...scrape) {
 			served[string(sample.Metric[model.MetricNameLabel])] = true
 		}
 	}
-	for _, file := range []string{examples + "dashboard.json", examples + "alerts.yml", "../../../rest/ui/series.js", "../../../docs/monitoring.md"} {
+	for _, file := range []string{examples + "dashboard.json", examples + "alerts.yml", "../../../rest/ui/worker.js", "../../../docs/monitoring.md"} {
 		text, err := os.ReadFile(file)
 		rig.Check(t, err)
 		names := metricName.FindAllString(string(text), -1)

@@ -33,7 +33,7 @@ func TestMetricsTellWhatHappened(t *testing.T) {
 	var scrapes []scrape
 	var scenarios sync.WaitGroup
 	for name, scenario := range map[string]func(*testing.T) scrape{
-		"kafka source": copyATopic, "pubsub source": pullMessages, "mirror": mirrorATopic, "outage": loseKafka,
+		"kafka source": copyATopic, "pubsub source": pullMessages, "mirror": mirrorATopic, "outage": loseKafka, "sink": publishATopic,
 	} {
 		scenarios.Go(func() {
 			t.Run(name, func(t *testing.T) {
@@ -44,7 +44,7 @@ func TestMetricsTellWhatHappened(t *testing.T) {
 			})
 		})
 	}
-	if scenarios.Wait(); len(scrapes) == 4 {
+	if scenarios.Wait(); len(scrapes) == 5 {
 		checkNamesInUse(t, scrapes...)
 	}
 }
@@ -202,6 +202,36 @@ func pullMessages(t *testing.T) scrape {
 		t.Errorf("the task's status is %v", failed.named("kafka_connect_connector_task_status"))
 	}
 	awaitGone(t, worker, "pull")
+	return s
+}
+
+// publishATopic also shows that promtool objects only to the two names that Strimzi's rules give Put's times.
+func publishATopic(t *testing.T) scrape {
+	const total, sinkTask, sinkLag = 300, "kafka_connect_sink_task_", "penstock_sink_lag_records"
+	pubsub, err := pubsubfake.Start(0)
+	rig.Check(t, err)
+	t.Cleanup(pubsub.Close)
+	worker := rig.NewPenstock(t, rig.WorkerOptions{Bootstrap: kafka.DirectBootstrap(), Env: []string{"PUBSUB_EMULATOR_HOST=" + pubsub.Addr()}})
+	began := time.Now()
+	rig.Check(t, worker.CreateConnector("publish", map[string]string{
+		"connector.class": "PubSubSinkConnector", "topics": fillTopic(t, 3, total), "project": "demo", "pubsub.topic": "orders",
+	}))
+	checkStall(t, await(t, worker, "publish", sums{stalled: 1, sinkLag: total, "penstock_sink_written_records_total": 0}), "sink", began)
+
+	pubsub.CreateSubscription("demo", "orders", "orders", pubsubfake.SubscriptionOptions{})
+	await(t, worker, "publish", sums{
+		stalled: 0, sinkLag: 0, "penstock_sink_written_records_total": total, sinkTask + "sink_record_read_total": total,
+		sinkTask + "sink_record_send_total": total, sinkTask + "sink_record_active_count": 0, sinkTask + "partition_count": 3,
+	})
+	s := scrapeOf(t, worker)
+	objections, err := promtool(s.text, "check", "metrics")
+	for _, name := range []string{"put_batch_avg_time_ms", "put_batch_max_time_ms"} {
+		objections = strings.Replace(objections, sinkTask+name+" metric names should not contain abbreviated units\n", "", 1)
+	}
+	if objections != "" {
+		t.Error(err)
+	}
+	awaitGone(t, worker, "publish")
 	return s
 }
 
