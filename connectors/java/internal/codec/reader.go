@@ -53,6 +53,21 @@ type Reader struct {
 	err     error
 	depth   int
 	topic   string
+
+	// What is left of the last allocation of each kind: see allocate.
+	values  []any
+	structs []connect.Struct
+	headers []connect.Header
+}
+
+// allocate returns n items from spare, so that a frame's records share a few allocations.
+func allocate[T any](r *Reader, spare *[]T, n int) []T {
+	if n > len(*spare) || *spare == nil {
+		*spare = make([]T, max(n, min(len(r.rest)/256, 256)))
+	}
+	items := (*spare)[:n:n]
+	*spare = (*spare)[n:]
+	return items
 }
 
 // Err says whether everything so far could be read.
@@ -170,7 +185,7 @@ func (r *Reader) Record(into *connect.Record) {
 	into.Key = r.Data()
 	into.Value = r.Data()
 	if count := r.Count(); count > 0 {
-		into.Headers = make([]connect.Header, count)
+		into.Headers = allocate(r, &r.headers, count)
 		for i := range into.Headers {
 			into.Headers[i] = connect.Header{Name: view(r.Bytes()), Value: r.Data()}
 		}
@@ -254,11 +269,13 @@ func (r *Reader) container(tag byte, schema *connect.Schema) any {
 		}
 		return &connect.Map{Entries: entries}
 	case tag == tagStruct && schema != nil:
-		values := make([]any, r.checked(int64(len(schema.Fields))))
+		values := allocate(r, &r.values, r.checked(int64(len(schema.Fields))))
 		for i := range values {
 			values[i] = r.value(schema.Fields[i].Schema)
 		}
-		return &connect.Struct{Schema: schema, Values: values}
+		s := &allocate(r, &r.structs, 1)[0]
+		s.Schema, s.Values = schema, values
+		return s
 	}
 	r.fail()
 	return nil

@@ -20,6 +20,8 @@ const (
 	archiveVersion = 1
 	archivePrefix  = "java-classes-"
 	archiveName    = "classes.jsa"
+	// pluginsName lists the plugins' classes, which the host loads ahead of their use.
+	pluginsName = "plugin-classes"
 	// countName is the file that says how many of the plugins' classes were last tried.
 	countName    = "count"
 	keptArchives = 4
@@ -121,6 +123,9 @@ func (a *archive) update(ctx context.Context, loaded []byte, plugins string) (ma
 	}
 	if err = a.dump(ctx, list); ctx.Err() != nil {
 		return false, nil
+	}
+	if err == nil {
+		err = os.WriteFile(a.path(pluginsName), []byte(plugins), 0o600)
 	}
 	// A failure counts too, or each start would pay for it again.
 	return err == nil, errors.Join(err, os.WriteFile(a.path(countName), []byte(strconv.Itoa(classes)), 0o600))

@@ -58,6 +58,9 @@ func TestAnArchiveIsMadeAgainOnlyForManyMoreClasses(t *testing.T) {
 		if made != step.made || (err != nil) != step.fails || string(got) != step.want || a.use() != (step.want != "") {
 			t.Fatalf("%+v gave %v, %v and the archive %q", step, made, err, got)
 		}
+		if preloaded, _ := os.ReadFile(a.path(pluginsName)); made && strings.Count(string(preloaded), "\n") != step.classes {
+			t.Errorf("%+v left %q to preload", step, preloaded)
+		}
 	}
 }
 

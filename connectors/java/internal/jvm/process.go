@@ -125,7 +125,8 @@ func (p *process) execute(a *archive, archived bool) (_ *os.ProcessState, err er
 		options = append(options, "-XX:DumpLoadedClassList="+filepath.Join(p.folder, loadedName))
 	}
 	if archived {
-		jar, options = a.path(jarName), append(options, "-XX:SharedArchiveFile="+a.path(archiveName))
+		jar = a.path(jarName)
+		options = append(options, "-XX:SharedArchiveFile="+a.path(archiveName), "-Dpenstock.host.preload="+a.path(pluginsName))
 	}
 	command := exec.CommandContext(p.running, r.Java, slices.Concat(
 		[]string{"-XX:ErrorFile=" + filepath.Join(p.folder, "crash.log")}, options,

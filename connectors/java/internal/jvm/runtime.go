@@ -115,9 +115,18 @@ func flags(options []string) []string {
 	if !given("-Xmx", "MaxRAM", "MaxHeapSize") {
 		defaults = append(defaults, "-XX:MaxRAMPercentage=35")
 	}
-	if !given("-Xm", "RAM", "HeapSize", "NewSize", "GC") {
+	if !given("-Xm", "RAM", "HeapSize", "NewSize", "SurvivorRatio", "HeapFreeRatio", "GC") {
 		// Left alone, the young generation is a third of the heap, and all of it gets used.
-		defaults = append(defaults, "-Xms128m", "-Xmn64m")
+		// Each collection copies the records in flight. The two ratios make collections rarer.
+		defaults = append(defaults, "-Xms128m", "-Xmn96m", "-XX:SurvivorRatio=30", "-XX:MinHeapFreeRatio=65")
+	}
+	if !given("CompileThreshold", "InvocationThreshold", "TieredCompilation", "TieredStopAtLevel") {
+		// Left alone, half of a start's CPU time goes to compiling code that never runs again.
+		defaults = append(defaults, "-XX:CompileThresholdScaling=8")
+	}
+	if !given("Inline") {
+		// Plugins' deep call chains otherwise take twice as long to compile, and run no faster.
+		defaults = append(defaults, "-XX:InlineSmallCode=1000", "-XX:MaxInlineLevel=9", "-XX:FreqInlineSize=150")
 	}
 	return append(defaults, options...)
 }

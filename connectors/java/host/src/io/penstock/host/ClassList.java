@@ -1,8 +1,10 @@
 package io.penstock.host;
 
 import java.net.URI;
+import java.util.ArrayList;
 import java.util.HashMap;
 import java.util.HashSet;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 
@@ -14,6 +16,7 @@ final class ClassList {
     private static final int LEFT_OUT = -1;
     /** The JVM's own list comes first, and may number its lines too. */
     private static final int FIRST_ID = 1_000_000;
+    private static final String SOURCE = " source: ";
 
     private final Map<Class<?>, Integer> ids = new HashMap<>();
     private final Set<String> pluginNames = new HashSet<>();
@@ -25,6 +28,18 @@ final class ClassList {
         ClassList list = new ClassList();
         classes.forEach(list::idOf);
         return list.lines.toString();
+    }
+
+    /** Returns the classes of a list that came from these jars. */
+    static List<String> namesIn(List<String> lines, List<String> jars) {
+        List<String> names = new ArrayList<>();
+        for (String line : lines) {
+            int source = line.indexOf(SOURCE);
+            if (source > 0 && jars.contains(line.substring(source + SOURCE.length()))) {
+                names.add(line.substring(0, line.indexOf(' ')).replace('/', '.'));
+            }
+        }
+        return names;
     }
 
     private int idOf(Class<?> type) {
@@ -55,6 +70,6 @@ final class ClassList {
             origin.append(separator).append(idOf(implemented));
             separator = " ";
         }
-        return pluginNames.add(type.getName()) ? origin.append(" source: ").append(jar).toString() : null;
+        return pluginNames.add(type.getName()) ? origin.append(SOURCE).append(jar).toString() : null;
     }
 }

@@ -35,7 +35,11 @@ final class PluginLoader extends URLClassLoader {
     }
 
     static PluginLoader of(List<String> classPath) {
-        return LOADERS.computeIfAbsent(classPath, PluginLoader::new);
+        return LOADERS.computeIfAbsent(classPath, path -> {
+            PluginLoader loader = new PluginLoader(path);
+            Preloader.start(loader, path);
+            return loader;
+        });
     }
 
     static String listClasses() {

@@ -12,6 +12,7 @@ import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
+import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import org.apache.kafka.connect.source.SourceRecord;
@@ -58,6 +59,25 @@ public class HostTest {
         Files.createFile(own);
         ClassLoader loader = PluginLoader.of(List.of(folder.getRoot().getPath()));
         assertEquals(List.of(own.toUri().toURL()), Collections.list(loader.getResources(service)));
+    }
+
+    @Test
+    public void onlyAPluginsOwnClassesArePreloadedUpToAMissingOne() throws IOException {
+        Path list = Files.write(folder.getRoot().toPath().resolve("list"), List.of(
+                "java/lang/Object id: 1",
+                "a/Own$Inner id: 2 super: 1 source: /own.jar",
+                "b/Other id: 3 super: 1 source: /other/own.jar",
+                "a/Missing id: 4 super: 1 source: /own.jar",
+                "a/Later id: 5 super: 1 source: /own.jar"));
+        List<String> asked = new ArrayList<>();
+        Preloader.load(list, new ClassLoader() {
+            @Override
+            public Class<?> loadClass(String name) throws ClassNotFoundException {
+                asked.add(name);
+                return name.equals("a.Missing") ? super.loadClass(name) : Object.class;
+            }
+        }, List.of("/own.jar"));
+        assertEquals(List.of("a.Own$Inner", "a.Missing"), asked);
     }
 
     @Test
