@@ -2,6 +2,7 @@ package java
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -65,6 +66,7 @@ func startAcks(ctx context.Context, t *task, interval time.Duration) (a *acks, e
 func (a *acks) add(outcomes []connect.Outcome) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	a.untold = slices.Grow(a.untold, len(outcomes))
 	for _, outcome := range outcomes {
 		if a.broken = a.broken || !outcome.Result.Done(); a.broken {
 			break

@@ -118,7 +118,7 @@ func flags(options []string) []string {
 	if !given("-Xm", "RAM", "HeapSize", "NewSize", "SurvivorRatio", "HeapFreeRatio", "GC") {
 		// Left alone, the young generation is a third of the heap, and all of it gets used.
 		// Each collection copies the records in flight. The two ratios make collections rarer.
-		defaults = append(defaults, "-Xms128m", "-Xmn96m", "-XX:SurvivorRatio=30", "-XX:MinHeapFreeRatio=65")
+		defaults = append(defaults, "-Xms144m", "-Xmn120m", "-XX:SurvivorRatio=118", "-XX:MinHeapFreeRatio=65")
 	}
 	if !given("CompileThreshold", "InvocationThreshold", "TieredCompilation", "TieredStopAtLevel") {
 		// Left alone, half of a start's CPU time goes to compiling code that never runs again.

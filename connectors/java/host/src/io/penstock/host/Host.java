@@ -2,6 +2,7 @@ package io.penstock.host;
 
 import java.io.IOException;
 import java.io.OutputStream;
+import java.lang.management.ManagementFactory;
 import java.net.StandardProtocolFamily;
 import java.net.UnixDomainSocketAddress;
 import java.nio.channels.ServerSocketChannel;
@@ -23,6 +24,8 @@ public final class Host {
     /** Listens on the socket that the one argument names. */
     public static void main(String[] args) throws IOException {
         daemon("worker-watch", Host::haltWithWorker);
+        // It is slow to make, and most plugins register their metrics there as they start.
+        daemon("jmx-start", ManagementFactory::getPlatformMBeanServer);
         Runtime.getRuntime().addShutdownHook(new Thread(Host::explainExit));
         try (ServerSocketChannel listener = ServerSocketChannel.open(StandardProtocolFamily.UNIX)) {
             listener.bind(UnixDomainSocketAddress.of(args[0]));

@@ -17,8 +17,7 @@ import java.util.regex.Pattern;
 
 /** Loads one plugin. Its own classes come first, except those that it must share with the host. */
 final class PluginLoader extends URLClassLoader {
-    private static final Pattern SHARED = Pattern.compile(
-            "(javax?|org\\.(ietf\\.jgss|w3c\\.dom|xml\\.sax|slf4j|apache\\.kafka))\\..*");
+    private static final String[] SHARED = {"java.", "javax.", "org.ietf.jgss.", "org.w3c.dom.", "org.xml.sax.", "org.slf4j.", "org.apache.kafka."};
     /** Kafka's own plugins are under a shared name too. */
     private static final Pattern KAFKAS_PLUGINS = Pattern.compile("org\\.apache\\.kafka\\.connect\\."
             + "(json|file|mirror|converters|transforms(?!\\.(Transformation|predicates\\.Predicate)$))\\..*");
@@ -47,7 +46,12 @@ final class PluginLoader extends URLClassLoader {
     }
 
     static boolean isShared(String className) {
-        return SHARED.matcher(className).matches() && !KAFKAS_PLUGINS.matcher(className).matches();
+        for (String prefix : SHARED) { // a pattern or a stream is slow before it is compiled
+            if (className.startsWith(prefix)) {
+                return !className.startsWith("org.apache.kafka.connect.") || !KAFKAS_PLUGINS.matcher(className).matches();
+            }
+        }
+        return false;
     }
 
     @Override

@@ -1,7 +1,6 @@
 package io.penstock.host;
 
 import java.io.IOException;
-import java.lang.management.ManagementFactory;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.List;
@@ -26,7 +25,6 @@ final class Preloader {
             for (String name : ClassList.namesIn(Files.readAllLines(list), classPath)) {
                 loader.loadClass(name);
             }
-            ManagementFactory.getPlatformMBeanServer(); // slow to make, and most plugins register metrics there
         } catch (IOException | ClassNotFoundException | LinkageError e) {
             Log.write(Log.DEBUG, Preloader.class.getName(), "The plugin will load its other classes itself", e);
         }
