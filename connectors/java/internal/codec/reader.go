@@ -40,6 +40,7 @@ func (s *Schemas) Open(frame []byte) (Kind, *Reader) {
 			r.schemas = append(r.schemas, r.definition())
 		}
 	}
+	r.values, r.structs = nil, nil // a default would keep the records beside it, and so the frame
 	if s.defined = r.schemas; r.err == nil {
 		r.rest = frame[HeaderSize:end]
 	}

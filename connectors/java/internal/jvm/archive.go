@@ -121,11 +121,11 @@ func (a *archive) update(ctx context.Context, loaded []byte, plugins string) (ma
 	if !bytes.Contains(list, []byte(" source: ")) {      // later JVMs list the plugins' classes too
 		list = append(list, plugins...)
 	}
+	if err := os.WriteFile(a.path(pluginsName), []byte(plugins), 0o600); err != nil {
+		return false, err
+	}
 	if err = a.dump(ctx, list); ctx.Err() != nil {
 		return false, nil
-	}
-	if err == nil {
-		err = os.WriteFile(a.path(pluginsName), []byte(plugins), 0o600)
 	}
 	// A failure counts too, or each start would pay for it again.
 	return err == nil, errors.Join(err, os.WriteFile(a.path(countName), []byte(strconv.Itoa(classes)), 0o600))

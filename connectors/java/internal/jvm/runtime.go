@@ -40,7 +40,7 @@ var usualLibraries = []string{
 func Find(home, libs string, options, pluginPath []string) (Runtime, error) {
 	java, noJava := findJava(home)
 	libraries, noLibraries := findLibraries(libs, pluginPath)
-	return Runtime{Java: java, Flags: flags(options), Libraries: libraries}, errors.Join(noJava, noLibraries)
+	return Runtime{Java: java, Flags: flags(options, memory()), Libraries: libraries}, errors.Join(noJava, noLibraries)
 }
 
 func findJava(home string) (string, error) {
@@ -99,50 +99,4 @@ func jarsIn(folder string) (jars []string) {
 		return nil
 	}
 	return jars
-}
-
-// flags puts the defaults before the user's options, less those that would clash.
-func flags(options []string) []string {
-	given := func(parts ...string) bool {
-		return slices.ContainsFunc(options, func(option string) bool {
-			return strings.HasPrefix(option, "-X") && slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(option, part) })
-		})
-	}
-	defaults := []string{"-XX:+ExitOnOutOfMemoryError", "-XX:-CreateCoredumpOnCrash", "-XX:-UsePerfData", "-Djava.awt.headless=true"}
-	if !given("UseG1GC", "UseParallelGC", "UseZGC", "UseShenandoahGC") {
-		defaults = append(defaults, "-XX:+UseSerialGC") // the least memory and CPU time
-	}
-	if !given("-Xmx", "MaxRAM", "MaxHeapSize") {
-		defaults = append(defaults, "-XX:MaxRAMPercentage=35")
-	}
-	if !given("-Xm", "RAM", "HeapSize", "NewSize", "SurvivorRatio", "HeapFreeRatio", "GC") {
-		// Left alone, the young generation is a third of the heap, and all of it gets used.
-		// Each collection copies the records in flight. The two ratios make collections rarer.
-		defaults = append(defaults, "-Xms144m", "-Xmn120m", "-XX:SurvivorRatio=118", "-XX:MinHeapFreeRatio=65")
-	}
-	if !given("CompileThreshold", "InvocationThreshold", "TieredCompilation", "TieredStopAtLevel") {
-		// Left alone, half of a start's CPU time goes to compiling code that never runs again.
-		defaults = append(defaults, "-XX:CompileThresholdScaling=8")
-	}
-	if !given("Inline") {
-		// Plugins' deep call chains otherwise take twice as long to compile, and run no faster.
-		defaults = append(defaults, "-XX:InlineSmallCode=1000", "-XX:MaxInlineLevel=9", "-XX:FreqInlineSize=150")
-	}
-	return append(defaults, options...)
-}
-
-// writeFlags puts the flags in a file, and returns the arguments that name it. A flag may
-// hold a password, and any user of the machine can read a command line.
-func (r Runtime) writeFlags(path string) (arguments []string, err error) {
-	arguments = []string{"@" + path}
-	var content strings.Builder
-	escape := strings.NewReplacer(`\`, `\\`, `"`, `\"`)
-	for _, flag := range r.Flags {
-		if strings.HasPrefix(flag, "@") { // one such file cannot name another
-			arguments = append(arguments, flag)
-		} else {
-			content.WriteString(`"` + escape.Replace(flag) + "\"\n")
-		}
-	}
-	return arguments, os.WriteFile(path, []byte(content.String()), 0o600)
 }

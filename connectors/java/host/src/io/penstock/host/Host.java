@@ -24,8 +24,7 @@ public final class Host {
     /** Listens on the socket that the one argument names. */
     public static void main(String[] args) throws IOException {
         daemon("worker-watch", Host::haltWithWorker);
-        // It is slow to make, and most plugins register their metrics there as they start.
-        daemon("jmx-start", ManagementFactory::getPlatformMBeanServer);
+        daemon("jmx-start", Host::startJmx);
         Runtime.getRuntime().addShutdownHook(new Thread(Host::explainExit));
         try (ServerSocketChannel listener = ServerSocketChannel.open(StandardProtocolFamily.UNIX)) {
             listener.bind(UnixDomainSocketAddress.of(args[0]));
@@ -41,6 +40,14 @@ public final class Host {
         Thread thread = new Thread(work, name);
         thread.setDaemon(true);
         thread.start();
+    }
+
+    /** Its server is slow to make, and most plugins register their metrics there as they start. */
+    private static void startJmx() {
+        // This would load the log manager, and the user's may be in a plugin's jar.
+        if (System.getProperty("java.util.logging.manager") == null && ModuleLayer.boot().findModule("java.management").isPresent()) {
+            ManagementFactory.getPlatformMBeanServer();
+        }
     }
 
     /** Standard input carries nothing, and ends when the worker does. */

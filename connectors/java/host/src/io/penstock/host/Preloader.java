@@ -25,7 +25,7 @@ final class Preloader {
             for (String name : ClassList.namesIn(Files.readAllLines(list), classPath)) {
                 loader.loadClass(name);
             }
-        } catch (IOException | ClassNotFoundException | LinkageError e) {
+        } catch (IOException | ClassNotFoundException | SecurityException | LinkageError e) {
             Log.write(Log.DEBUG, Preloader.class.getName(), "The plugin will load its other classes itself", e);
         }
     }

@@ -1,0 +1,35 @@
+package jvm
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+func TestDefaultsGiveWayToTheUsersOptionsAndToASmallContainer(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "options")
+	if err := os.WriteFile(file, []byte("-Da=b\n\"-Xmx128m\"\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	for _, c := range []struct {
+		options, environment string
+		memory               uint64
+		has, lacks           string
+	}{
+		{"", "", 1 << 30, "-Xmn120m", "-Xmn64m"},
+		{"", "", 512 << 20, "-Xmn64m", "-XX:MinHeapFreeRatio=65"},
+		{"@" + file, "", 1 << 30, "-XX:+UseSerialGC", "-Xms144m"},
+		{"-XX:VMOptionsFile=" + file, "", 1 << 30, "-XX:+UseSerialGC", "-Xms144m"},
+		{"", "-XX:MaxHeapFreeRatio=20", 1 << 30, "-XX:MaxRAMPercentage=35", "-XX:MinHeapFreeRatio=65"},
+		{"", "-Da=b -XX:+UseG1GC", 1 << 30, "-XX:CompileThresholdScaling=8", "-XX:+UseSerialGC"},
+		{"-XX:Tier4BackEdgeThreshold=15000", "", 1 << 30, "-XX:MaxInlineLevel=9", "-XX:CompileThresholdScaling=8"},
+		{"-XX:InlineSmallCode=2500", "", 1 << 30, "-XX:InlineSmallCode=2500", "-XX:MaxInlineLevel=9"},
+	} {
+		t.Setenv("JAVA_TOOL_OPTIONS", c.environment)
+		if got := flags(strings.Fields(c.options), c.memory); !slices.Contains(got, c.has) || slices.Contains(got, c.lacks) {
+			t.Errorf("%+v gave %q", c, got)
+		}
+	}
+}
