@@ -2,17 +2,56 @@ package java
 
 import (
 	"encoding/binary"
+	"slices"
 	"unicode/utf16"
 	"unicode/utf8"
+	"unsafe"
 )
 
 // AppendJSONString appends s in quotes, escaped as Jackson does when it writes
 // UTF-8. A byte that is not valid UTF-8 becomes U+FFFD.
 func AppendJSONString(dst []byte, s string) []byte {
-	dst = append(dst, '"')
-	if isPlain(s) {
-		return append(append(dst, s...), '"')
+	start, end := len(dst), len(dst)+len(s)+1
+	if end >= cap(dst) {
+		dst = slices.Grow(dst, len(s)+2)
 	}
+	dst = dst[:end+1]
+	dst[start], dst[end] = '"', '"'
+	// Plain text is checked and copied a word at a time. The words overlap, so that no length needs a loop over bytes.
+	in, out, plain := unsafe.Slice(unsafe.StringData(s), len(s)), dst[start+1:end], true
+	switch n := len(s); {
+	case n >= 8:
+		for i := 0; i < n-8 && plain; i += 8 {
+			plain = allPlain(copy8(out[i:], in[i:]))
+		}
+		plain = allPlain(copy8(out[n-8:], in[n-8:])) && plain
+	case n >= 4:
+		plain = allPlain(copy4(out, in)<<32 | copy4(out[n-4:], in[n-4:]))
+	case n > 0:
+		const spaces = 0x2020202020 << 24
+		out[0], out[n/2], out[n-1] = s[0], s[n/2], s[n-1]
+		plain = allPlain(spaces | uint64(s[0])<<16 | uint64(s[n/2])<<8 | uint64(s[n-1]))
+	}
+	if plain {
+		return dst
+	}
+	return appendEscaped(dst[:start+1], s)
+}
+
+func copy8(dst, src []byte) uint64 {
+	w := binary.LittleEndian.Uint64(src)
+	binary.LittleEndian.PutUint64(dst, w)
+	return w
+}
+
+func copy4(dst, src []byte) uint64 {
+	w := binary.LittleEndian.Uint32(src)
+	binary.LittleEndian.PutUint32(dst, w)
+	return uint64(w)
+}
+
+// appendEscaped appends any text, and the closing quote.
+func appendEscaped(dst []byte, s string) []byte {
 	copied := 0
 	for i := 0; i < len(s); {
 		for i+8 <= len(s) && allPlain(binary.LittleEndian.Uint64([]byte(s[i:i+8]))) {
@@ -32,26 +71,6 @@ func AppendJSONString(dst []byte, s string) []byte {
 		i += size
 	}
 	return append(append(dst, s[copied:]...), '"')
-}
-
-// isPlain reports whether s is all ASCII that needs no escape. Its reads overlap,
-// so that no length needs a loop over bytes.
-func isPlain(s string) bool {
-	switch n := len(s); {
-	case n >= 8:
-		for i := 0; i < n-8; i += 8 {
-			if !allPlain(binary.LittleEndian.Uint64([]byte(s[i : i+8]))) {
-				return false
-			}
-		}
-		return allPlain(binary.LittleEndian.Uint64([]byte(s[n-8:])))
-	case n >= 4:
-		return allPlain(uint64(binary.LittleEndian.Uint32([]byte(s[:4])))<<32 | uint64(binary.LittleEndian.Uint32([]byte(s[n-4:]))))
-	case n > 0:
-		const spaces = 0x2020202020 << 24
-		return allPlain(spaces | uint64(s[0])<<16 | uint64(s[n/2])<<8 | uint64(s[n-1]))
-	}
-	return true
 }
 
 // allPlain reports whether eight bytes are all ASCII that needs no escape.

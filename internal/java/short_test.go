@@ -34,3 +34,19 @@ func TestFloatsOfFewPlacesHaveTheShortestDigits(t *testing.T) {
 		}
 	}
 }
+
+func TestPlainTextIsCopiedWholeIntoAnyRoom(t *testing.T) {
+	const letters = "abcdefghijklmnopqrstuvwxyz0123456789"
+	for length := range len(letters) {
+		for room := range length + 5 {
+			buffer := []byte("[" + strings.Repeat("?", room))
+			want := `["` + letters[:length] + `"`
+			if got := AppendJSONString(buffer[:1:len(buffer)], letters[:length]); string(got) != want {
+				t.Fatalf("with room for %d bytes: got %s, want %s", room, got, want)
+			}
+			if rest := buffer[min(len(want), len(buffer)):]; strings.Trim(string(rest), "?") != "" {
+				t.Fatalf("%s was written past the end of %s", rest, want)
+			}
+		}
+	}
+}

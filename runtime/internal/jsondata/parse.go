@@ -99,7 +99,7 @@ func (p *Parser) expected(what string) {
 
 // peek skips blanks, and returns the next byte, or 0 at the end.
 func (p *Parser) peek() byte {
-	for ; p.at < len(p.text); p.at++ {
+	for ; uint(p.at) < uint(len(p.text)); p.at++ {
 		if c := p.text[p.at]; c > ' ' || c != ' ' && c != '\n' && c != '\r' && c != '\t' {
 			return c
 		}
@@ -123,7 +123,7 @@ func (p *Parser) value() any {
 	}
 	switch c {
 	case '"':
-		return p.slabs.boxString(p.quoted())
+		return pointAt("", p.slabs.strings.add(p.quoted()))
 	case '{':
 		return p.object()
 	case '[':
@@ -213,7 +213,9 @@ func (p *Parser) object() any {
 			mayRepeat = mayHold(p.entries[start:], key)
 		}
 		value := p.value()
-		p.entries = append(p.entries, connect.MapEntry{Key: p.slabs.boxString(key), Value: value})
+		p.entries = append(p.entries, connect.MapEntry{}) // filled in place, which is faster than copying one in
+		entry := &p.entries[len(p.entries)-1]
+		entry.Key, entry.Value = pointAt("", p.slabs.strings.add(key)), value
 	}
 	entries := pop(&p.entries, p.slabs.entries.take(len(p.entries)-start))
 	if mayRepeat && p.err == nil {

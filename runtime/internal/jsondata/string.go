@@ -13,8 +13,8 @@ import (
 // quoted reads a string. One with no escapes points into the text.
 func (p *Parser) quoted() string {
 	text, start := p.text, p.at+1
-	end := skipPlain(text, start)
-	if end < len(text) && text[end] == '"' {
+	end := skipWords(text, start)
+	if uint(end) < uint(len(text)) && text[end] == '"' {
 		p.at = end + 1
 		return text[start:end]
 	}
@@ -57,15 +57,21 @@ func (p *Parser) restOfString(start int) string {
 	}
 }
 
-// skipPlain passes over ASCII that stands for itself in a string, eight bytes at a time.
-func skipPlain(s string, i int) int {
+// skipWords is skipPlain, eight bytes at a time, and stops where fewer are left. It is small enough to be inlined.
+func skipWords(s string, i int) int {
 	const ones, tops = 0x0101010101010101, 0x8080808080808080
 	for ; i+8 <= len(s); i += 8 {
 		w := binary.LittleEndian.Uint64([]byte(s[i : i+8]))
 		if special := (w | (w - ones*' ') | ((w ^ ones*'"') - ones) | ((w ^ ones*'\\') - ones)) & tops; special != 0 {
-			return i + bits.TrailingZeros64(special)/8
+			return i + bits.TrailingZeros64(special)>>3
 		}
 	}
+	return i
+}
+
+// skipPlain passes over ASCII that stands for itself in a string.
+func skipPlain(s string, i int) int {
+	i = skipWords(s, i)
 	for i < len(s) && s[i] >= ' ' && s[i] < utf8.RuneSelf && s[i] != '"' && s[i] != '\\' {
 		i++
 	}
