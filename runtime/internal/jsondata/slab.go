@@ -72,7 +72,8 @@ func (s *slab[T]) end(reuse bool) {
 	}
 }
 
-// These are any(value), with the value kept in a slab. Strings are so common that the parser saves the call.
+// These are any(value), with the value kept in a slab. There is none for strings:
+// they are so common that the parser calls pointAt itself.
 func (s *slabs) boxInt(value int64) any     { return pointAt(int64(0), s.ints.add(value)) }
 func (s *slabs) boxFloat(value float64) any { return pointAt(float64(0), s.floats.add(value)) }
 func (s *slabs) boxArray(value []any) any   { return pointAt([]any(nil), s.arrays.add(value)) }

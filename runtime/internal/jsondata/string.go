@@ -22,7 +22,7 @@ func (p *Parser) quoted() string {
 	return p.restOfString(start)
 }
 
-// restOfString goes on from a byte that needs a closer look.
+// restOfString goes on from a byte that needs a closer look, or from the last few bytes of the text.
 func (p *Parser) restOfString(start int) string {
 	var unescaped []byte
 	for {
