@@ -111,16 +111,20 @@ export class Draft {
     this.check();
   }
 
-  /** @param {boolean} [whole] adds the checks that use the network, which a half-typed address must not get. */
+  /**
+   * check reports whether the config was still the same when the answer came.
+   * @param {boolean} [whole] adds the checks that use the network, which a half-typed address must not get.
+   */
   async check(whole = false) {
     clearTimeout(this.#timer);
     const asked = ++this.#asked;
     const verdict = await Promise.resolve().then(() => api.validate(this.config, !whole)).catch(messageOf);
-    if (asked !== this.#asked) return;
+    if (asked !== this.#asked) return false;
     this.#answered = asked;
     this.failure = typeof verdict === 'string' ? verdict : '';
     if (typeof verdict !== 'string') this.#accept(verdict);
     this.#changed();
+    return true;
   }
 
   retry() {

@@ -187,20 +187,23 @@ export class Form {
     this.#refusal = '';
     draft.showEveryError();
     this.#app.draw();
-    await draft.check(true);
+    // The check can take seconds, in which the user may go on to another field, or type.
+    const focused = document.activeElement;
+    const unchanged = await draft.check(true);
+    const waited = unchanged && document.activeElement === focused;
     // With no field to point at, the worker's refusal says what is wrong.
-    const stuck = draft.faulty.some((key) => this.#focus(key));
-    const { newWarnings } = draft;
-    if (!stuck && (newWarnings.length === 0 || confirm(`Save in spite of this?\n\n${newWarnings.join('\n\n')}`))) {
-      await this.#save(draft).catch((error) => (this.#refusal = messageOf(error)));
-    }
+    const stuck = draft.faulty.some((key) => !waited || this.#focus(key));
+    if (!stuck && unchanged) await this.#save(draft).catch((error) => (this.#refusal = messageOf(error)));
+    else if (!stuck) this.#refusal = 'Not saved, since a setting changed during the check. Save again when you are done.';
     this.#saving = false;
     this.#app.draw();
-    if (this.#refusal) byID('submit')?.scrollIntoView({ block: 'nearest' });
+    if (this.#refusal && unchanged) byID('submit')?.scrollIntoView({ block: 'nearest' });
   }
 
   /** @param {Draft} draft */
   async #save(draft) {
+    const { newWarnings } = draft;
+    if (newWarnings.length > 0 && !confirm(`Save in spite of this?\n\n${newWarnings.join('\n\n')}`)) return;
     const saved = await (this.#name === undefined ? api.create(draft.config) : api.patch(this.#name, draft.changes));
     this.#saved = true;
     await this.#app.refresh();

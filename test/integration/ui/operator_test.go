@@ -43,6 +43,7 @@ func TestAnOperatorsWork(t *testing.T) {
 	o.run("secrets are kept, and typed unseen", o.editSecrets)
 	o.run("an empty value differs from the default", o.editEmptyValue)
 	o.run("a doubtful config is not called sound", o.makeMistakes)
+	o.run("a slow check leaves the user's typing alone", o.typeDuringSave)
 	o.run("dead letters are shown and replayed", o.replayDeadLetters)
 	o.run("figures cover every worker", o.watchCluster)
 	o.run("trouble comes first, and Back keeps the filter", o.findTrouble)
@@ -158,6 +159,41 @@ func (o operator) makeMistakes(t *testing.T) {
 	o.press("Cancel")
 	o.see("h1", "Connectors")
 	rig.Check(t, o.worker.Expect(http.StatusNotFound, http.MethodGet, "/connectors/copy", nil))
+}
+
+// holdAnswers keeps the worker's answers from the page while step runs, and waits for the save to end.
+func (o operator) holdAnswers(step func()) {
+	o.t.Helper()
+	o.eval(`((send, held) => window.fetch = (...request) => send(...request).finally(() => held))(window.realFetch = fetch,
+		new Promise(resolve => window.release = resolve))`)
+	step()
+	o.eval(`window.fetch = realFetch, release()`)
+	o.await(`!/Saving|Checking/.test(document.getElementById('verdict')?.innerText)`)
+}
+
+func (o operator) typeDuringSave(t *testing.T) {
+	o.open("#/connectors/mirror/edit")
+	o.fill("tasks.max", "many")
+	o.holdAnswers(func() {
+		o.press("Save changes")
+		o.focus(`[name="source.cluster.bootstrap.servers"]`, "")
+	})
+	o.await(`document.activeElement.name === 'source.cluster.bootstrap.servers'`)
+
+	o.fill("tasks.max", "3")
+	o.see("#verdict", sound)
+	o.holdAnswers(func() {
+		o.press("Save changes")
+		o.fill("tasks.max", "4")
+	})
+	o.see("#submit", "Not saved")
+	var stored map[string]string
+	if rig.Check(t, o.worker.Get("/connectors/mirror/config", &stored)); stored["tasks.max"] != "2" {
+		t.Errorf("tasks.max was saved as %s while it was being typed", stored["tasks.max"])
+	}
+	if stored = o.save(); stored["tasks.max"] != "4" {
+		t.Errorf("after a second save: %v", stored)
+	}
 }
 
 func (o operator) replayDeadLetters(t *testing.T) {
