@@ -8,8 +8,8 @@ import (
 	"github.com/KimMachineGun/automemlimit/memlimit"
 )
 
-// roomyMemory gives a heap of three times the larger young generation.
-const roomyMemory = 1 << 30
+// Each of these gives a heap of about three times its young generation.
+const middlingMemory, roomyMemory = 1 << 30, 2 << 30
 
 // memory returns the container's limit, or else the machine's memory. It is 0 if neither is known.
 func memory() uint64 {
@@ -33,10 +33,12 @@ func flags(options []string, memory uint64) []string {
 	// Left alone, the young generation is a third of the heap, and all of it gets used.
 	switch {
 	case given("-Xm", "RAM", "HeapSize", "NewSize", "NewRatio", "SurvivorRatio", "HeapFreeRatio", "GC"):
-	case memory < roomyMemory:
+	case memory < middlingMemory:
 		defaults = append(defaults, "-Xms128m", "-Xmn64m")
-	default: // each collection copies the records in flight, and these make collections rarer
+	case memory < roomyMemory: // each collection copies the records in flight, and these make collections rarer
 		defaults = append(defaults, "-Xms144m", "-Xmn120m", "-XX:SurvivorRatio=118", "-XX:MinHeapFreeRatio=65")
+	default: // a survivor space holds a source's usual queue, so those records never reach the old generation
+		defaults = append(defaults, "-Xms232m", "-Xmn200m", "-XX:SurvivorRatio=6", "-XX:MinHeapFreeRatio=20")
 	}
 	if !given("CompileThreshold", "InvocationThreshold", "BackEdgeThreshold", "TieredCompilation", "TieredStopAtLevel") {
 		// Left alone, much of a start's CPU time goes to compiling code that never runs again.

@@ -18,6 +18,8 @@ func TestDefaultsGiveWayToTheUsersOptionsAndToASmallContainer(t *testing.T) {
 		memory               uint64
 		has, lacks           string
 	}{
+		{"", "", 2 << 30, "-Xmn200m", "-Xmn120m"},
+		{"-Xmx128m", "", 2 << 30, "-XX:+UseSerialGC", "-Xmn200m"},
 		{"", "", 1 << 30, "-Xmn120m", "-Xmn64m"},
 		{"", "", 512 << 20, "-Xmn64m", "-XX:MinHeapFreeRatio=65"},
 		{"@" + file, "", 1 << 30, "-XX:+UseSerialGC", "-Xms144m"},
