@@ -9,6 +9,7 @@ package java
 import (
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -62,7 +63,7 @@ func workerMillis(c *connect.Config, key string) time.Duration {
 
 func (p *Provider) find() {
 	p.scan.Do(func() {
-		found, faults := discover.Scan(p.path)
+		found, faults := discover.Scan(p.path, p.indexFile())
 		for _, fault := range faults {
 			p.warn("plugin.path cannot be read in full: %v", fault)
 		}
@@ -85,6 +86,18 @@ func (p *Provider) find() {
 		}
 		p.supervisor.Runtime.PluginJars = slices.Sorted(maps.Keys(jars))
 	})
+}
+
+// indexFile is "" if there is nothing to scan, or no cache to keep the result in.
+func (p *Provider) indexFile() string {
+	if len(p.path) == 0 {
+		return ""
+	}
+	folder, err := jvm.CacheFolder()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(folder, "java-plugins.json")
 }
 
 func (p *Provider) warn(format string, err error) {

@@ -39,7 +39,7 @@ type Class struct {
 	// Version is the one in its jar's name, or "undefined".
 	Version string
 	// ClassPath is that of its class loader.
-	ClassPath []string
+	ClassPath []string `json:"-"`
 }
 
 // maxFolders bounds the search of one plugin, and so ends a loop of links.
@@ -47,14 +47,15 @@ const maxFolders = 10_000
 
 // Scan returns the plugins by class, and what could not be read. As in Java, each child
 // of a folder is a plugin. Of two with one class, that with the later version counts.
-func Scan(pluginPath []string) (map[string]Class, []error) {
+// What it finds is kept for the next scan in indexFile, unless that is "".
+func Scan(pluginPath []string, indexFile string) (map[string]Class, []error) {
 	var faults []error
-	classes := map[string]Class{}
+	classes, last, next := map[string]Class{}, readIndex(indexFile), newIndex()
 	for _, entry := range pluginPath {
 		locations, err := locationsIn(entry)
 		faults = append(faults, err)
 		for _, location := range locations {
-			found, err := scanLocation(location)
+			found, err := next.classesIn(location, last)
 			faults = append(faults, err)
 			for _, class := range found {
 				if other, twice := classes[class.Name]; !twice || compareVersions(class.Version, other.Version) > 0 {
@@ -62,6 +63,9 @@ func Scan(pluginPath []string) (map[string]Class, []error) {
 				}
 			}
 		}
+	}
+	if indexFile != "" && len(next.Plugins) > 0 {
+		next.write(indexFile)
 	}
 	return classes, slices.DeleteFunc(faults, func(err error) bool { return err == nil })
 }
@@ -125,8 +129,8 @@ func classPathOf(location string) (archives []string, err error) {
 	return archives, err
 }
 
-func scanLocation(location string) ([]Class, error) {
-	classPath, err := classPathOf(location)
+// readClasses returns the plugins in one class path, by name.
+func readClasses(classPath []string) ([]Class, error) {
 	headers, faults := make([][]header, len(classPath)), make([]error, len(classPath))
 	var readers errgroup.Group
 	readers.SetLimit(runtime.GOMAXPROCS(0))
@@ -150,11 +154,11 @@ func scanLocation(location string) ([]Class, error) {
 	for i, inJar := range slices.Backward(headers) {
 		for _, h := range inJar {
 			if kind := tree.kindOf(h.name); kind != 0 && h.concrete {
-				found[h.name] = Class{strings.ReplaceAll(h.name, "/", "."), kind, versionOf(classPath[i]), classPath}
+				found[h.name] = Class{Name: strings.ReplaceAll(h.name, "/", "."), Kind: kind, Version: versionOf(classPath[i])}
 			}
 		}
 	}
-	return slices.Collect(maps.Values(found)), errors.Join(append(faults, err)...)
+	return slices.SortedFunc(maps.Values(found), func(a, b Class) int { return strings.Compare(a.Name, b.Name) }), errors.Join(faults...)
 }
 
 func versionOf(jar string) string {

@@ -65,7 +65,7 @@ func TestPluginsAreFoundByTheirSupertypes(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	classes, faults := Scan([]string{root, "", root + "/missing"})
+	classes, faults := Scan([]string{root, "", root + "/missing"}, "")
 	var got []string
 	for _, name := range slices.Sorted(maps.Keys(classes)) {
 		c := classes[name]

@@ -41,13 +41,8 @@ func findArchive(r Runtime) (*archive, error) {
 	if containsAny(strings.Join(options, " "), "-Xshare", "SharedArchiveFile", "ArchiveClassesAtExit", "DumpLoadedClassList", "-XX:AOT") {
 		return nil, errors.New("the JVM's options set up class-data sharing")
 	}
-	cache, err := os.UserCacheDir()
+	root, err := CacheFolder()
 	if err != nil {
-		return nil, err
-	}
-	root := filepath.Join(cache, "penstock")
-	// The JVM runs what is there, so nobody else may be able to write it.
-	if err := makePrivateFolder(root); err != nil {
 		return nil, err
 	}
 	java, err := filepath.EvalSymlinks(r.Java)
@@ -62,6 +57,17 @@ func findArchive(r Runtime) (*archive, error) {
 		}
 	}
 	return &archive{filepath.Join(root, fmt.Sprintf("%s%.12x", archivePrefix, key.Sum(nil))), r}, nil
+}
+
+// CacheFolder returns Penstock's folder in the user's cache, which it creates. The JVM
+// runs what is there, so it fails if anybody else can write to it.
+func CacheFolder() (string, error) {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	root := filepath.Join(cache, "penstock")
+	return root, makePrivateFolder(root)
 }
 
 func containsAny(text string, parts ...string) bool {

@@ -41,8 +41,12 @@ func flags(options []string, memory uint64) []string {
 		defaults = append(defaults, "-Xms232m", "-Xmn200m", "-XX:SurvivorRatio=6", "-XX:MinHeapFreeRatio=20")
 	}
 	if !given("CompileThreshold", "InvocationThreshold", "BackEdgeThreshold", "TieredCompilation", "TieredStopAtLevel") {
-		// Left alone, much of a start's CPU time goes to compiling code that never runs again.
-		defaults = append(defaults, "-XX:CompileThresholdScaling=8")
+		// Left alone, much of a start's CPU time goes to optimizing code that never runs again.
+		defaults = append(defaults, "-XX:Tier4InvocationThreshold=120000", "-XX:Tier4MinInvocationThreshold=15000",
+			"-XX:Tier4CompileThreshold=400000", "-XX:Tier4BackEdgeThreshold=1000000")
+		if !given("Inline") { // the first compiler's code is replaced once it is hot, so it need only be quick to make
+			defaults = append(defaults, "-XX:C1MaxInlineSize=0", "-XX:C1MaxTrivialSize=0")
+		}
 	}
 	if !given("Inline") {
 		// Plugins' deep call chains otherwise take longer to compile, and run no faster.

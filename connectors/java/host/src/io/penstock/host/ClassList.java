@@ -22,6 +22,9 @@ final class ClassList {
     private final Set<String> pluginNames = new HashSet<>();
     private final StringBuilder lines = new StringBuilder();
 
+    /** The name has slashes, as in the jar. */
+    record Entry(String name, String jar) {}
+
     private ClassList() {}
 
     static String of(Iterable<Class<?>> classes) {
@@ -31,15 +34,21 @@ final class ClassList {
     }
 
     /** Returns the classes of a list that came from these jars. */
-    static List<String> namesIn(List<String> lines, List<String> jars) {
-        List<String> names = new ArrayList<>();
-        for (String line : lines) {
+    static List<Entry> entriesIn(String list, List<String> jars) {
+        Set<String> wanted = new HashSet<>(jars);
+        List<Entry> entries = new ArrayList<>();
+        for (String line : list.split("\n")) {
             int source = line.indexOf(SOURCE);
-            if (source > 0 && jars.contains(line.substring(source + SOURCE.length()))) {
-                names.add(line.substring(0, line.indexOf(' ')).replace('/', '.'));
+            String jar = source < 0 ? "" : line.substring(source + SOURCE.length());
+            if (wanted.contains(jar)) {
+                entries.add(new Entry(line.substring(0, line.indexOf(' ')), jar));
             }
         }
-        return names;
+        return entries;
+    }
+
+    static String jarOf(Class<?> type) {
+        return URI.create(type.getProtectionDomain().getCodeSource().getLocation().toString()).getPath();
     }
 
     private int idOf(Class<?> type) {
@@ -56,7 +65,7 @@ final class ClassList {
 
     /** Returns null for a class that an archive cannot hold, such as the second of one name. */
     private String originOf(Class<?> type) {
-        String jar = URI.create(type.getProtectionDomain().getCodeSource().getLocation().toString()).getPath();
+        String jar = jarOf(type);
         int parent = idOf(type.isInterface() ? Object.class : type.getSuperclass());
         if (parent == LEFT_OUT || !jar.endsWith(".jar") || jar.chars().anyMatch(Character::isWhitespace)) {
             return null;

@@ -6,6 +6,7 @@ import java.net.MalformedURLException;
 import java.net.URL;
 import java.net.URLClassLoader;
 import java.nio.file.Path;
+import java.security.ProtectionDomain;
 import java.util.Collections;
 import java.util.Enumeration;
 import java.util.List;
@@ -67,6 +68,15 @@ final class PluginLoader extends URLClassLoader {
                 return own;
             } catch (ClassNotFoundException absent) {
                 return getParent().loadClass(name);
+            }
+        }
+    }
+
+    /** The class's package must be defined already, from the same jar. */
+    void defineIfAbsent(String name, byte[] bytes, ProtectionDomain domain) {
+        synchronized (getClassLoadingLock(name)) {
+            if (findLoadedClass(name) == null) {
+                DEFINED.add(defineClass(name, bytes, 0, bytes.length, domain));
             }
         }
     }

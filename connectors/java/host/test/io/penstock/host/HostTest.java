@@ -12,7 +12,6 @@ import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
 import java.nio.file.Files;
 import java.nio.file.Path;
-import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
 import org.apache.kafka.connect.source.SourceRecord;
@@ -63,21 +62,19 @@ public class HostTest {
 
     @Test
     public void onlyAPluginsOwnClassesArePreloadedUpToAMissingOne() throws IOException {
+        String jar = ClassList.jarOf(Test.class);
         Path list = Files.write(folder.getRoot().toPath().resolve("list"), List.of(
                 "java/lang/Object id: 1",
-                "a/Own$Inner id: 2 super: 1 source: /own.jar",
-                "b/Other id: 3 super: 1 source: /other/own.jar",
-                "a/Missing id: 4 super: 1 source: /own.jar",
-                "a/Later id: 5 super: 1 source: /own.jar"));
-        List<String> asked = new ArrayList<>();
-        Preloader.load(list, new ClassLoader() {
-            @Override
-            public Class<?> loadClass(String name) throws ClassNotFoundException {
-                asked.add(name);
-                return name.equals("a.Missing") ? super.loadClass(name) : Object.class;
-            }
-        }, List.of("/own.jar"));
-        assertEquals(List.of("a.Own$Inner", "a.Missing"), asked);
+                "org/junit/Assert id: 2 super: 1 source: " + jar,
+                "org/junit/Assume id: 3 super: 1 source: " + jar,
+                "org/junit/Assume id: 3 super: 1 source: " + jar,
+                "org/junit/Before id: 4 super: 1 source: /other" + jar,
+                "org/junit/runner/Result id: 5 super: 1 source: " + jar,
+                "org/junit/Missing id: 6 super: 1 source: " + jar,
+                "org/junit/After id: 7 super: 1 source: " + jar));
+        Preloader.load(list, PluginLoader.of(List.of(jar)), List.of(jar));
+        assertEquals(List.of("org/junit/Assert", "org/junit/Assume", "org/junit/runner/Result"),
+                ClassList.entriesIn(PluginLoader.listClasses(), List.of(jar)).stream().map(ClassList.Entry::name).toList());
     }
 
     @Test
