@@ -190,11 +190,13 @@ export class Form {
     // The check can take seconds, in which the user may go on to another field, or type.
     const focused = document.activeElement;
     const unchanged = await draft.check(true);
-    const waited = unchanged && document.activeElement === focused;
-    // With no field to point at, the worker's refusal says what is wrong.
-    const stuck = draft.faulty.some((key) => !waited || this.#focus(key));
-    if (!stuck && unchanged) await this.#save(draft).catch((error) => (this.#refusal = messageOf(error)));
-    else if (!stuck) this.#refusal = 'Not saved, since a setting changed during the check. Save again when you are done.';
+    const movedOn = document.activeElement !== focused;
+    if (!unchanged) {
+      this.#refusal = 'Not saved, since a setting changed during the check. Save again when you are done.';
+    } else if (!draft.faulty.some((key) => movedOn || this.#focus(key))) {
+      // With no field to point at, the worker's refusal says what is wrong.
+      await this.#save(draft).catch((error) => (this.#refusal = messageOf(error)));
+    }
     this.#saving = false;
     this.#app.draw();
     if (this.#refusal && unchanged) byID('submit')?.scrollIntoView({ block: 'nearest' });

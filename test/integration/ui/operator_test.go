@@ -180,8 +180,6 @@ func (o operator) typeDuringSave(t *testing.T) {
 	})
 	o.await(`document.activeElement.name === 'source.cluster.bootstrap.servers'`)
 
-	o.fill("tasks.max", "3")
-	o.see("#verdict", sound)
 	o.holdAnswers(func() {
 		o.press("Save changes")
 		o.fill("tasks.max", "4")

@@ -10,10 +10,11 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime/debug"
 	"slices"
 )
 
-// indexVersion changes with the file's format, and with the rules for what is a plugin.
+// indexVersion changes with the file's format.
 const indexVersion = 1
 
 // index has the classes that a scan found, by their plugin's fingerprint. It spares
@@ -57,6 +58,9 @@ func (x index) write(path string) {
 // entry of classPath is a jar that can be opened.
 func fingerprint(classPath []string) string {
 	sum := sha256.New()
+	if build, ok := debug.ReadBuildInfo(); ok { // another build may have other rules for what is a plugin
+		sum.Write([]byte(build.String()))
+	}
 	for _, path := range classPath {
 		jar, err := zip.OpenReader(path)
 		if err != nil {

@@ -40,7 +40,7 @@ func flags(options []string, memory uint64) []string {
 	default: // a survivor space holds a source's usual queue, so those records never reach the old generation
 		defaults = append(defaults, "-Xms232m", "-Xmn200m", "-XX:SurvivorRatio=6", "-XX:MinHeapFreeRatio=20")
 	}
-	if !given("CompileThreshold", "InvocationThreshold", "BackEdgeThreshold", "TieredCompilation", "TieredStopAtLevel") {
+	if !given("CompileThreshold", "InvocationThreshold", "BackEdgeThreshold", "TieredCompilation", "TieredStopAtLevel", "CompilationMode", "NeverActAsServer") {
 		// Left alone, much of a start's CPU time goes to optimizing code that never runs again.
 		defaults = append(defaults, "-XX:Tier4InvocationThreshold=120000", "-XX:Tier4MinInvocationThreshold=15000",
 			"-XX:Tier4CompileThreshold=400000", "-XX:Tier4BackEdgeThreshold=1000000")

@@ -28,6 +28,7 @@ func TestDefaultsGiveWayToTheUsersOptionsAndToASmallContainer(t *testing.T) {
 		{"", "-Da=b -XX:+UseG1GC", 1 << 30, "-XX:Tier4CompileThreshold=400000", "-XX:+UseSerialGC"},
 		{"-XX:Tier4BackEdgeThreshold=15000", "", 1 << 30, "-XX:MaxInlineLevel=9", "-XX:Tier4CompileThreshold=400000"},
 		{"-XX:TieredStopAtLevel=1", "", 1 << 30, "-XX:+UseSerialGC", "-XX:C1MaxInlineSize=0"},
+		{"-XX:CompilationMode=quick-only", "", 1 << 30, "-XX:+UseSerialGC", "-XX:C1MaxInlineSize=0"},
 		{"-XX:InlineSmallCode=2500", "", 1 << 30, "-XX:InlineSmallCode=2500", "-XX:MaxInlineLevel=9"},
 	} {
 		t.Setenv("JAVA_TOOL_OPTIONS", c.environment)

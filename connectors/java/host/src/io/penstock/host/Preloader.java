@@ -19,12 +19,14 @@ import java.util.zip.ZipFile;
  */
 final class Preloader implements AutoCloseable {
     private final PluginLoader loader;
+    private final List<String> classPath;
     private final Map<String, JarFile> jars = new HashMap<>();
     /** By jar and package, once the loader has defined that package and found it unsigned. */
     private final Map<String, ProtectionDomain> domains = new HashMap<>();
 
-    private Preloader(PluginLoader loader) {
+    private Preloader(PluginLoader loader, List<String> classPath) {
         this.loader = loader;
+        this.classPath = classPath;
     }
 
     /** Starts on the {@link ClassList} that the worker has kept, if there is one. */
@@ -36,7 +38,7 @@ final class Preloader implements AutoCloseable {
     }
 
     static void load(Path list, PluginLoader loader, List<String> classPath) {
-        try (Preloader preloader = new Preloader(loader)) {
+        try (Preloader preloader = new Preloader(loader, classPath)) {
             for (ClassList.Entry entry : ClassList.entriesIn(Files.readString(list), classPath)) {
                 preloader.load(entry);
             }
@@ -45,7 +47,7 @@ final class Preloader implements AutoCloseable {
         }
     }
 
-    /** Reads straight from the listed jar where it can, since searching all jars costs as much again. */
+    /** Reads straight from the jar where it can, since the loader's way through URLs costs as much again. */
     private void load(ClassList.Entry entry) throws IOException, ClassNotFoundException {
         String name = entry.name().replace('/', '.');
         String place = entry.jar() + "!" + entry.name().substring(0, entry.name().lastIndexOf('/') + 1);
@@ -61,20 +63,29 @@ final class Preloader implements AutoCloseable {
         }
     }
 
-    /** Returns null if the jar lacks the class. */
+    /** Returns null unless the listed jar is the first that has the class: the list may be old, or another loader's. */
     private byte[] read(ClassList.Entry entry) throws IOException {
-        JarFile jar = jars.get(entry.jar());
+        String name = entry.name() + ".class";
+        for (String path : classPath) {
+            JarFile jar = open(path);
+            ZipEntry file = jar.getEntry(name);
+            if (file == null) {
+                continue;
+            }
+            try (InputStream in = jar.getInputStream(file)) {
+                return path.equals(entry.jar()) ? in.readNBytes((int) file.getSize()) : null;
+            }
+        }
+        return null;
+    }
+
+    private JarFile open(String path) throws IOException {
+        JarFile jar = jars.get(path);
         if (jar == null) {
-            jar = new JarFile(new File(entry.jar()), false, ZipFile.OPEN_READ, JarFile.runtimeVersion());
-            jars.put(entry.jar(), jar);
+            jar = new JarFile(new File(path), false, ZipFile.OPEN_READ, JarFile.runtimeVersion());
+            jars.put(path, jar);
         }
-        ZipEntry file = jar.getEntry(entry.name() + ".class");
-        if (file == null) {
-            return null;
-        }
-        try (InputStream in = jar.getInputStream(file)) {
-            return in.readNBytes((int) file.getSize());
-        }
+        return jar;
     }
 
     @Override

@@ -6,6 +6,7 @@ import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
 
 import java.io.IOException;
+import java.io.InputStream;
 import java.net.StandardProtocolFamily;
 import java.net.UnixDomainSocketAddress;
 import java.nio.channels.ServerSocketChannel;
@@ -14,6 +15,9 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.util.Collections;
 import java.util.List;
+import java.util.stream.Stream;
+import java.util.zip.ZipEntry;
+import java.util.zip.ZipOutputStream;
 import org.apache.kafka.connect.source.SourceRecord;
 import org.junit.Rule;
 import org.junit.Test;
@@ -75,6 +79,32 @@ public class HostTest {
         Preloader.load(list, PluginLoader.of(List.of(jar)), List.of(jar));
         assertEquals(List.of("org/junit/Assert", "org/junit/Assume", "org/junit/runner/Result"),
                 ClassList.entriesIn(PluginLoader.listClasses(), List.of(jar)).stream().map(ClassList.Entry::name).toList());
+    }
+
+    @Test
+    public void theFirstJarWithAClassWinsWhateverTheListSays() throws IOException, ClassNotFoundException {
+        String patch = jarWith("org/junit/Ignore.class");
+        String main = jarWith("org/junit/Rule.class", "org/junit/Ignore.class", "org/junit/ClassRule.class");
+        Path list = Files.write(folder.getRoot().toPath().resolve("list"),
+                Stream.of("Rule", "Ignore", "ClassRule").map(name -> "org/junit/" + name + " id: 2 super: 1 source: " + main).toList());
+        PluginLoader loader = PluginLoader.of(List.of(patch, main));
+        Preloader.load(list, loader, List.of(patch, main));
+        assertEquals(List.of(main, patch, main),
+                ClassList.entriesIn(PluginLoader.listClasses(), List.of(patch, main)).stream().map(ClassList.Entry::jar).toList());
+        assertEquals(patch, ClassList.jarOf(loader.loadClass("org.junit.Ignore")));
+    }
+
+    private String jarWith(String... classFiles) throws IOException {
+        Path path = Files.createTempFile(folder.getRoot().toPath(), "classes", ".jar");
+        try (ZipOutputStream jar = new ZipOutputStream(Files.newOutputStream(path))) {
+            for (String name : classFiles) {
+                jar.putNextEntry(new ZipEntry(name));
+                try (InputStream in = Test.class.getClassLoader().getResourceAsStream(name)) {
+                    in.transferTo(jar);
+                }
+            }
+        }
+        return path.toString();
     }
 
     @Test
