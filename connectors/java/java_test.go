@@ -68,7 +68,7 @@ func TestWithoutJavaAConnectorSaysWhatToInstallAndHidesItsSettings(t *testing.T)
 func TestAPartitionIsOneWhateverTheOrderOfItsKeys(t *testing.T) {
 	task := newSourceTask(boundaryRule{}, 0, 0)
 	task.acks = new(acks)
-	partitionOf := func(fields connect.Fields) *connect.Partition {
+	partitionOf := func(fields connect.Fields) *partition {
 		var w codec.Writer
 		w.Begin()
 		w.Fields(fields)

@@ -55,6 +55,9 @@ type sourceTask struct {
 	batch  *codec.Reader
 	left   int
 	polled int64 // numbers the records
+	// The JVM leaves out a partition or an offset that is the same as these.
+	lastPartition *partition
+	lastOffset    string
 	// partitions are by the bytes that the JVM sent, and byContent by their sorted fields:
 	// equal Java maps may list their keys in different orders.
 	partitions, byContent map[string]*partition
@@ -71,7 +74,7 @@ type partition struct {
 
 func newSourceTask(rule boundaryRule, leading int, stopTimeout time.Duration) *sourceTask {
 	t := &sourceTask{boundaries: rule, stopTimeout: stopTimeout, dropped: &applied{dropped: true}}
-	t.partitions, t.byContent = map[string]*partition{}, map[string]*partition{}
+	t.partitions, t.byContent, t.lastPartition = map[string]*partition{}, map[string]*partition{}, &partition{}
 	for range leading {
 		t.kept = &applied{next: t.kept}
 	}
@@ -106,7 +109,9 @@ func (t *sourceTask) Poll(ctx context.Context, dst []connect.Record) (int, error
 func (t *sourceTask) handOver(dst []connect.Record) (n int, err error) {
 	r := t.batch
 	var boundary connect.Boundary
-	for start := r.Len(); t.left > 0 && n < len(dst) && start-r.Len() < maxPollBytes && boundary == connect.NoBoundary; n++ {
+	length, repeated := r.Len(), r.Repeated()
+	hasRoom := func() bool { return n < len(dst) && length-r.Len()+r.Repeated()-repeated < maxPollBytes }
+	for ; t.left > 0 && hasRoom() && boundary == connect.NoBoundary; n++ {
 		t.read(&dst[n])
 		t.left--
 		boundary = connect.Boundary(r.Tag())
@@ -140,7 +145,14 @@ func (t *sourceTask) afterBatch(asked connect.Boundary) connect.Boundary {
 func (t *sourceTask) read(into *connect.Record) {
 	r := t.batch
 	t.polled++
-	*into = connect.Record{Position: connect.Position{Partition: t.partition(r.PackedFields()), Index: t.polled, Label: r.PackedFields()}}
+	if packed := r.PackedFields(); packed != "" {
+		t.lastPartition = t.partition(packed)
+	}
+	if packed := r.PackedFields(); packed != "" {
+		t.lastOffset = packed
+	}
+	t.lastPartition.lastRecord = t.polled
+	*into = connect.Record{Position: connect.Position{Partition: &t.lastPartition.Partition, Index: t.polled, Label: t.lastOffset}}
 	switch r.Tag() {
 	case asPolled:
 		r.Record(into)
@@ -154,7 +166,7 @@ func (t *sourceTask) read(into *connect.Record) {
 	}
 }
 
-func (t *sourceTask) partition(packed string) *connect.Partition {
+func (t *sourceTask) partition(packed string) *partition {
 	p := t.partitions[packed]
 	if p == nil {
 		if len(t.partitions) >= t.pruneAt {
@@ -174,8 +186,7 @@ func (t *sourceTask) partition(packed string) *connect.Partition {
 		}
 		t.partitions[strings.Clone(packed)] = p
 	}
-	p.lastRecord = t.polled
-	return &p.Partition
+	return p
 }
 
 // contentOf is equal for partitions whose offsets are stored under one key.

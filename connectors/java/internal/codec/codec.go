@@ -6,6 +6,10 @@
 // then known by its number, counting from 1. Numbers are zigzag varints. Text and
 // bytes follow their length, which is -1 for null. A value starts with a tag, and a
 // struct's fields are in the order of its schema.
+//
+// The JVM leaves out what a record shares with the one before it in the frame: its source
+// partition, offset, topic or headers, or a struct's field. Fields are matched by their
+// place among all of the record's fields, at any depth, in the order in which they start.
 package codec
 
 import "github.com/penstock-connect/penstock/connect"
@@ -18,6 +22,14 @@ const (
 
 	maxDepth   = 200
 	maxSchemas = 1 << 14
+	// places is how many of a record's fields may be repeats.
+	places = 256
+)
+
+// In place of a length or a count: the same as in the record before.
+const (
+	sameTopic   = -2
+	sameHeaders = -1
 )
 
 // Kind says how a call ended. A call itself is of kind OK, and starts with its name.
@@ -57,6 +69,7 @@ const (
 	tagDecimal
 	tagTime
 	tagNumber // a fraction in an offset, as Java spells it
+	tagSame   // a field that is as in the record before
 )
 
 func keysOf(s *connect.Schema) *connect.Schema {

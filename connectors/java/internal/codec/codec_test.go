@@ -86,6 +86,40 @@ func TestAValueWithNoFormCostsOnlyItself(t *testing.T) {
 	}
 }
 
+func TestARecordRepeatsPartsOfTheOneBefore(t *testing.T) {
+	text := connect.SchemaField{Schema: connect.OptionalString}
+	inner := &connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{text, text}}
+	outer := &connect.Schema{Type: connect.TypeStruct, Fields: []connect.SchemaField{{Schema: inner}, text}}
+	record := func(changing any) connect.Record {
+		nested := &connect.Struct{Schema: inner, Values: []any{"a", changing}}
+		return connect.Record{
+			Topic: "t", Headers: []connect.Header{{Name: "h", Value: connect.Text("v")}},
+			Value: connect.Data{Schema: outer, Value: &connect.Struct{Schema: outer, Values: []any{nested, "b"}}},
+		}
+	}
+	var w Writer
+	w.Begin()
+	w.Record(new(record("first")))
+	for _, changing := range []byte{tagNull, tagSame} {
+		w.Number(sameTopic)
+		w.body = append(w.body, 0, 0, 0, tagNull) // no partition, time or key
+		w.Count(w.byPointer[outer])
+		w.body = append(w.body, tagStruct, tagStruct, tagSame, changing, tagSame)
+		w.Number(sameHeaders)
+	}
+	frame, _ := w.Finish(OK)
+	_, r := new(Schemas).Open(frame)
+	for _, want := range []connect.Record{record("first"), record(nil), record(nil)} {
+		var got connect.Record
+		if r.Record(&got); r.Err() != nil || !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %+v, %v; want %+v", got, r.Err(), want)
+		}
+	}
+	if least := 2 * len("abhv"); r.Repeated() < least {
+		t.Errorf("%d bytes count as repeated, want at least %d", r.Repeated(), least)
+	}
+}
+
 func FuzzReader(f *testing.F) {
 	f.Add(frameOf(f, new(Writer), sample("Row")))
 	f.Fuzz(func(t *testing.T, frame []byte) {

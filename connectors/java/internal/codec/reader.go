@@ -41,6 +41,7 @@ func (s *Schemas) Open(frame []byte) (Kind, *Reader) {
 		}
 	}
 	r.values, r.structs = nil, nil // a default would keep the records beside it, and so the frame
+	r.lastFields, r.place = nil, 0
 	if s.defined = r.schemas; r.err == nil {
 		r.rest = frame[HeaderSize:end]
 	}
@@ -53,7 +54,14 @@ type Reader struct {
 	schemas []*connect.Schema
 	err     error
 	depth   int
-	topic   string
+
+	// What the next record may repeat. place counts the current record's fields.
+	topic       string
+	lastHeaders []connect.Header
+	lastFields  []any
+	place       int
+	// headersSize is what lastHeaders took in the frame, and repeated what was left out of it so far.
+	headersSize, repeated int
 
 	// What is left of the last allocation of each kind: see allocate.
 	values  []any
@@ -64,7 +72,7 @@ type Reader struct {
 // allocate returns n items from spare, so that a frame's records share a few allocations.
 func allocate[T any](r *Reader, spare *[]T, n int) []T {
 	if n > len(*spare) || *spare == nil {
-		*spare = make([]T, max(n, min(len(r.rest)/256, 256)))
+		*spare = make([]T, max(n, min(len(r.rest)/64, 256)))
 	}
 	items := (*spare)[:n:n]
 	*spare = (*spare)[n:]
@@ -76,6 +84,9 @@ func (r *Reader) Err() error { return r.err }
 
 // Len returns how many bytes are left.
 func (r *Reader) Len() int { return len(r.rest) }
+
+// Repeated returns about how many bytes of the records so far were left out as repeats.
+func (r *Reader) Repeated() int { return r.repeated }
 
 func (r *Reader) fail() { r.rest, r.err = nil, ErrDamaged }
 
@@ -91,10 +102,13 @@ func (r *Reader) take(n int64) []byte {
 
 // Tag reads a byte.
 func (r *Reader) Tag() byte {
-	if b := r.take(1); b != nil {
-		return b[0]
+	if len(r.rest) == 0 {
+		r.fail()
+		return 0
 	}
-	return 0
+	tag := r.rest[0]
+	r.rest = r.rest[1:]
+	return tag
 }
 
 // Flag reads a boolean.
@@ -123,9 +137,11 @@ func (r *Reader) checked(count int64) int {
 }
 
 // Bytes reads bytes, or nil for a null.
-func (r *Reader) Bytes() []byte {
-	if n := r.Number(); n != -1 {
-		return r.take(n)
+func (r *Reader) Bytes() []byte { return r.bytesOf(r.Number()) }
+
+func (r *Reader) bytesOf(length int64) []byte {
+	if length != -1 {
+		return r.take(length)
 	}
 	return nil
 }
@@ -146,7 +162,7 @@ func (r *Reader) Settings() map[string]string {
 }
 
 // PackedFields reads a source partition or an offset, for [UnpackFields]. Most are
-// never looked into.
+// never looked into. It is empty if it is the same as in the record before.
 func (r *Reader) PackedFields() string {
 	if size := r.take(4); size != nil {
 		return view(r.take(int64(binary.BigEndian.Uint32(size))))
@@ -173,10 +189,10 @@ func UnpackFields(packed string) connect.Fields {
 
 // Record reads into what sources' and sinks' records have in common.
 func (r *Reader) Record(into *connect.Record) {
-	if topic := r.Bytes(); string(topic) != r.topic {
-		r.topic = string(topic)
+	if length := r.Number(); length != sameTopic {
+		r.topic = string(r.bytesOf(length))
 	}
-	into.Topic, into.Partition, into.Time, into.Headers = r.topic, 0, time.Time{}, nil
+	into.Topic, into.Partition, into.Time, r.place = r.topic, 0, time.Time{}, 0
 	if into.HasPartition = r.Flag(); into.HasPartition {
 		into.Partition = int32(r.Number())
 	}
@@ -185,12 +201,25 @@ func (r *Reader) Record(into *connect.Record) {
 	}
 	into.Key = r.Data()
 	into.Value = r.Data()
-	if count := r.Count(); count > 0 {
-		into.Headers = allocate(r, &r.headers, count)
-		for i := range into.Headers {
-			into.Headers[i] = connect.Header{Name: view(r.Bytes()), Value: r.Data()}
-		}
+	if count := r.Number(); count == sameHeaders {
+		r.repeated += r.headersSize
+	} else {
+		before := len(r.rest)
+		r.lastHeaders = r.headerList(r.checked(count))
+		r.headersSize = before - len(r.rest)
 	}
+	into.Headers = r.lastHeaders
+}
+
+func (r *Reader) headerList(count int) []connect.Header {
+	if count == 0 {
+		return nil
+	}
+	headers := allocate(r, &r.headers, count)
+	for i := range headers {
+		headers[i] = connect.Header{Name: view(r.Bytes()), Value: r.Data()}
+	}
+	return headers
 }
 
 // Data reads a value with its schema.
@@ -270,16 +299,33 @@ func (r *Reader) container(tag byte, schema *connect.Schema) any {
 		}
 		return &connect.Map{Entries: entries}
 	case tag == tagStruct && schema != nil:
-		values := allocate(r, &r.values, r.checked(int64(len(schema.Fields))))
-		for i := range values {
-			values[i] = r.value(schema.Fields[i].Schema)
-		}
-		s := &allocate(r, &r.structs, 1)[0]
-		s.Schema, s.Values = schema, values
-		return s
+		return r.structOf(schema)
 	}
 	r.fail()
 	return nil
+}
+
+func (r *Reader) structOf(schema *connect.Schema) *connect.Struct {
+	values := allocate(r, &r.values, r.checked(int64(len(schema.Fields))))
+	for i := range values {
+		at := r.place
+		r.place++
+		if at < len(r.lastFields) && len(r.rest) > 0 && r.rest[0] == tagSame {
+			values[i], r.rest = r.lastFields[at], r.rest[1:]
+			text, _ := values[i].(string)
+			r.repeated += len(text)
+			continue
+		}
+		if at == len(r.lastFields) && at < places {
+			r.lastFields = append(r.lastFields, nil)
+		}
+		if values[i] = r.value(schema.Fields[i].Schema); at < places {
+			r.lastFields[at] = values[i]
+		}
+	}
+	s := &allocate(r, &r.structs, 1)[0]
+	s.Schema, s.Values = schema, values
+	return s
 }
 
 func (r *Reader) definition() *connect.Schema {

@@ -3,6 +3,7 @@ package io.penstock.host;
 import java.nio.ByteBuffer;
 import java.nio.charset.StandardCharsets;
 import java.util.Arrays;
+import java.util.Map;
 import org.apache.kafka.connect.errors.DataException;
 
 /** A growing array of bytes, with the format's numbers and texts. */
@@ -57,7 +58,9 @@ final class Buffer {
     }
 
     void fixedAt(int place, int value) {
-        ByteBuffer.wrap(bytes).putInt(place, value);
+        for (int i = 0; i < Integer.BYTES; i++) {
+            bytes[place + i] = (byte) (value >> (24 - 8 * i));
+        }
     }
 
     void bytes(byte[] value) {
@@ -73,6 +76,17 @@ final class Buffer {
         bytes(value == null ? null : value.getBytes(StandardCharsets.UTF_8));
     }
 
+    /** Leaves out the settings that are null. */
+    void settings(Map<String, String> settings) {
+        number(settings.values().stream().filter(value -> value != null).count());
+        settings.forEach((name, value) -> {
+            if (value != null) {
+                text(name);
+                text(value);
+            }
+        });
+    }
+
     void append(ByteBuffer content) {
         int count = content.remaining();
         reserve(count);
@@ -81,9 +95,13 @@ final class Buffer {
     }
 
     private void reserve(int count) {
-        if (count <= bytes.length - size) {
-            return;
+        if (count > bytes.length - size) {
+            grow(count);
         }
+    }
+
+    /** This is apart from {@link #reserve}, so that the compiler inlines that. */
+    private void grow(int count) {
         if (count > Wire.MAX_FRAME - size) {
             throw new DataException("more than 1 GiB cannot be passed to the worker at once: lower the connector's batch size");
         }

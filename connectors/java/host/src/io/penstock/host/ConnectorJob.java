@@ -29,7 +29,7 @@ final class ConnectorJob extends Job {
                 out.body.text(connector.taskClass().getName());
                 List<Map<String, String>> tasks = connector.taskConfigs(in.count());
                 out.body.number(tasks.size());
-                tasks.forEach(out::settings);
+                tasks.forEach(out.body::settings);
             }
             default -> throw unknown(name);
         }

@@ -14,8 +14,9 @@ import org.apache.kafka.connect.data.Schema;
 import org.apache.kafka.connect.data.Struct;
 import org.apache.kafka.connect.errors.DataException;
 import org.apache.kafka.connect.header.Header;
+import org.apache.kafka.connect.header.Headers;
 
-/** Writes the frames of one connection. It sends each schema once. */
+/** Writes the frames of one connection. It sends each schema once, and little of what a record shares with the one before. */
 final class Encoder {
     private static final int MAX_SCHEMAS = 1 << 14;
 
@@ -26,9 +27,15 @@ final class Encoder {
     /** Some plugins build an equal schema anew for each record. */
     private final Map<ByteBuffer, Integer> byContent = new HashMap<>();
 
+    private final Repeats partitions = new Repeats();
+    private final Repeats offsets = new Repeats();
+    private final Repeats headers = new Repeats();
+    private final Repeats structFields = new Repeats();
+    private String lastTopic;
+
     /** Starts a frame, or starts it over. Schemas that were met stay due. */
     Encoder begin() {
-        body.truncate(0);
+        rewind(0);
         body.skipFixed();
         body.skipFixed();
         body.tag(0);
@@ -40,6 +47,16 @@ final class Encoder {
         return this;
     }
 
+    /** Drops the end of the body. The worker never sees it, so nothing may refer to it. */
+    void rewind(int size) {
+        body.truncate(size);
+        partitions.forget();
+        offsets.forget();
+        headers.forget();
+        structFields.forget();
+        lastTopic = null;
+    }
+
     ByteBuffer finish(byte kind) {
         body.fixedAt(Integer.BYTES, body.size());
         body.append(definitions.take());
@@ -47,18 +64,28 @@ final class Encoder {
         return body.take().put(Wire.HEADER - 1, kind);
     }
 
-    void settings(Map<String, String> settings) {
-        writeSettings(body, settings);
-    }
-
     void record(ConnectRecord<?> record) {
-        body.text(record.topic());
+        structFields.restart();
+        if (lastTopic != null && lastTopic.equals(record.topic())) {
+            body.number(Wire.SAME_TOPIC);
+        } else {
+            lastTopic = record.topic();
+            body.text(lastTopic);
+        }
         optional(record.kafkaPartition());
         optional(record.timestamp());
         data(record.keySchema(), record.key());
         data(record.valueSchema(), record.value());
-        body.number(record.headers().size());
-        for (Header header : record.headers()) {
+        headers(record.headers());
+    }
+
+    private void headers(Headers all) {
+        if (headers.hasAll(all)) {
+            body.number(Wire.SAME_HEADERS);
+            return;
+        }
+        body.number(all.size());
+        for (Header header : all) {
             body.text(header.key());
             data(header.schema(), header.value());
         }
@@ -67,6 +94,20 @@ final class Encoder {
     void data(Schema schema, Object value) {
         body.number(idOf(schema, 0));
         value(body, schema, value, 0);
+    }
+
+    /** Writes a record's source partition and offset. One that is the same as the last is left empty. */
+    void position(Map<String, ?> partition, Map<String, ?> offset) {
+        fieldsIfNew(partition, partitions);
+        fieldsIfNew(offset, offsets);
+    }
+
+    private void fieldsIfNew(Map<String, ?> fields, Repeats repeats) {
+        if (repeats.hasAll(fields)) {
+            body.fixedAt(body.skipFixed(), 0);
+        } else {
+            fields(fields);
+        }
     }
 
     /** Writes a source partition or an offset, with its length. Fractions go as Java spells them. */
@@ -180,8 +221,15 @@ final class Encoder {
             to.number(id);
         }
         for (Field field : fields) {
-            Schema schema = field.schema();
-            value(to, schema, schema.defaultValue() == null ? struct.get(field) : struct.getWithoutDefault(field.name()), depth);
+            Object value = struct.get(field);
+            if (value != null && value == field.schema().defaultValue()) { // it may stand for a null
+                value = struct.getWithoutDefault(field.name());
+            }
+            if (to == body && structFields.next(value)) {
+                to.tag(Wire.SAME);
+            } else {
+                value(to, field.schema(), value, depth);
+            }
         }
     }
 
@@ -215,7 +263,7 @@ final class Encoder {
         to.text(schema.name());
         to.number(schema.version() == null ? 0 : schema.version());
         to.text(schema.doc());
-        writeSettings(to, schema.parameters() == null ? Map.of() : schema.parameters());
+        to.settings(schema.parameters() == null ? Map.of() : schema.parameters());
         to.number(idOf(Wire.keysOf(schema), depth));
         to.number(idOf(Wire.valuesOf(schema), depth));
         List<Field> fields = schema.type() == Schema.Type.STRUCT ? schema.fields() : List.of();
@@ -226,16 +274,6 @@ final class Encoder {
         }
         value(to, schema, schema.defaultValue(), depth);
         return to.take();
-    }
-
-    private static void writeSettings(Buffer to, Map<String, String> settings) {
-        to.number(settings.values().stream().filter(value -> value != null).count());
-        settings.forEach((name, value) -> {
-            if (value != null) {
-                to.text(name);
-                to.text(value);
-            }
-        });
     }
 
     private static int checked(int depth) {

@@ -27,7 +27,7 @@ final class InspectJob extends Job {
         Object plugin = instantiate(identity.className());
         switch (name) {
             case "describe" -> describe(definitionOf(plugin), out.body);
-            case "validate" -> out.settings(validate(plugin, in.settings()));
+            case "validate" -> out.body.settings(validate(plugin, in.settings()));
             case "alterOffsets" -> out.body.flag(alterOffsets(plugin, in.settings(), in));
             default -> throw unknown(name);
         }

@@ -26,7 +26,7 @@ final class Measures {
             public void run() {
                 try {
                     Map<String, String> values = read();
-                    worker.tell("metrics", out -> out.settings(values));
+                    worker.tell("metrics", out -> out.body.settings(values));
                 } catch (RuntimeException e) {
                     Log.error("A plugin's metrics cannot be read", e);
                 }

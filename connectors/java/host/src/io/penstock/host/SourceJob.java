@@ -65,8 +65,7 @@ final class SourceJob extends Job {
         List<SourceRecord> records = polled == null ? List.of() : polled;
         out.body.number(records.size());
         for (SourceRecord record : records) {
-            out.fields(record.sourcePartition());
-            out.fields(record.sourceOffset());
+            out.position(record.sourcePartition(), record.sourceOffset());
             write(record, out);
             out.body.tag(boundaries.after(record));
         }
@@ -91,7 +90,7 @@ final class SourceJob extends Job {
             out.body.tag(form);
             out.record(record);
         } catch (DataException e) {
-            out.body.truncate(start);
+            out.rewind(start);
             out.body.tag(FAULTY);
             out.body.text(record.topic());
             out.body.text(e.getMessage());

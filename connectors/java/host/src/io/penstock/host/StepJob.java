@@ -40,7 +40,7 @@ final class StepJob extends Job {
             case "decode" -> write(((Converter) plugin).toConnectData(in.text(), headers(in), in.bytes()), out);
             case "encodeHeader" -> encodeHeader(in.text(), in.text(), in.data(), out.body);
             case "decodeHeader" -> write(((HeaderConverter) plugin).toConnectHeader(in.text(), in.text(), in.bytes()), out);
-            case "lookUp" -> out.settings(((ConfigProvider) plugin).get(in.text(), Set.of(in.text())).data());
+            case "lookUp" -> out.body.settings(((ConfigProvider) plugin).get(in.text(), Set.of(in.text())).data());
             default -> throw unknown(name);
         }
     }

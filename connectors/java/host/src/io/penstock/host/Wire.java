@@ -7,6 +7,11 @@ final class Wire {
     static final int HEADER = 9;
     static final int MAX_FRAME = 1 << 30;
     static final int MAX_DEPTH = 200;
+    static final int PLACES = 256;
+
+    // In place of a length or a count: the same as in the record before.
+    static final int SAME_TOPIC = -2;
+    static final int SAME_HEADERS = -1;
 
     // Kinds of frame.
     static final byte OK = 0;
@@ -37,6 +42,7 @@ final class Wire {
     static final byte DECIMAL = 15;
     static final byte TIME = 16;
     static final byte NUMBER = 17;
+    static final byte SAME = 18;
 
     private Wire() {}
 

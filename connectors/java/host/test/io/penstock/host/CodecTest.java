@@ -1,6 +1,7 @@
 package io.penstock.host;
 
 import static org.junit.Assert.assertEquals;
+import static org.junit.Assert.assertFalse;
 import static org.junit.Assert.assertNull;
 import static org.junit.Assert.assertThrows;
 import static org.junit.Assert.assertTrue;
@@ -12,6 +13,7 @@ import java.util.Arrays;
 import java.util.Date;
 import java.util.List;
 import java.util.Map;
+import java.util.TreeMap;
 import org.apache.kafka.connect.data.Decimal;
 import org.apache.kafka.connect.data.Schema;
 import org.apache.kafka.connect.data.SchemaAndValue;
@@ -19,6 +21,7 @@ import org.apache.kafka.connect.data.SchemaBuilder;
 import org.apache.kafka.connect.data.Struct;
 import org.apache.kafka.connect.data.Timestamp;
 import org.apache.kafka.connect.errors.DataException;
+import org.apache.kafka.connect.source.SourceRecord;
 import org.junit.Test;
 
 /** Sends values from an encoder to a decoder. */
@@ -78,6 +81,52 @@ public class CodecTest {
             largest = i == 0 ? 0 : Math.max(largest, lastSize);
         }
         assertTrue("the fields' schemas were never sent again", largest > lastSize + 100);
+    }
+
+    @Test
+    public void onlyAValueThatCannotHaveChangedIsARepeat() {
+        Repeats repeats = new Repeats();
+        List<Object> fixed = Arrays.asList(null, true, "a", 1000, 1000L, Schema.INT8_SCHEMA);
+        List<Object> mutable = List.of(new byte[1], new Date(0), new ArrayList<>(), struct(row("Row")), SchemaBuilder.int8());
+        for (int round = 0; round < 2; round++) {
+            repeats.restart();
+            for (Object value : fixed) {
+                assertEquals(round > 0, repeats.next(value));
+            }
+            mutable.forEach(value -> assertFalse(repeats.next(value)));
+        }
+        repeats.forget();
+        fixed.forEach(value -> assertFalse(repeats.next(value)));
+    }
+
+    @Test
+    public void anOffsetIsComparedByWhatItHeldAtTheTime() {
+        Repeats repeats = new Repeats();
+        Map<String, Object> offset = new TreeMap<>(Map.of("a", 1L, "b", "x"));
+        for (Runnable change : List.<Runnable>of(() -> {}, () -> offset.put("a", 1), () -> offset.remove("b"), () -> offset.put("b", "x"))) {
+            change.run();
+            assertFalse(repeats.hasAll(offset));
+            assertTrue(repeats.hasAll(offset));
+        }
+        for (int i = 0; i < Wire.PLACES; i++) {
+            offset.put("key" + i, i);
+        }
+        assertFalse("there are too many to compare", repeats.hasAll(offset) || repeats.hasAll(offset));
+    }
+
+    @Test
+    public void aRecordThatIsTakenBackIsNotReferredTo() {
+        Schema schema = row("Row");
+        SourceRecord record = new SourceRecord(null, null, "topic", schema, struct(schema).put("note", "text"));
+        record.headers().addString("name", "value");
+        int start = out.begin().body.size();
+        out.record(record);
+        int whole = out.body.size() - start;
+        out.record(record);
+        assertTrue(out.body.size() - start - whole < whole - "topictextnamevalue".length());
+        out.rewind(start);
+        out.record(record);
+        assertEquals(whole, out.body.size() - start);
     }
 
     @Test
