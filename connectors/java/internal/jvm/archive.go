@@ -22,6 +22,8 @@ const (
 	archiveName    = "classes.jsa"
 	// pluginsName lists the plugins' classes, which the host loads ahead of their use.
 	pluginsName = "plugin-classes"
+	// unpackedName holds those classes, uncompressed. The host knows it by this ending.
+	unpackedName = pluginsName + ".zip"
 	// countName is the file that says how many of the plugins' classes were last tried.
 	countName    = "count"
 	keptArchives = 4
@@ -107,6 +109,16 @@ func (a *archive) lacks(classes int) bool {
 	return err != nil || classes > tried+tried/4 || !a.hasJar()
 }
 
+// isDue reports whether the archive is to be made again, whatever the next JVM loads.
+func (a *archive) isDue() bool { return a.lacks(0) }
+
+// markIfOutgrown makes the archive due if it lacks too many of the host's list of classes.
+func (a *archive) markIfOutgrown(plugins string) {
+	if a.lacks(strings.Count(plugins, "\n")) {
+		os.Remove(a.path(countName))
+	}
+}
+
 // update makes the archive from a JVM's list of its classes and the host's list of the
 // plugins', unless it is good enough or another worker is making it.
 func (a *archive) update(ctx context.Context, loaded []byte, plugins string) (made bool, err error) {
@@ -130,7 +142,10 @@ func (a *archive) update(ctx context.Context, loaded []byte, plugins string) (ma
 	if err := os.WriteFile(a.path(pluginsName), []byte(plugins), 0o600); err != nil {
 		return false, err
 	}
-	if err = a.dump(ctx, list); ctx.Err() != nil {
+	if err = writeUnpacked(a.path(unpackedName), plugins); err == nil {
+		err = a.dump(ctx, list)
+	}
+	if ctx.Err() != nil {
 		return false, nil
 	}
 	// A failure counts too, or each start would pay for it again.

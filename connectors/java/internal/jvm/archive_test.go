@@ -3,10 +3,14 @@
 package jvm
 
 import (
+	"archive/zip"
+	"bytes"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 )
 
 func check(t *testing.T, err error) {
@@ -61,6 +65,39 @@ func TestAnArchiveIsMadeAgainOnlyForManyMoreClasses(t *testing.T) {
 		if preloaded, _ := os.ReadFile(a.path(pluginsName)); made && strings.Count(string(preloaded), "\n") != step.classes {
 			t.Errorf("%+v left %q to preload", step, preloaded)
 		}
+	}
+}
+
+func TestAnOutgrownArchiveServesUntilTheNextJVMMakesItAgain(t *testing.T) {
+	a := mustFind(t, scriptedRuntime(t))
+	_, err := a.update(t.Context(), nil, strings.Repeat("p\n", 4))
+	check(t, err)
+	if a.markIfOutgrown(strings.Repeat("p\n", 5)); a.isDue() {
+		t.Error("one more class makes it due")
+	}
+	if a.markIfOutgrown(strings.Repeat("p\n", 6)); !a.isDue() || !a.use() {
+		t.Errorf("once it is outgrown, due is %v and usable is %v", a.isDue(), a.use())
+	}
+	if made, err := a.update(t.Context(), nil, strings.Repeat("p\n", 6)); !made || a.isDue() {
+		t.Errorf("it was not made again: %v", err)
+	}
+}
+
+func TestOnlyListedClassesAreUnpacked(t *testing.T) {
+	r := scriptedRuntime(t)
+	var jar bytes.Buffer
+	w := zip.NewWriter(&jar)
+	check(t, w.AddFS(fstest.MapFS{"a/Used.class": {Data: []byte("used")}, "a/Unused.class": {}}))
+	check(t, w.Close())
+	check(t, os.WriteFile(r.PluginJars[0], jar.Bytes(), 0o600))
+	a, source := mustFind(t, r), " id: 2 super: 1 source: "+r.PluginJars[0]
+	_, err := a.update(t.Context(), nil, "java/lang/Object id: 1\na/Gone"+source+"\na/Used"+source+"\na/Lost"+source+".gone\n")
+	check(t, err)
+	copies, err := zip.OpenReader(a.path(unpackedName))
+	check(t, err)
+	defer copies.Close()
+	if got, _ := fs.ReadFile(copies, "a/Used.class"); string(got) != "used" || len(copies.File) != 1 || copies.File[0].Method != zip.Store {
+		t.Errorf("it holds %d files, and the class is %q", len(copies.File), got)
 	}
 }
 

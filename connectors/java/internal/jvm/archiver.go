@@ -16,7 +16,8 @@ const (
 )
 
 // archiveClasses waits for the JVM's first tasks to start, and then updates the archive.
-func (p *process) archiveClasses(a *archive, exited <-chan struct{}) {
+// A JVM that has not recorded its classes leaves that to the next.
+func (p *process) archiveClasses(a *archive, recorded bool, exited <-chan struct{}) {
 	select {
 	case <-p.ready:
 	case <-exited:
@@ -24,6 +25,10 @@ func (p *process) archiveClasses(a *archive, exited <-chan struct{}) {
 	}
 	plugins, ok := p.settledClasses()
 	if !ok {
+		return
+	}
+	if !recorded {
+		a.markIfOutgrown(plugins)
 		return
 	}
 	runtime.LockOSThread() // as in run

@@ -2,6 +2,7 @@ package jvm
 
 import (
 	"os"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -24,6 +25,10 @@ func flags(options []string, memory uint64) []string {
 		return slices.ContainsFunc(all, func(option string) bool { return strings.HasPrefix(option, "-X") && containsAny(option, parts...) })
 	}
 	defaults := []string{"-XX:+ExitOnOutOfMemoryError", "-XX:-CreateCoredumpOnCrash", "-XX:-UsePerfData", "-Djava.awt.headless=true"}
+	if runtime.GOOS == "linux" && !containsAny(strings.Join(all, " "), "SelectorProvider") {
+		// This is the JVM's own choice, which it otherwise makes only after searching every jar for another.
+		defaults = append(defaults, "-Djava.nio.channels.spi.SelectorProvider=sun.nio.ch.EPollSelectorProvider")
+	}
 	if !given("UseG1GC", "UseParallelGC", "UseZGC", "UseShenandoahGC") {
 		defaults = append(defaults, "-XX:+UseSerialGC") // the least memory and CPU time
 	}

@@ -29,6 +29,7 @@ func TestDefaultsGiveWayToTheUsersOptionsAndToASmallContainer(t *testing.T) {
 		{"-XX:Tier4BackEdgeThreshold=15000", "", 1 << 30, "-XX:MaxInlineLevel=9", "-XX:Tier4CompileThreshold=400000"},
 		{"-XX:TieredStopAtLevel=1", "", 1 << 30, "-XX:+UseSerialGC", "-XX:C1MaxInlineSize=0"},
 		{"-XX:CompilationMode=quick-only", "", 1 << 30, "-XX:+UseSerialGC", "-XX:C1MaxInlineSize=0"},
+		{"", "-Djava.nio.channels.spi.SelectorProvider=Own", 1 << 30, "-Xmn120m", "-Djava.nio.channels.spi.SelectorProvider=sun.nio.ch.EPollSelectorProvider"},
 		{"-XX:InlineSmallCode=2500", "", 1 << 30, "-XX:InlineSmallCode=2500", "-XX:MaxInlineLevel=9"},
 	} {
 		t.Setenv("JAVA_TOOL_OPTIONS", c.environment)

@@ -120,7 +120,9 @@ func (p *process) execute(a *archive, archived bool) (_ *os.ProcessState, err er
 		return nil, err
 	}
 	// An isolated JVM has only some of the classes.
-	records := a != nil && p.name == ""
+	maintains := a != nil && p.name == ""
+	// Listing its classes slows a JVM's start, so only one that is to make the archive does.
+	records := maintains && (!archived || a.isDue())
 	if records {
 		options = append(options, "-XX:DumpLoadedClassList="+filepath.Join(p.folder, loadedName))
 	}
@@ -148,8 +150,8 @@ func (p *process) execute(a *archive, archived bool) (_ *os.ProcessState, err er
 	p.supervisor.log().Info("Started a JVM for Java plugins", "pid", command.Process.Pid, "only_for", p.name)
 	exited := make(chan struct{})
 	go p.watch(listening, exited)
-	if records {
-		p.archiver.Go(func() { p.archiveClasses(a, exited) })
+	if maintains {
+		p.archiver.Go(func() { p.archiveClasses(a, records, exited) })
 	}
 	_ = command.Wait() // the state says more
 	stdout.flush()

@@ -7,7 +7,9 @@ import java.net.StandardProtocolFamily;
 import java.net.UnixDomainSocketAddress;
 import java.nio.channels.ServerSocketChannel;
 import java.nio.channels.SocketChannel;
+import java.text.DecimalFormatSymbols;
 import java.util.Arrays;
+import java.util.Calendar;
 
 /**
  * Runs Kafka Connect plugins for a Penstock worker, which is its parent process.
@@ -24,7 +26,7 @@ public final class Host {
     /** Listens on the socket that the one argument names. */
     public static void main(String[] args) throws IOException {
         daemon("worker-watch", Host::haltWithWorker);
-        daemon("jmx-start", Host::startJmx);
+        daemon("warm-up", Host::warmUp);
         Runtime.getRuntime().addShutdownHook(new Thread(Host::explainExit));
         try (ServerSocketChannel listener = ServerSocketChannel.open(StandardProtocolFamily.UNIX)) {
             listener.bind(UnixDomainSocketAddress.of(args[0]));
@@ -42,9 +44,12 @@ public final class Host {
         thread.start();
     }
 
-    /** Its server is slow to make, and most plugins register their metrics there as they start. */
-    private static void startJmx() {
-        // This would load the log manager, and the user's may be in a plugin's jar.
+    /** Does on another core what is slow the first time, and what most plugins need as they start. */
+    private static void warmUp() {
+        ClassLoader.getSystemResource("no-such-file"); // opens all of Kafka's jars
+        DecimalFormatSymbols.getInstance(); // these two read the locale's data
+        Calendar.getInstance();
+        // JMX would load the log manager, and the user's may be in a plugin's jar.
         if (System.getProperty("java.util.logging.manager") == null && ModuleLayer.boot().findModule("java.management").isPresent()) {
             ManagementFactory.getPlatformMBeanServer();
         }

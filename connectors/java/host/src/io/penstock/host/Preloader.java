@@ -10,6 +10,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.jar.JarFile;
+import java.util.zip.CRC32;
 import java.util.zip.ZipEntry;
 import java.util.zip.ZipFile;
 
@@ -23,10 +24,13 @@ final class Preloader implements AutoCloseable {
     private final Map<String, JarFile> jars = new HashMap<>();
     /** By jar and package, once the loader has defined that package and found it unsigned. */
     private final Map<String, ProtectionDomain> domains = new HashMap<>();
+    /** The worker's uncompressed copies of the listed classes, or null. */
+    private final ZipFile copies;
 
-    private Preloader(PluginLoader loader, List<String> classPath) {
+    private Preloader(PluginLoader loader, List<String> classPath, ZipFile copies) {
         this.loader = loader;
         this.classPath = classPath;
+        this.copies = copies;
     }
 
     /** Starts on the {@link ClassList} that the worker has kept, if there is one. */
@@ -38,12 +42,20 @@ final class Preloader implements AutoCloseable {
     }
 
     static void load(Path list, PluginLoader loader, List<String> classPath) {
-        try (Preloader preloader = new Preloader(loader, classPath)) {
+        try (Preloader preloader = new Preloader(loader, classPath, copiesFor(list))) {
             for (ClassList.Entry entry : ClassList.entriesIn(Files.readString(list), classPath)) {
                 preloader.load(entry);
             }
         } catch (IOException | ClassNotFoundException | SecurityException | LinkageError e) {
             Log.write(Log.DEBUG, Preloader.class.getName(), "The plugin will load its other classes itself", e);
+        }
+    }
+
+    private static ZipFile copiesFor(Path list) {
+        try {
+            return new ZipFile(list + ".zip");
+        } catch (IOException missingOrDamaged) {
+            return null;
         }
     }
 
@@ -72,11 +84,37 @@ final class Preloader implements AutoCloseable {
             if (file == null) {
                 continue;
             }
-            try (InputStream in = jar.getInputStream(file)) {
-                return path.equals(entry.jar()) ? in.readNBytes((int) file.getSize()) : null;
+            if (!path.equals(entry.jar())) {
+                return null;
             }
+            byte[] copy = copyOf(file);
+            return copy != null ? copy : read(jar, file);
         }
         return null;
+    }
+
+    /** Returns null unless the copy has the size and the checksum that the jar gives. */
+    private byte[] copyOf(ZipEntry original) {
+        ZipEntry file = copies == null ? null : copies.getEntry(original.getName());
+        if (file == null || file.getSize() != original.getSize()) {
+            return null;
+        }
+        try {
+            byte[] bytes = read(copies, file);
+            CRC32 checksum = new CRC32();
+            checksum.update(bytes);
+            return checksum.getValue() == original.getCrc() ? bytes : null;
+        } catch (IOException damaged) {
+            return null;
+        }
+    }
+
+    private static byte[] read(ZipFile zip, ZipEntry file) throws IOException {
+        try (InputStream in = zip.getInputStream(file)) {
+            byte[] bytes = new byte[(int) file.getSize()];
+            in.readNBytes(bytes, 0, bytes.length);
+            return bytes;
+        }
     }
 
     private JarFile open(String path) throws IOException {
@@ -91,5 +129,8 @@ final class Preloader implements AutoCloseable {
     @Override
     public void close() {
         jars.values().forEach(Log::close);
+        if (copies != null) {
+            Log.close(copies);
+        }
     }
 }

@@ -17,6 +17,7 @@ import java.util.Collections;
 import java.util.List;
 import java.util.stream.Stream;
 import java.util.zip.ZipEntry;
+import java.util.zip.ZipFile;
 import java.util.zip.ZipOutputStream;
 import org.apache.kafka.connect.source.SourceRecord;
 import org.junit.Rule;
@@ -92,6 +93,21 @@ public class HostTest {
         assertEquals(List.of(main, patch, main),
                 ClassList.entriesIn(PluginLoader.listClasses(), List.of(patch, main)).stream().map(ClassList.Entry::jar).toList());
         assertEquals(patch, ClassList.jarOf(loader.loadClass("org.junit.Ignore")));
+    }
+
+    @Test
+    public void aCopyThatDiffersFromTheJarIsNotLoaded() throws IOException {
+        String jar = jarWith("org/junit/BeforeClass.class", "org/junit/AfterClass.class", "org/junit/FixMethodOrder.class");
+        List<String> names = List.of("org/junit/BeforeClass", "org/junit/AfterClass", "org/junit/FixMethodOrder");
+        Path list = Files.write(folder.getRoot().toPath().resolve("list"), names.stream().map(name -> name + " id: 2 source: " + jar).toList());
+        try (ZipFile in = new ZipFile(jar); ZipOutputStream copies = new ZipOutputStream(Files.newOutputStream(Path.of(list + ".zip")))) {
+            copies.putNextEntry(new ZipEntry("org/junit/AfterClass.class"));
+            copies.write(new byte[(int) in.getEntry("org/junit/AfterClass.class").getSize()]);
+            copies.putNextEntry(new ZipEntry("org/junit/FixMethodOrder.class"));
+            in.getInputStream(in.getEntry("org/junit/FixMethodOrder.class")).transferTo(copies);
+        }
+        Preloader.load(list, PluginLoader.of(List.of(jar)), List.of(jar));
+        assertEquals(names, ClassList.entriesIn(PluginLoader.listClasses(), List.of(jar)).stream().map(ClassList.Entry::name).toList());
     }
 
     private String jarWith(String... classFiles) throws IOException {
