@@ -88,6 +88,7 @@ func (d *Destination) routes(topics []cluster.Topic) (routes []destination.Route
 
 // PrepareTopic is also how the task learns that a transform reroutes records.
 func (t *task) PrepareTopic(ctx context.Context, polled, final string) error {
+	t.beginBookkeeping()
 	if err := t.prepareTopic(ctx, polled, final); err != nil {
 		return err
 	}

@@ -24,7 +24,8 @@ type mapKeeper struct {
 	// reading closes once the task's reader is open.
 	reading <-chan struct{}
 	// opening ends once the map is open, or the task goes on without it.
-	opening context.Context
+	opening    context.Context
+	endOpening context.CancelFunc
 	// Neither gains or loses an entry. The lock guards what may change in them.
 	chains       map[*taskPartition]*keptChain
 	destinations map[string]*keptDestination

@@ -26,9 +26,8 @@ const (
 	reportOpeningAfter = 3 * time.Second
 )
 
-// startMap opens the offset map in the background, while the task opens its reader and
-// creates destinations. Only the first write waits for it: see [mapKeeper.prepared].
-func (t *task) startMap(reopens *reopenHistory, reading <-chan struct{}, partitions []kafka.TopicPartition, stored storedOffsets, planned map[kafka.TopicPartition]int64) {
+// newMapKeeper does no I/O: see [mapKeeper.run].
+func (t *task) newMapKeeper(reopens *reopenHistory, reading <-chan struct{}, partitions []kafka.TopicPartition, stored storedOffsets, planned map[kafka.TopicPartition]int64) *mapKeeper {
 	k := &mapKeeper{
 		mapAccess: mapAccess{settings: &t.settings.Map, env: t.clusters.env, reopens: reopens},
 		reading:   reading, flushing: make(chan struct{}, 1),
@@ -50,16 +49,26 @@ func (t *task) startMap(reopens *reopenHistory, reading <-chan struct{}, partiti
 		}
 		k.chains[p], k.destinations[p.destination], d.chains = chain, d, append(d.chains, chain)
 	}
-	var finish context.CancelFunc
-	k.opening, finish = context.WithCancel(context.Background())
-	t.keeper = k
-	t.background.Go(func() {
-		err := k.outlastOutages(t.life, t.clusters)
-		if finish(); err != nil && t.life.Err() == nil {
-			k.noteLack(err)
-			k.awaitUsable(t.life)
-		}
-	})
+	k.opening, k.endOpening = context.WithCancel(context.Background())
+	return k
+}
+
+// run opens the offset map, while the task opens its reader and creates destinations.
+// Only the first write waits for it: see [mapKeeper.prepared].
+func (k *mapKeeper) run(ctx context.Context, c *clusters) {
+	err := k.outlastOutages(ctx, c)
+	if k.endOpening(); err != nil && ctx.Err() == nil {
+		k.noteLack(err)
+		k.awaitUsable(ctx)
+	}
+}
+
+func (k *mapKeeper) ids() []offsetmap.ID {
+	ids := make([]offsetmap.ID, 0, len(k.chains))
+	for _, chain := range k.chains {
+		ids = append(ids, chain.id)
+	}
+	return ids
 }
 
 // outlastOutages returns once the map is open, or cannot be opened without the user's help.
@@ -101,10 +110,7 @@ func (k *mapKeeper) open(ctx context.Context, source *cluster.Client) error {
 	if err := k.reopens.tooOften(); err != nil {
 		return err
 	}
-	ids := make([]offsetmap.ID, 0, len(k.chains))
-	for _, chain := range k.chains {
-		ids = append(ids, chain.id)
-	}
+	ids := k.ids()
 	writer := offsetmap.NewWriter(offsetmap.Config{Owner: rand.Uint64(), Transactional: k.env.ExactlyOnce, MaxBytes: k.settings.MaxBytes}, ids)
 	sourceIDs := make(chan map[string]string, 1)
 	go func() { sourceIDs <- topicIDs(ctx, source, ids) }()
@@ -146,6 +152,14 @@ type startingState struct {
 	ends    map[kafka.TopicPartition]int64
 }
 
+func (s startingState) startOf(chain *keptChain) offsetmap.Start {
+	return offsetmap.Start{
+		Next: chain.start, TargetEnd: s.ends[chain.target()], TargetID: s.targets[chain.id.TargetTopic].ID,
+		// A stored offset is a place in the topic whose id was stored with it.
+		SourceID: cmp.Or(chain.startID, s.sourceIDs[chain.id.Topic]),
+	}
+}
+
 func (k *mapKeeper) claim(ctx context.Context, writer *offsetmap.Writer, follower *mapstore.Follower) (startingState, error) {
 	if err := k.create(ctx); err != nil {
 		return startingState{}, err
@@ -161,14 +175,14 @@ func (k *mapKeeper) claim(ctx context.Context, writer *offsetmap.Writer, followe
 	if err := follower.CatchUp(ctx); err != nil {
 		return startingState{}, err
 	}
-	return k.lookUpTargets(ctx)
+	return k.lookUpTargets(ctx, k.target)
 }
 
-func (k *mapKeeper) lookUpTargets(ctx context.Context) (found startingState, err error) {
+func (k *mapKeeper) lookUpTargets(ctx context.Context, target *cluster.Client) (found startingState, err error) {
 	names := slices.AppendSeq([]string{k.settings.Topic}, maps.Keys(k.destinations))
 	var latest map[kafka.TopicPartition]int64
 	// A chain is dropped if its destination is gone, so one broker's word is not enough for that.
-	for _, lookUp := range []func(context.Context, []string) ([]cluster.Topic, error){k.target.TopicsNamed, k.target.ConfirmTopics} {
+	for _, lookUp := range []func(context.Context, []string) ([]cluster.Topic, error){target.TopicsNamed, target.ConfirmTopics} {
 		topics, err := lookUp(ctx, names)
 		if err != nil {
 			return found, err
@@ -192,7 +206,7 @@ func (k *mapKeeper) lookUpTargets(ctx context.Context) (found startingState, err
 	if _, exists := found.targets[k.settings.Topic]; !exists {
 		return found, mapstore.ErrMissing
 	}
-	found.ends, err = k.target.ListOffsets(ctx, latest, false)
+	found.ends, err = target.ListOffsets(ctx, latest, false)
 	return found, err
 }
 
@@ -204,10 +218,8 @@ func (k *mapKeeper) begin(writer *offsetmap.Writer, m *offsetmap.Map, found star
 		d.id, d.known = topic.ID, exists
 	}
 	for _, chain := range k.chains {
-		chain.targetEnd = found.ends[chain.target()]
-		// A stored offset is a place in the topic whose id was stored with it.
-		sourceID := cmp.Or(chain.startID, found.sourceIDs[chain.id.Topic])
-		start := offsetmap.Start{Next: chain.start, TargetEnd: chain.targetEnd, SourceID: sourceID, TargetID: chain.destination.id}
+		start := found.startOf(chain)
+		chain.targetEnd = start.TargetEnd
 		if chain.writer, err = writer.Begin(m, chain.id, start); err != nil {
 			return fmt.Errorf("taking it over: %w", err)
 		}
@@ -252,6 +264,6 @@ func (k *mapKeeper) check(ctx context.Context) error {
 	if _, err := mapstore.Read(ctx, k.target, k.settings.Topic, func(offsetmap.ID) bool { return false }); err != nil {
 		return err
 	}
-	_, err := k.lookUpTargets(ctx)
+	_, err := k.lookUpTargets(ctx, k.target)
 	return err
 }

@@ -38,6 +38,7 @@ type task struct {
 	end        context.CancelFunc
 	background sync.WaitGroup
 	progress   signal.Wakeup // wakes keepFresh
+	booksBegun sync.Once     // see beginBookkeeping
 
 	// Only Poll uses these.
 	markerDue bool // firstStartMarker is yet to be polled
@@ -108,13 +109,8 @@ func (s *source) Open(ctx context.Context, env connect.Env) (connect.SourceTask,
 		return nil, t.withLossAdvice(err)
 	}
 	t.markerDue, t.mapDue = settings.task[storesMarkerKey] != "", t.keeper != nil && env.ExactlyOnce
-	if env.Bookkeeper != nil && t.reader != nil {
-		if settings.Syncs.Enabled {
-			t.syncs = startSyncWriter(settings, env)
-		}
-		if !env.ExactlyOnce {
-			t.background.Go(func() { t.keepFresh(t.life) })
-		}
+	if env.Bookkeeper != nil && t.reader != nil && settings.Syncs.Enabled {
+		t.syncs = startSyncWriter(settings, env)
 	}
 	if t.keeper != nil {
 		return mappedTask{t}, nil
@@ -143,12 +139,42 @@ func (t *task) open(ctx context.Context, partitions []kafka.TopicPartition, reop
 	config.Store = stored
 	reading := make(chan struct{})
 	if t.settings.Map.Enabled && env.Bookkeeper != nil {
-		t.startMap(reopens, reading, partitions, stored, starts)
+		t.keeper = t.newMapKeeper(reopens, reading, partitions, stored, starts)
 	}
-	if t.reader, err = microbatch.Open(ctx, config); err == nil {
-		close(reading)
+	mayIdle := len(unstarted) == 0 && !env.ExactlyOnce
+	if !mayIdle {
+		t.beginBookkeeping()
 	}
-	return err
+	if t.reader, err = microbatch.Open(ctx, config); err != nil {
+		return err
+	}
+	close(reading)
+	switch {
+	case !mayIdle || t.keeper == nil:
+	case slices.ContainsFunc(t.reader.Stats().Partitions, func(p microbatch.PartitionStats) bool { return p.Lag > 0 }):
+		t.beginBookkeeping()
+	default:
+		t.background.Go(func() {
+			if !t.keeper.isUpToDate(t.life, t.clusters) {
+				t.beginBookkeeping()
+			}
+		})
+	}
+	return nil
+}
+
+// beginBookkeeping starts, once, to open the offset map and to keep it and the stored
+// offsets fresh. A task that resumes with nothing to copy puts that off until it has
+// something, so a restart of many idle tasks writes nothing.
+func (t *task) beginBookkeeping() {
+	t.booksBegun.Do(func() {
+		if t.keeper != nil {
+			t.background.Go(func() { t.keeper.run(t.life, t.clusters) })
+		}
+		if env := &t.clusters.env; env.Bookkeeper != nil && !env.ExactlyOnce {
+			t.background.Go(func() { t.keepFresh(t.life) })
+		}
+	})
 }
 
 func (t *task) withLossAdvice(err error) error {
@@ -312,6 +338,9 @@ func firstTime(encoded []byte) time.Time {
 
 func (t *task) track(c polledChunk, chunk *microbatch.Chunk) {
 	source := t.partitions[chunk.TopicPartition] // nil from emitPosition
+	if source != nil {
+		t.beginBookkeeping()
+	}
 	if t.keeper != nil {
 		t.keeper.polled(source, chunk)
 	}
@@ -368,6 +397,7 @@ func (t *task) Settle(outcomes []connect.Outcome) {
 
 func (t *task) Close(ctx context.Context) (err error) {
 	t.end()
+	t.booksBegun.Do(func() {}) // a call that was abandoned must start nothing now
 	t.background.Wait()
 	if t.syncs != nil {
 		t.syncs.close(ctx)

@@ -44,6 +44,20 @@ func Read(ctx context.Context, target *cluster.Client, topic string, keep func(o
 	return f.chains, nil
 }
 
+// ReadShared is [Read] for these partitions, under any connector's name. Calls that
+// come together share one read, so the map must not be changed.
+func ReadShared(ctx context.Context, target *cluster.Client, topic string, ids []offsetmap.ID) (*offsetmap.Map, error) {
+	return cluster.Share(ctx, target, "offset map "+topic, &ids, func(ctx context.Context, calls []*[]offsetmap.ID) (*offsetmap.Map, error) {
+		wanted := map[offsetmap.ID]bool{}
+		for _, ids := range calls {
+			for _, id := range *ids {
+				wanted[id.OfAnyConnector()] = true
+			}
+		}
+		return Read(ctx, target, topic, func(id offsetmap.ID) bool { return wanted[id.OfAnyConnector()] })
+	})
+}
+
 // Follower keeps a map up to date with its topic. It is safe for concurrent use.
 type Follower struct {
 	target *cluster.Client

@@ -2,8 +2,8 @@ package offsetmap
 
 import "fmt"
 
-// Map has the chains that a map topic holds. A nil Map is an empty one. It is not
-// safe for concurrent use.
+// Map has the chains that a map topic holds. A nil Map is an empty one. Apply must
+// not run beside any other call.
 type Map struct {
 	keep    func(ID) bool
 	entries map[string]*entry // by key prefix; nil for one that is not kept
@@ -94,9 +94,7 @@ func (m *Map) extend(e *entry, offset int64, value []byte, snapshot bool) {
 	} else if wasVoid && !e.chain.void {
 		m.voids[e.id.wholeTopic()]--
 	}
-	anyConnector := e.id
-	anyConnector.Connector = ""
-	e.hasChain, m.latest[anyConnector] = true, e
+	e.hasChain, m.latest[e.id.OfAnyConnector()] = true, e
 }
 
 func (m *Map) report(offset int64, cause error) error {
@@ -127,6 +125,23 @@ func (m *Map) Chain(id ID) *Chain {
 	c := e.chain.clone()
 	c.void = m.voids[e.id.wholeTopic()] > 0
 	return c
+}
+
+// EndsAt reports whether a partition's chain ends where a task starts, so that
+// [Writer.Begin] would change no translation. Readers that know no connector's name
+// use the chain that was written last, so that one must end there too.
+func (m *Map) EndsAt(id ID, start Start) bool {
+	endsThere := func(c *Chain) bool {
+		return c != nil && c.unreadable == nil && c.sourceID == start.SourceID && c.targetID == start.TargetID &&
+			c.next.source == start.Next && c.next.target <= start.TargetEnd && !c.unplaced && !c.void && !c.isRecopying()
+	}
+	return endsThere(m.Chain(id)) && endsThere(m.Chain(id.OfAnyConnector()))
+}
+
+// OfAnyConnector returns id with no Connector.
+func (id ID) OfAnyConnector() ID {
+	id.Connector = ""
+	return id
 }
 
 func (id ID) wholeTopic() ID {
