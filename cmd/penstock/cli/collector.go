@@ -18,6 +18,10 @@ const (
 	// last within idleAfter, and idle again once none has come for that long.
 	busyCycles = 5
 	idleAfter  = 2 * time.Second
+	// A start is over once no more than quietBytes are allocated in quietFor.
+	quietFor, quietBytes = 250 * time.Millisecond, 256 << 10
+
+	liveBytes, allocatedBytes = "/gc/heap/live:bytes", "/gc/heap/allocs:bytes"
 
 	defaultGCPercent = 100
 	// leastGCPercent applies to a large heap. That is mostly buffers, which cost the collector little.
@@ -35,38 +39,71 @@ func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	collected, cycles := make(chan struct{}, 1), 0
-	// The live heap swings, and a percentage made for a low point would overshoot at the next peak.
-	var recentPeak uint64
+	var p pace
+	collected := make(chan struct{}, 1)
 	for armed := false; ; {
 		if !armed { // this is garbage at once, and so tells of the next collection
 			runtime.AddCleanup(new(*byte), func(struct{}) { collected <- struct{}{} }, struct{}{})
 		}
-		var idle <-chan time.Time
-		if cycles > 0 {
-			idle = time.After(idleAfter)
+		var check <-chan time.Time
+		if p.cycles > 0 {
+			check = time.After(quietFor)
 		}
+		allocated := readMetric(allocatedBytes)
 		select {
 		case <-ctx.Done():
 			return
 		case <-collected:
-			// Forwarding reuses its buffers, so even a worker that seldom collects can have a large heap.
-			live := liveHeap()
-			percent := percentWhenIdle(live)
-			if armed, cycles = false, cycles+1; cycles >= busyCycles {
-				recentPeak = max(live, recentPeak-recentPeak/16)
-				percent = percentForHeadroom(recentPeak)
-			}
-			debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), live, percent))
-		case <-idle:
-			if cycles >= busyCycles {
-				debug.SetGCPercent(percentWhenIdle(liveHeap()))
+			live := readMetric(liveBytes)
+			debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), live, p.collected(live)))
+			armed = false
+		case <-check:
+			if armed = true; p.waited(readMetric(allocatedBytes) - allocated) {
+				debug.SetGCPercent(percentWhenIdle(readMetric(liveBytes)))
 				runtime.GC() // pools keep their buffers through one collection
 				debug.FreeOSMemory()
 			}
-			armed, cycles = true, 0
 		}
 	}
+}
+
+// pace decides how much garbage may gather, and when to return memory.
+type pace struct {
+	cycles  int           // collections since the worker was idle
+	waiting time.Duration // since the last one
+	// The live heap swings, and a percentage made for a low point would overshoot at the next peak.
+	recentPeak uint64
+	highest    uint64
+	grown      bool // highest has risen since memory was returned
+}
+
+// collected returns the percentage to use until the next collection.
+func (p *pace) collected(live uint64) int {
+	p.cycles, p.waiting = p.cycles+1, 0
+	if p.cycles >= busyCycles {
+		p.recentPeak = max(live, p.recentPeak-p.recentPeak/16)
+	}
+	if live > p.highest {
+		// Connectors are starting. Headroom would spread what they keep over twice
+		// the pages, and Go cannot move it together later.
+		p.highest, p.grown = live, true
+	} else if p.cycles >= busyCycles {
+		return percentForHeadroom(p.recentPeak)
+	}
+	// Forwarding reuses its buffers, so even a worker that seldom collects can have a large heap.
+	return percentWhenIdle(live)
+}
+
+// waited is told what was allocated in quietFor with no collection. It reports
+// whether to return memory now. A start needs no long wait, since it does not come again.
+func (p *pace) waited(allocated uint64) (release bool) {
+	p.waiting += quietFor
+	if p.waiting < idleAfter && (!p.grown || allocated > quietBytes) {
+		return false
+	}
+	release = p.grown && allocated <= quietBytes || p.cycles >= busyCycles
+	p.cycles, p.grown = 0, false
+	return release
 }
 
 func percentForHeadroom(live uint64) int {
@@ -87,8 +124,8 @@ func percentWithin(limit int64, live uint64, percent int) int {
 	return int(min(float64(percent), max(100*room, leastGCPercentNearLimit)))
 }
 
-func liveHeap() uint64 {
-	sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+func readMetric(name string) uint64 {
+	sample := []metrics.Sample{{Name: name}}
 	metrics.Read(sample)
 	return sample[0].Value.Uint64()
 }
