@@ -232,6 +232,9 @@ type Defaults struct {
 	// PreparesConcurrently lets the worker call [TopicPreparer.PrepareTopic] for
 	// all the new topics of a poll at once.
 	PreparesConcurrently bool
+	// SmallPolls lets the worker give Poll room for fewer than 32 records while few
+	// come, so that an idle task holds less memory.
+	SmallPolls bool
 	// MarksBoundaries says that under exactly-once the tasks mark every transaction's
 	// end, and themselves follow a transaction.boundary of poll or interval.
 	MarksBoundaries bool

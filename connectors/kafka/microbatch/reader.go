@@ -10,6 +10,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"time"
 
@@ -44,6 +45,7 @@ type Reader struct {
 	commits       *committer
 	refreshing    sync.WaitGroup
 	releaseClient func()
+	timer         *time.Timer // of wait, which an idle reader calls each interval
 
 	// The state's lock guards the rest.
 	notices      *notices
@@ -65,7 +67,7 @@ func Open(ctx context.Context, config Config) (*Reader, error) {
 	}
 	unbounded := wantsHeadroom(config)
 	config = config.withDefaults()
-	r := &Reader{config: config, notices: newNotices(config.OnNotice, config.NoticeAfter, config.Interval)}
+	r := &Reader{config: config, timer: time.NewTimer(math.MaxInt64), notices: newNotices(config.OnNotice, config.NoticeAfter, config.Interval)}
 	var settings fetch.Settings
 	var client *cluster.Client
 	err := connect.Parse(settings.Declare, config.Client, nil).Err()
@@ -128,9 +130,9 @@ func (r *Reader) wait(ctx context.Context, reason activity, deadline time.Time) 
 	s := r.state
 	var expiry <-chan time.Time
 	if !deadline.IsZero() {
-		timer := time.NewTimer(time.Until(deadline))
-		defer timer.Stop()
-		expiry = timer.C
+		r.timer.Reset(time.Until(deadline))
+		defer r.timer.Stop()
+		expiry = r.timer.C
 	}
 	r.notices.enter(reason, time.Now())
 	s.mu.Unlock()

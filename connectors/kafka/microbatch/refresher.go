@@ -91,14 +91,16 @@ func (m *metadataRefresher) first(ctx context.Context) error {
 // after, with the lock held.
 func (m *metadataRefresher) run(ctx context.Context, after func()) {
 	defer m.probes.close()
-	retries := m.settings.retries
+	retries, due := m.settings.retries, time.NewTimer(0)
+	defer due.Stop()
 	for failures := 0; ctx.Err() == nil; {
 		least := refreshAll
 		if failures == 0 {
 			least = refreshEnds
+			due.Reset(min(time.Until(m.topicsDue()), time.Until(m.endsDue())))
 			select {
 			case <-m.state.wakeRefresher:
-			case <-time.After(min(time.Until(m.topicsDue()), time.Until(m.endsDue()))):
+			case <-due.C:
 			case <-ctx.Done():
 				return
 			}

@@ -1,9 +1,9 @@
 package cluster
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"log/slog"
+	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -13,12 +13,13 @@ import (
 // client.id aside. The zero Pool is ready for use.
 type Pool struct {
 	mu      sync.Mutex
-	clients map[[sha256.Size]byte]*pooledClient
+	clients []*pooledClient
 }
 
 type pooledClient struct {
-	client *Client
-	users  int
+	settings kafka.Settings // without a client.id
+	client   *Client
+	users    int
 }
 
 // Get returns a client for s, which is closed when its last user has called
@@ -26,27 +27,23 @@ type pooledClient struct {
 func (p *Pool) Get(s *kafka.Settings, log *slog.Logger) (c *Client, release func(), err error) {
 	anonymous := s.WithDefaults()
 	anonymous.ClientID = ""
-	key := sha256.Sum256(fmt.Appendf(nil, "%#v", anonymous))
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	shared := p.clients[key]
-	if shared == nil {
+	at := slices.IndexFunc(p.clients, func(c *pooledClient) bool { return reflect.DeepEqual(&c.settings, &anonymous) })
+	if at < 0 {
 		if c, err = NewClient(s, log); err != nil {
 			return nil, nil, err
 		}
-		if p.clients == nil {
-			p.clients = map[[sha256.Size]byte]*pooledClient{}
-		}
-		shared = &pooledClient{client: c}
-		p.clients[key] = shared
+		at, p.clients = len(p.clients), append(p.clients, &pooledClient{settings: anonymous, client: c})
 	}
+	shared := p.clients[at]
 	shared.users++
 	return shared.client, sync.OnceFunc(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if shared.users--; shared.users == 0 {
-			delete(p.clients, key)
+			p.clients = slices.DeleteFunc(p.clients, func(c *pooledClient) bool { return c == shared })
 			shared.client.Close()
 		}
 	}), nil

@@ -84,10 +84,11 @@ type Herder struct {
 
 	// Only the loop touches these.
 	running   map[wire.Job]*instance
-	reported  map[wire.Job]bool         // jobs whose status this worker has claimed
-	suspended map[wire.Job]bool         // jobs given up with the lease
-	hosted    map[string]connect.Plugin // by connector, of the tasks that have run here
-	freeing   map[string]chan struct{}  // by connector; closed once Plugin.Deleted has returned or timed out
+	progress  map[wire.Job]reconcile.Instance // kept only to be reused, since each heartbeat reconciles
+	reported  map[wire.Job]bool               // jobs whose status this worker has claimed
+	suspended map[wire.Job]bool               // jobs given up with the lease
+	hosted    map[string]connect.Plugin       // by connector, of the tasks that have run here
+	freeing   map[string]chan struct{}        // by connector; closed once Plugin.Deleted has returned or timed out
 	backlogs  map[wire.Job]*backlog
 	quiet     []chan struct{} // to close once no instance is ending
 	draining  bool
@@ -102,7 +103,7 @@ func New(opts Options) *Herder {
 		opts: opts, log: opts.Logger("penstock.herder"),
 		calls: make(chan func()), ended: make(chan struct{}),
 		leader:  leadership{turn: make(chan struct{}, 1)},
-		running: map[wire.Job]*instance{}, reported: map[wire.Job]bool{}, suspended: map[wire.Job]bool{},
+		running: map[wire.Job]*instance{}, progress: map[wire.Job]reconcile.Instance{}, reported: map[wire.Job]bool{}, suspended: map[wire.Job]bool{},
 		hosted: map[string]connect.Plugin{}, freeing: map[string]chan struct{}{}, backlogs: map[wire.Job]*backlog{},
 	}
 	h.Member = member.New(member.Options{
@@ -207,11 +208,11 @@ func (h *Herder) reconcile() {
 	assignment := reconcile.Assignment{Owned: view.Owned, ConfigMark: view.ConfigMark}
 	// Ending a failed instance frees its job at once, so look again.
 	for again := true; again; {
-		running := make(map[wire.Job]reconcile.Instance, len(h.running))
+		clear(h.progress)
 		for job, in := range h.running {
-			running[job] = in.progress
+			h.progress[job] = in.progress
 		}
-		actions := reconcile.Diff(snapshot, assignment, running)
+		actions := reconcile.Diff(snapshot, assignment, h.progress)
 		for _, action := range actions {
 			h.carryOut(action, snapshot, view)
 		}

@@ -116,6 +116,9 @@ func (s *Set) Resolve(config map[string]string) (Resolved, error) {
 	r := Resolved{Values: make(map[string]string, len(config))}
 	read := fileCache{}
 	for _, key := range slices.Sorted(maps.Keys(config)) {
+		if r.Values[key] = config[key]; !strings.Contains(config[key], "${") {
+			continue // replacing would copy the text
+		}
 		r.Values[key] = placeholder.ReplaceAllStringFunc(config[key], func(text string) string {
 			value, err := s.find(placeholder.FindStringSubmatch(text), read)
 			switch {

@@ -48,7 +48,7 @@ var _ interface {
 func (s *source) Declare(c *connect.Config) { s.class.Declare(c, &s.settings) }
 
 func (s *source) Defaults() connect.Defaults {
-	return connect.Defaults{OwnConverters: s.class.OwnConverters, CreatesTopics: true, LargeRecords: true, PreparesConcurrently: true}
+	return connect.Defaults{OwnConverters: s.class.OwnConverters, CreatesTopics: true, LargeRecords: true, PreparesConcurrently: true, SmallPolls: true}
 }
 
 func (s *source) Operations() map[string]connect.Operation {

@@ -51,10 +51,15 @@ var (
 	batchPools [len(batchSizes)]sync.Pool
 )
 
-const (
-	smallestPollClass = 2
-	maxBatchRecords   = 1024
-)
+const maxBatchRecords = 1024
+
+// leastPollClass returns the class of an idle source's polls.
+func leastPollClass(defaults connect.Defaults) int {
+	if defaults.SmallPolls {
+		return classFor(8)
+	}
+	return classFor(32)
+}
 
 // classFor returns the smallest class that holds n records, or the largest.
 func classFor(n int) int {

@@ -41,18 +41,22 @@ type offsetCommitter struct {
 	positions positions
 }
 
-func startOffsetCommitter(offsets OffsetStore, source connect.SourceTask, dueNow signal.Wakeup,
+func newOffsetCommitter(offsets OffsetStore, source connect.SourceTask, dueNow signal.Wakeup,
 	life *task.Lifetime, report *task.Reporter, s commitSettings,
 ) *offsetCommitter {
-	ctx, cancel := context.WithCancel(context.Background())
 	c := &offsetCommitter{
-		settings: s, offsets: offsets, life: life, report: report, cancel: cancel, done: make(chan struct{}),
+		settings: s, offsets: offsets, life: life, report: report, done: make(chan struct{}),
 		due: signal.NewWakeup(), dueNow: dueNow, stored: signal.NewWakeup(), committing: make(chan struct{}, 1),
 	}
 	c.listener, _ = source.(connect.Committer)
 	c.precommitter, _ = source.(connect.Precommitter)
-	go c.run(ctx)
 	return c
+}
+
+func (c *offsetCommitter) start() {
+	ctx, cancel := context.WithCancel(context.Background())
+	c.cancel = cancel
+	go c.run(ctx)
 }
 
 func (c *offsetCommitter) stop() {

@@ -29,6 +29,9 @@ type poller struct {
 	exactlyOnce bool
 	// ownBoundaries says that the source ends its transactions.
 	ownBoundaries bool
+	leastClass    int // of a poll's batch
+	// beginSettling must be called before a batch is queued.
+	beginSettling func()
 
 	done chan struct{} // nil before the first start
 	// last describes the last poll that had records, and sizes the next.
@@ -125,8 +128,8 @@ func (p *poller) poll(ctx context.Context, clearErrorAfter time.Duration) (b *ba
 // roomForPoll returns how many entries the next poll may give. It follows the
 // source's pace, and keeps one poll to about half of the window.
 func (p *poller) roomForPoll() int {
-	half, least := p.queue.Budget().Half(), int64(batchSizes[smallestPollClass])
-	room := min(int64(batchSizes[max(p.nextClass, smallestPollClass)]), half.Records)
+	half, least := p.queue.Budget().Half(), int64(batchSizes[p.leastClass])
+	room := min(int64(batchSizes[max(p.nextClass, p.leastClass)]), half.Records)
 	if last := p.last.size; last.Bytes > 0 {
 		room = min(room, half.Bytes*last.Records/last.Bytes)
 	}
@@ -190,7 +193,7 @@ func (p *poller) send(b *batch) bool {
 		p.last.size, p.last.encoded = b.size(), b.records[len(b.records)-1].Encoded != nil
 	}
 	b.ahead = p.queue.Held().Bytes + b.bytes
-	if !p.queue.Push(b, b.size()) {
+	if p.beginSettling(); !p.queue.Push(b, b.size()) {
 		return false
 	}
 	p.window.sent(p.output.writer.RoundTrip(), p.last.encoded)

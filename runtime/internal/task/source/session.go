@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -144,16 +145,17 @@ func (s *session) openSource(ctx context.Context) error {
 }
 
 // startGoroutines connects the parts that need the opened source. The poller is
-// started by run.
+// started by run. Under at-least-once the others wait for its first batch, which
+// spares an idle task their stacks.
 func (s *session) startGoroutines() {
 	exactlyOnce := s.settings.exactlyOnce()
-	s.committer = startOffsetCommitter(s.parts.offsets, s.source, s.books.storeNow, s.life, s.report, commitSettings{
+	s.committer = newOffsetCommitter(s.parts.offsets, s.source, s.books.storeNow, s.life, s.report, commitSettings{
 		interval: s.settings.flushInterval, timeout: s.settings.flushTimeout, exactlyOnce: exactlyOnce,
 	})
 	s.poller = &poller{
 		source: s.source, gate: s.gate, queue: s.queue, committer: s.committer, output: s.output,
 		window: s.parts.window, failures: s.failures, life: s.life, report: s.report, exactlyOnce: exactlyOnce,
-		ownBoundaries: s.settings.transactions.ownBoundaries,
+		ownBoundaries: s.settings.transactions.ownBoundaries, leastClass: s.settings.leastPollClass,
 		builder: &messageBuilder{
 			pipeline: s.parts.pipeline, tolerance: s.parts.tolerance, topics: s.topics,
 			life: s.life, report: s.report, timeout: s.settings.deliveryTimeout,
@@ -175,10 +177,16 @@ func (s *session) startGoroutines() {
 		}).run
 	}
 	s.settlerDone = make(chan struct{})
-	go func() {
-		defer close(s.settlerDone)
-		settle()
-	}()
+	s.poller.beginSettling = sync.OnceFunc(func() {
+		s.committer.start()
+		go func() {
+			defer close(s.settlerDone)
+			settle()
+		}()
+	})
+	if exactlyOnce {
+		s.poller.beginSettling()
+	}
 }
 
 func (s *session) measure(report func(*connect.Metric, float64, ...string)) {
@@ -190,6 +198,7 @@ func (s *session) measure(report func(*connect.Metric, float64, ...string)) {
 // finish settles what was polled, commits offsets and stops the goroutines.
 func (s *session) finish() {
 	s.life.Stop()
+	s.poller.beginSettling()
 	s.drain()
 	if err := s.committer.commitOnce(context.Background()); err != nil {
 		s.report.Warn("the last offsets were not stored, so some records may be written again", err)

@@ -26,6 +26,7 @@ type settings struct {
 	window                     windowSettings
 	deliveryTimeout            deliveryTimeout
 	skipRejected, largeRecords bool
+	leastPollClass             int // of batchSizes
 	shutdownTimeout            time.Duration
 	flushInterval              time.Duration
 	flushTimeout               time.Duration
@@ -68,7 +69,7 @@ func newSettings(o task.Options, transactionalID string) settings {
 			pace: min(longestPace, c.Producer.TransactionTimeout/6),
 		},
 		deliveryTimeout: deliveryTimeout(c.Source.DeliveryTimeout),
-		skipRejected:    c.Errors.Tolerate, largeRecords: c.Source.Defaults.LargeRecords,
+		skipRejected:    c.Errors.Tolerate, largeRecords: c.Source.Defaults.LargeRecords, leastPollClass: leastPollClass(c.Source.Defaults),
 		shutdownTimeout: c.Worker.ShutdownTimeout, flushInterval: c.Worker.FlushInterval, flushTimeout: c.Worker.FlushTimeout,
 		topics: topicSettings{
 			forbidden: forbidden, creation: &c.Source.Creation, sourceCreates: c.Source.Defaults.CreatesTopics,
