@@ -25,13 +25,20 @@ func buildAhead(commit string) error {
 	if err := os.Setenv("CGO_ENABLED", "0"); err != nil { // as `make build` compiles today's worker
 		return err
 	}
+	builds := []func() (string, error){rig.PenstockBinary, func() (string, error) { return rig.Build(counterMain) }}
 	for _, main := range []string{workerMain, counterMain, benchMain} {
-		if _, err := rig.BuildCommit(commit, main); err != nil {
+		builds = append(builds, func() (string, error) { return rig.BuildCommit(commit, main) })
+	}
+	for _, build := range builds {
+		binary, err := build()
+		if err == nil {
+			err = dropFromPageCache(binary)
+		}
+		if err != nil {
 			return err
 		}
 	}
-	_, err := rig.Build(counterMain)
-	return err
+	return nil
 }
 
 // noWorse replaces a row's targets: no figure may be over 10% worse than the peer's.
