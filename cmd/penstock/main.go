@@ -2,6 +2,8 @@
 package main
 
 import (
+	"runtime"
+
 	"github.com/penstock-connect/penstock/cmd/penstock/cli"
 	"github.com/penstock-connect/penstock/cmd/penstock/cli/dev"
 )
@@ -10,5 +12,6 @@ import (
 var version string
 
 func main() {
+	runtime.MemProfileRate = 0 // nothing here reads a heap profile, and its samples take memory
 	cli.Main(cli.Options{Version: version, Commands: []cli.Command{dev.Command}})
 }

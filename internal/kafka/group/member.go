@@ -82,12 +82,17 @@ func (m *Member) join(ctx context.Context, protocols []Protocol) (reply *sarama.
 		request.AddGroupProtocol(p.Name, p.Metadata)
 	}
 	err = m.ask(ctx, "join", m.joinTimeout(), func(broker *sarama.Broker) (err error) {
-		request.MemberId = m.memberID
-		if reply, err = broker.JoinGroup(request); err != nil {
-			return err
-		}
-		if reply.Err == sarama.ErrNoError || reply.Err == sarama.ErrMemberIdRequired {
-			m.memberID = reply.MemberId
+		for range 2 { // a new member is first given its id, and asks again at once
+			request.MemberId = m.memberID
+			if reply, err = broker.JoinGroup(request); err != nil {
+				return err
+			}
+			if reply.Err == sarama.ErrNoError || reply.Err == sarama.ErrMemberIdRequired {
+				m.memberID = reply.MemberId
+			}
+			if reply.Err != sarama.ErrMemberIdRequired {
+				break
+			}
 		}
 		return kafka.FromCode(reply.Err, nil)
 	})
