@@ -48,7 +48,7 @@ func hostCopy(w *world, exactlyOnce string, transforms ...connect.TransformPlugi
 		"exactly.once.source.support": exactlyOnce, "offset.storage.partitions": "1", "status.storage.partitions": "1",
 	})
 	must(w.t, err)
-	h.host, err = runtime.New(loaded, runtime.Options{Plugins: []connect.Plugin{w.plugin}, Transforms: transforms, Log: slog.New(slog.NewTextHandler(w, nil))})
+	h.host, err = runtime.New(loaded, runtime.Options{Plugins: []connect.Plugin{w.plugin}, Transforms: transforms, Log: slog.New(slog.NewTextHandler(w, &slog.HandlerOptions{Level: slog.LevelDebug}))})
 	must(w.t, err)
 	h.target, err = cluster.NewClient(&kafka.Settings{Servers: []string{w.destination.Addr()}}, nil)
 	must(w.t, err)

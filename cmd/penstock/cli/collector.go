@@ -21,6 +21,9 @@ const (
 	// A start is over once no more than quietBytes are allocated in quietFor.
 	quietFor, quietBytes = 250 * time.Millisecond, 256 << 10
 
+	// leastGrowth of the live heap is more than an idle worker's varies by.
+	leastGrowth = 256 << 10
+
 	liveBytes, allocatedBytes = "/gc/heap/live:bytes", "/gc/heap/allocs:bytes"
 
 	defaultGCPercent = 100
@@ -39,14 +42,16 @@ func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	var p pace
+	// A worker with a few connectors then starts with no collection.
+	debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), 0, 2*defaultGCPercent))
+	p := pace{grown: true}
 	collected := make(chan struct{}, 1)
 	for armed := false; ; {
 		if !armed { // this is garbage at once, and so tells of the next collection
 			runtime.AddCleanup(new(*byte), func(struct{}) { collected <- struct{}{} }, struct{}{})
 		}
 		var check <-chan time.Time
-		if p.cycles > 0 {
+		if p.cycles > 0 || p.grown {
 			check = time.After(quietFor)
 		}
 		allocated := readMetric(allocatedBytes)
@@ -62,6 +67,7 @@ func paceCollector(ctx context.Context) {
 				debug.SetGCPercent(percentWhenIdle(readMetric(liveBytes)))
 				runtime.GC() // pools keep their buffers through one collection
 				debug.FreeOSMemory()
+				p.highest = max(p.highest, readMetric(liveBytes)) // or these collections would call for more
 			}
 		}
 	}
@@ -83,7 +89,7 @@ func (p *pace) collected(live uint64) int {
 	if p.cycles >= busyCycles {
 		p.recentPeak = max(live, p.recentPeak-p.recentPeak/16)
 	}
-	if live > p.highest {
+	if live > p.highest+max(p.highest/32, leastGrowth) {
 		// Connectors are starting. Headroom would spread what they keep over twice
 		// the pages, and Go cannot move it together later.
 		p.highest, p.grown = live, true
@@ -98,11 +104,12 @@ func (p *pace) collected(live uint64) int {
 // whether to return memory now. A start needs no long wait, since it does not come again.
 func (p *pace) waited(allocated uint64) (release bool) {
 	p.waiting += quietFor
-	if p.waiting < idleAfter && (!p.grown || allocated > quietBytes) {
+	started := p.grown && allocated <= quietBytes
+	if !started && p.waiting < idleAfter {
 		return false
 	}
-	release = p.grown && allocated <= quietBytes || p.cycles >= busyCycles
-	p.cycles, p.grown = 0, false
+	release = started || p.cycles >= busyCycles
+	p.cycles, p.waiting, p.grown = 0, 0, false
 	return release
 }
 

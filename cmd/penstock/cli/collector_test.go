@@ -34,3 +34,37 @@ func TestAnIdleHeapGrowsLittle(t *testing.T) {
 		}
 	}
 }
+
+func TestHeadroomWaitsUntilTheLiveHeapStopsGrowing(t *testing.T) {
+	var p pace
+	for live := uint64(4 << 20); live <= 12<<20; live += 1 << 20 {
+		if got := p.collected(live); got != percentWhenIdle(live) {
+			t.Errorf("growing to %d bytes: %d%%, want %d%%", live, got, percentWhenIdle(live))
+		}
+	}
+	if got, want := p.collected(12<<20), percentForHeadroom(12<<20); got != want {
+		t.Errorf("level: %d%%, want %d%%", got, want)
+	}
+}
+
+func TestMemoryIsReturnedSoonAfterAStartAndLaterAfterALoad(t *testing.T) {
+	var p pace
+	p.collected(8 << 20)
+	if p.waited(2*quietBytes) || !p.waited(quietBytes) {
+		t.Fatal("memory must be returned at the first quiet moment of a start, and not before")
+	}
+	for range busyCycles {
+		p.collected(8 << 20)
+	}
+	for waited := quietFor; waited <= idleAfter; waited += quietFor {
+		if got := p.waited(0); got != (waited == idleAfter) {
+			t.Errorf("%v after a load: memory returned is %v", waited, got)
+		}
+	}
+	p.collected(8<<20 + leastGrowth)
+	for range 2 * idleAfter / quietFor {
+		if p.waited(0) {
+			t.Error("a lone collection of an idle worker called for more")
+		}
+	}
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -26,6 +27,8 @@ type mapKeeper struct {
 	// opening ends once the map is open, or the task goes on without it.
 	opening    context.Context
 	endOpening context.CancelFunc
+	// justCreated spares the next claim its look for the map's topic.
+	justCreated atomic.Bool
 	// Neither gains or loses an entry. The lock guards what may change in them.
 	chains       map[*taskPartition]*keptChain
 	destinations map[string]*keptDestination

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -161,10 +162,14 @@ func (s startingState) startOf(chain *keptChain) offsetmap.Start {
 }
 
 func (k *mapKeeper) claim(ctx context.Context, writer *offsetmap.Writer, follower *mapstore.Follower) (startingState, error) {
-	if err := k.create(ctx); err != nil {
-		return startingState{}, err
+	if !k.justCreated.Swap(false) {
+		if err := k.create(ctx); err != nil {
+			return startingState{}, err
+		}
 	}
-	follower.Start(ctx)
+	var starting sync.WaitGroup
+	defer starting.Wait()
+	starting.Go(func() { follower.Start(ctx) })
 	// A task that cannot reach its source must not add claims at every try.
 	if !signal.Wait(ctx, k.reading) {
 		return startingState{}, ctx.Err()

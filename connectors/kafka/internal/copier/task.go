@@ -141,26 +141,15 @@ func (t *task) open(ctx context.Context, partitions []kafka.TopicPartition, reop
 	if t.settings.Map.Enabled && env.Bookkeeper != nil {
 		t.keeper = t.newMapKeeper(reopens, reading, partitions, stored, starts)
 	}
-	mayIdle := len(unstarted) == 0 && !env.ExactlyOnce
-	if !mayIdle {
+	if len(unstarted) > 0 || env.ExactlyOnce {
 		t.beginBookkeeping()
+	} else if t.keeper != nil {
+		t.background.Go(t.resumeMap)
 	}
-	if t.reader, err = microbatch.Open(ctx, config); err != nil {
-		return err
+	if t.reader, err = microbatch.Open(ctx, config); err == nil {
+		close(reading)
 	}
-	close(reading)
-	switch {
-	case !mayIdle || t.keeper == nil:
-	case slices.ContainsFunc(t.reader.Stats().Partitions, func(p microbatch.PartitionStats) bool { return p.Lag > 0 }):
-		t.beginBookkeeping()
-	default:
-		t.background.Go(func() {
-			if !t.keeper.isUpToDate(t.life, t.clusters) {
-				t.beginBookkeeping()
-			}
-		})
-	}
-	return nil
+	return err
 }
 
 // beginBookkeeping starts, once, to open the offset map and to keep it and the stored

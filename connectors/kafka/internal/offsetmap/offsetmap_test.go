@@ -123,6 +123,49 @@ func TestARestartPassesNothingThatWasWrittenSince(t *testing.T) {
 	}
 }
 
+func TestOnlyAChainThatNeedsNoChangeEndsAtAStart(t *testing.T) {
+	renamed := orders
+	renamed.Connector = "d"
+	at := Start{Next: 10, TargetEnd: 10, SourceID: "s", TargetID: "t"}
+	for name, test := range map[string]struct {
+		then  func(r run)
+		start Start
+		want  bool
+	}{
+		"as it was left":          {start: at, want: true},
+		"others wrote the target": {start: Start{10, 50, "s", "t"}, want: true},
+		"an earlier offset":       {start: Start{9, 10, "s", "t"}},
+		"a later offset":          {start: Start{11, 11, "s", "t"}},
+		"a truncated target":      {start: Start{10, 9, "s", "t"}},
+		"a new source topic":      {start: Start{10, 10, "new", "t"}},
+		"a new target topic":      {start: Start{10, 10, "s", "new"}},
+		"void":                    {start: at, then: func(r run) { r.Void() }},
+		"an unplaced write":       {start: Start{11, 11, "s", "t"}, then: func(r run) { r.Copied(10, -1, 1) }},
+		"being copied again": {start: Start{7, 12, "s", "t"}, then: func(r run) {
+			again := begin(t, r.topic, Config{}, orders, Start{5, 10, "s", "t"})
+			again.Copied(5, 10, 2)
+			again.flush()
+		}},
+		"another connector's is newer": {start: at, then: func(r run) {
+			begin(t, r.topic, Config{}, renamed, Start{0, 10, "s", "t"}).flush()
+		}},
+	} {
+		var topic mapTopic
+		r := begin(t, &topic, Config{}, orders, Start{SourceID: "s", TargetID: "t"})
+		r.Copied(0, 0, 10)
+		if r.flush(); test.then != nil {
+			test.then(r)
+			topic = append(topic, r.writer.Flush()...)
+		}
+		if got := topic.read().EndsAt(orders, test.start); got != test.want {
+			t.Errorf("%s: EndsAt = %v", name, got)
+		}
+	}
+	if (mapTopic{}).read().EndsAt(orders, Start{}) {
+		t.Error("an empty map ends at a start")
+	}
+}
+
 func TestAGroupLandsOnTheCopyMadeAfterACrash(t *testing.T) {
 	var topic mapTopic
 	r := begin(t, &topic, Config{}, orders, Start{})

@@ -32,6 +32,8 @@ type script struct {
 	calls   []string
 	current *scriptTask
 	env     connect.Env
+	// leastRoom is the shortest dst that a poll was given.
+	leastRoom int
 }
 
 type item struct {
@@ -169,6 +171,9 @@ func (s *scriptTask) Poll(ctx context.Context, dst []connect.Record) (n int, err
 	s.mu.Lock()
 	s.expect(!s.polling && !s.paused && !s.closed, "Poll while polling, paused or closed")
 	s.polling = true
+	if s.leastRoom == 0 || len(dst) < s.leastRoom {
+		s.leastRoom = len(dst)
+	}
 	s.mu.Unlock()
 	defer func() {
 		s.mu.Lock()
