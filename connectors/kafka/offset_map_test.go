@@ -159,33 +159,6 @@ func TestATaskThatCannotOpenItsSourceClaimsNothing(t *testing.T) {
 	wantEqual(t, "records in the map", len(committedIn(t, h.destination, h.mapTopic, 0)), before)
 }
 
-func TestAnIdleTaskLeavesAnUpToDateMapAloneUntilARecordComes(t *testing.T) {
-	h := hostCopy(newWorld(t, 1, 1, nil), "disabled")
-	h.put("in", 0, 0, 10)
-	h.create().awaitStored(":10")
-	h.stopConnector()
-	before := len(committedIn(t, h.destination, h.mapTopic, 0))
-
-	_, err := h.host.SetLevel("root", "DEBUG")
-	must(t, err)
-	must(t, h.host.Resume(t.Context(), "copy"))
-	eventually(t, "the map is found up to date", func() bool { return h.logged("The offset map is up to date") })
-	wantEqual(t, "records in the map", len(committedIn(t, h.destination, h.mapTopic, 0)), before)
-	h.put("in", 0, 10, 5)
-	h.wantExact(0, 0, 15)
-	h.awaitStored(":15")
-}
-
-func TestAnIdleTaskWritesAMapThatLacksItsOffset(t *testing.T) {
-	h := hostCopy(newWorld(t, 1, 1, nil), "disabled")
-	h.put("in", 0, 0, 10)
-	h.create().awaitStored(":10")
-	h.stopConnector()
-	must(t, h.destination.DeleteTopic(h.mapTopic))
-	must(t, h.host.Resume(t.Context(), "copy"))
-	h.wantExact(0, 10, 10)
-}
-
 func TestTheMapIsBegunAgainAfterItsTopicIsDeleted(t *testing.T) {
 	h := hostCopy(newWorld(t, 1, 1, nil), "disabled")
 	h.put("in", 0, 0, 10)

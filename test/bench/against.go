@@ -25,14 +25,18 @@ func buildAhead(commit string) error {
 	if err := os.Setenv("CGO_ENABLED", "0"); err != nil { // as `make build` compiles today's worker
 		return err
 	}
-	builds := []func() (string, error){rig.PenstockBinary, func() (string, error) { return rig.Build(counterMain) }}
-	for _, main := range []string{workerMain, counterMain, benchMain} {
-		builds = append(builds, func() (string, error) { return rig.BuildCommit(commit, main) })
+	if _, err := rig.BuildCommit(commit, benchMain); err != nil {
+		return err
 	}
-	for _, build := range builds {
-		binary, err := build()
+	for _, build := range []func() (string, error){
+		rig.PenstockBinary,
+		func() (string, error) { return rig.BuildCommit(commit, workerMain) },
+		func() (string, error) { return rig.Build(counterMain) },
+		func() (string, error) { return rig.BuildCommit(commit, counterMain) },
+	} {
+		worker, err := build()
 		if err == nil {
-			err = dropFromPageCache(binary)
+			err = dropFromPageCache(worker)
 		}
 		if err != nil {
 			return err

@@ -42,7 +42,7 @@ func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	// A worker with a few connectors then starts with no collection.
+	// A worker with a few connectors then needs no collection before it first waits.
 	debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), 0, 2*defaultGCPercent))
 	p := pace{grown: true}
 	collected := make(chan struct{}, 1)
@@ -80,7 +80,7 @@ type pace struct {
 	// The live heap swings, and a percentage made for a low point would overshoot at the next peak.
 	recentPeak uint64
 	highest    uint64
-	grown      bool // highest has risen since memory was returned
+	grown      bool // highest has risen since the worker was idle
 }
 
 // collected returns the percentage to use until the next collection.

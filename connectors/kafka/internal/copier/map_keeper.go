@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/penstock-connect/penstock/connect"
@@ -27,8 +26,9 @@ type mapKeeper struct {
 	// opening ends once the map is open, or the task goes on without it.
 	opening    context.Context
 	endOpening context.CancelFunc
-	// justCreated spares the next claim its look for the map's topic.
-	justCreated atomic.Bool
+	// replaced is set before opening ends. The task must then neither write nor store.
+	replaced error
+	resumed  *resumption // nil if the task claims at its start
 	// Neither gains or loses an entry. The lock guards what may change in them.
 	chains       map[*taskPartition]*keptChain
 	destinations map[string]*keptDestination
@@ -113,6 +113,9 @@ func (t mappedTask) BeforeCommit(ctx context.Context, polls [][]connect.Outcome)
 }
 
 func (k *mapKeeper) polled(p *taskPartition, chunk *microbatch.Chunk) {
+	if k.resumed != nil && p != nil {
+		k.resumed.polled.Store(true)
+	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.runs.add(p, chunk)
@@ -265,6 +268,13 @@ func (k *mapKeeper) topicsToCheck() (names []string) {
 // flush makes all that has settled durable, under at-least-once. It returns an
 // error only if offsets must not be stored yet.
 func (k *mapKeeper) flush(ctx context.Context) error {
+	// Offsets that were only passed, as by a filter, would leave a hole in the map. A
+	// first offset cannot wait, since a resolved "latest" must be stored at once.
+	if k.resumed != nil && k.resumed.polled.Load() {
+		if err := k.awaitOpening(ctx); err != nil {
+			return err
+		}
+	}
 	if !k.isOpen() { // if it is still opening, nothing has been copied
 		return nil
 	}

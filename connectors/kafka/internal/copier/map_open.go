@@ -58,7 +58,11 @@ func (t *task) newMapKeeper(reopens *reopenHistory, reading <-chan struct{}, par
 // Only the first write waits for it: see [mapKeeper.prepared].
 func (k *mapKeeper) run(ctx context.Context, c *clusters) {
 	err := k.outlastOutages(ctx, c)
-	if k.endOpening(); err != nil && ctx.Err() == nil {
+	if errors.Is(err, errOffsetsMoved) {
+		k.replaced = connect.Retriable(k.describe(err))
+		k.reopen(err)
+	}
+	if k.endOpening(); err != nil && k.replaced == nil && ctx.Err() == nil {
 		k.noteLack(err)
 		k.awaitUsable(ctx)
 	}
@@ -81,7 +85,7 @@ func (k *mapKeeper) outlastOutages(ctx context.Context, c *clusters) error {
 			k.target = c.target
 			err = k.open(attempt, c.source)
 		}
-		outage := err != nil && isOutage(attempt, err)
+		outage := err != nil && !errors.Is(err, errOffsetsMoved) && isOutage(attempt, err)
 		if cancel(); !outage {
 			return err
 		}
@@ -99,7 +103,7 @@ func (k *mapKeeper) awaitOpening(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, reportOpeningAfter)
 	defer cancel()
 	if signal.Wait(ctx, k.opening.Done()); k.opening.Err() != nil {
-		return nil
+		return k.replaced
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -162,10 +166,8 @@ func (s startingState) startOf(chain *keptChain) offsetmap.Start {
 }
 
 func (k *mapKeeper) claim(ctx context.Context, writer *offsetmap.Writer, follower *mapstore.Follower) (startingState, error) {
-	if !k.justCreated.Swap(false) {
-		if err := k.create(ctx); err != nil {
-			return startingState{}, err
-		}
+	if err := k.prepareClaim(ctx); err != nil {
+		return startingState{}, err
 	}
 	var starting sync.WaitGroup
 	defer starting.Wait()

@@ -144,6 +144,7 @@ func (t *task) open(ctx context.Context, partitions []kafka.TopicPartition, reop
 	if len(unstarted) > 0 || env.ExactlyOnce {
 		t.beginBookkeeping()
 	} else if t.keeper != nil {
+		t.keeper.resumed = &resumption{format: &t.settings.Format}
 		t.background.Go(t.resumeMap)
 	}
 	if t.reader, err = microbatch.Open(ctx, config); err == nil {

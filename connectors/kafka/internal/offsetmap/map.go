@@ -135,7 +135,9 @@ func (m *Map) EndsAt(id ID, start Start) bool {
 		return c != nil && c.unreadable == nil && c.sourceID == start.SourceID && c.targetID == start.TargetID &&
 			c.next.source == start.Next && c.next.target <= start.TargetEnd && !c.unplaced && !c.void && !c.isRecopying()
 	}
-	return endsThere(m.Chain(id)) && endsThere(m.Chain(id.OfAnyConnector()))
+	// Until the latest claim has a snapshot, the chain rests on keys that a replaced task may write.
+	e := m.lookUp(id.keyPrefix())
+	return e != nil && e.sequence > 0 && endsThere(m.Chain(id)) && endsThere(m.Chain(id.OfAnyConnector()))
 }
 
 // OfAnyConnector returns id with no Connector.

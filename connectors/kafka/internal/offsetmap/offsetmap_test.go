@@ -146,6 +146,7 @@ func TestOnlyAChainThatNeedsNoChangeEndsAtAStart(t *testing.T) {
 			again.Copied(5, 10, 2)
 			again.flush()
 		}},
+		"a claim with no snapshot": {start: at, then: func(r run) { begin(t, r.topic, Config{}, orders, at) }},
 		"another connector's is newer": {start: at, then: func(r run) {
 			begin(t, r.topic, Config{}, renamed, Start{0, 10, "s", "t"}).flush()
 		}},

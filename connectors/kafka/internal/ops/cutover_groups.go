@@ -151,7 +151,7 @@ func (c *cutover) translate(ctx context.Context) error {
 
 func (c *cutover) checkTranslations() {
 	const step = "translate"
-	c.refuse(step, "offsets with no translation", "Set the group's offsets on the target yourself, and leave it out with --skip-group.",
+	c.refuse(step, "offsets with no translation", "If the offset map's topic was deleted, restart the connector. Otherwise set the group's offsets on the target yourself, and leave it out with --skip-group.",
 		inAnyPartition(isUntranslated))
 	// Groups move before the connector stops, so a finished cutover leaves none behind.
 	// Otherwise a stopped connector was stopped by hand, and excuses nothing.
