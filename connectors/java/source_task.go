@@ -121,6 +121,7 @@ func (t *sourceTask) handOver(dst []connect.Record) (n int, err error) {
 	}
 	if t.left == 0 && boundary == connect.NoBoundary {
 		boundary, t.batch = t.afterBatch(connect.Boundary(r.Tag())), nil
+		t.lastOffset = "" // it would keep the whole frame alive
 	}
 	if err := r.Err(); err != nil {
 		return 0, err

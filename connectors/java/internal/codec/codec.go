@@ -8,8 +8,9 @@
 // struct's fields are in the order of its schema.
 //
 // The JVM leaves out what a record shares with the one before it in the frame: its source
-// partition, offset, topic or headers, or a struct's field. Fields are matched by their
-// place among all of the record's fields, at any depth, in the order in which they start.
+// partition, offset, topic or headers, or a struct's field. A field repeats the last value
+// at its place, which may be some records back. Places count all of a record's fields, at
+// any depth, in the order in which they start.
 package codec
 
 import "github.com/penstock-connect/penstock/connect"

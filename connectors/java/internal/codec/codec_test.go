@@ -115,8 +115,8 @@ func TestARecordRepeatsPartsOfTheOneBefore(t *testing.T) {
 			t.Fatalf("got %+v, %v; want %+v", got, r.Err(), want)
 		}
 	}
-	if least := 2 * len("abhv"); r.Repeated() < least {
-		t.Errorf("%d bytes count as repeated, want at least %d", r.Repeated(), least)
+	if want := 2 * (len("ab") + r.headersSize); r.headersSize < len("hv") || r.Repeated() != want {
+		t.Errorf("%d bytes count as repeated, want %d", r.Repeated(), want)
 	}
 }
 

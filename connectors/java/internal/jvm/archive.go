@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// archiveVersion changes with the layout of an archive's folder.
+	// archiveVersion changes when an earlier archive's folder must not be used.
 	archiveVersion = 1
 	archivePrefix  = "java-classes-"
 	archiveName    = "classes.jsa"
@@ -25,7 +25,9 @@ const (
 	// unpackedName holds those classes, uncompressed. The host knows it by this ending.
 	unpackedName = pluginsName + ".zip"
 	// countName is the file that says how many of the plugins' classes were last tried.
-	countName    = "count"
+	countName = "count"
+	// dueName is an empty file, which says that a JVM has loaded many more than that.
+	dueName      = "due"
 	keptArchives = 4
 	dumpTimeout  = 5 * time.Minute
 )
@@ -109,13 +111,16 @@ func (a *archive) lacks(classes int) bool {
 	return err != nil || classes > tried+tried/4 || !a.hasJar()
 }
 
-// isDue reports whether the archive is to be made again, whatever the next JVM loads.
-func (a *archive) isDue() bool { return a.lacks(0) }
+// isDue reports whether the next JVM should list its classes, to make the archive again.
+func (a *archive) isDue() bool {
+	_, err := os.Stat(a.path(dueName))
+	return err == nil || a.lacks(0)
+}
 
 // markIfOutgrown makes the archive due if it lacks too many of the host's list of classes.
 func (a *archive) markIfOutgrown(plugins string) {
 	if a.lacks(strings.Count(plugins, "\n")) {
-		os.Remove(a.path(countName))
+		_ = os.WriteFile(a.path(dueName), nil, 0o600) // the cache may be read-only
 	}
 }
 
@@ -142,14 +147,13 @@ func (a *archive) update(ctx context.Context, loaded []byte, plugins string) (ma
 	if err := os.WriteFile(a.path(pluginsName), []byte(plugins), 0o600); err != nil {
 		return false, err
 	}
-	if err = writeUnpacked(a.path(unpackedName), plugins); err == nil {
-		err = a.dump(ctx, list)
-	}
-	if ctx.Err() != nil {
+	unpacking := writeUnpacked(a.path(unpackedName), plugins) // the archive serves without them
+	if err = a.dump(ctx, list); ctx.Err() != nil {
 		return false, nil
 	}
 	// A failure counts too, or each start would pay for it again.
-	return err == nil, errors.Join(err, os.WriteFile(a.path(countName), []byte(strconv.Itoa(classes)), 0o600))
+	os.Remove(a.path(dueName))
+	return err == nil, errors.Join(err, unpacking, os.WriteFile(a.path(countName), []byte(strconv.Itoa(classes)), 0o600))
 }
 
 // dump runs a JVM that reads the classes, and runs none of them.

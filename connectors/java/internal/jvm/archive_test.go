@@ -78,6 +78,9 @@ func TestAnOutgrownArchiveServesUntilTheNextJVMMakesItAgain(t *testing.T) {
 	if a.markIfOutgrown(strings.Repeat("p\n", 6)); !a.isDue() || !a.use() {
 		t.Errorf("once it is outgrown, due is %v and usable is %v", a.isDue(), a.use())
 	}
+	if made, err := a.update(t.Context(), nil, "p\n"); made || !a.isDue() {
+		t.Errorf("a JVM with fewer classes made it again, or left it not due: %v", err)
+	}
 	if made, err := a.update(t.Context(), nil, strings.Repeat("p\n", 6)); !made || a.isDue() {
 		t.Errorf("it was not made again: %v", err)
 	}

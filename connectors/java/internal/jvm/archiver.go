@@ -38,9 +38,12 @@ func (p *process) archiveClasses(a *archive, recorded bool, exited <-chan struct
 	if err == nil {
 		made, err = a.update(p.running, loaded, plugins)
 	}
-	if log := p.supervisor.log(); err != nil {
+	switch log := p.supervisor.log(); {
+	case err != nil && made:
+		log.Info("Archived the Java classes, but could not write all the files beside them", "folder", a.folder, "cause", err)
+	case err != nil:
 		log.Info("Could not archive the Java classes, so later starts will be no faster", "folder", a.folder, "cause", err)
-	} else if made {
+	case made:
 		log.Info("Archived the Java classes, so that later starts are faster", "folder", a.folder)
 	}
 }

@@ -122,8 +122,8 @@ func (p *process) execute(a *archive, archived bool) (_ *os.ProcessState, err er
 	// An isolated JVM has only some of the classes.
 	maintains := a != nil && p.name == ""
 	// Listing its classes slows a JVM's start, so only one that is to make the archive does.
-	records := maintains && (!archived || a.isDue())
-	if records {
+	listsClasses := maintains && (!archived || a.isDue())
+	if listsClasses {
 		options = append(options, "-XX:DumpLoadedClassList="+filepath.Join(p.folder, loadedName))
 	}
 	if archived {
@@ -151,7 +151,7 @@ func (p *process) execute(a *archive, archived bool) (_ *os.ProcessState, err er
 	exited := make(chan struct{})
 	go p.watch(listening, exited)
 	if maintains {
-		p.archiver.Go(func() { p.archiveClasses(a, records, exited) })
+		p.archiver.Go(func() { p.archiveClasses(a, listsClasses, exited) })
 	}
 	_ = command.Wait() // the state says more
 	stdout.flush()

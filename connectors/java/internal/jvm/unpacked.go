@@ -2,7 +2,7 @@ package jvm
 
 import (
 	"archive/zip"
-	"bytes"
+	"errors"
 	"io/fs"
 	"os"
 	"strings"
@@ -11,21 +11,22 @@ import (
 // writeUnpacked writes the classes of the host's list to a zip file without compression.
 // Inflating them would be half of the work of loading them from the archive.
 func writeUnpacked(path, list string) error {
-	var content bytes.Buffer
-	out := zip.NewWriter(&content)
+	draft, err := os.OpenFile(path+".draft", os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600) // a running JVM may have the old file open
+	if err != nil {
+		return err
+	}
+	defer os.Remove(draft.Name())
+	defer draft.Close()
+	out := zip.NewWriter(draft)
 	for jar, names := range classesByJar(list) {
 		if err := copyUnpacked(out, jar, names); err != nil {
 			return err
 		}
 	}
-	if err := out.Close(); err != nil {
+	if err := errors.Join(out.Close(), draft.Close()); err != nil {
 		return err
 	}
-	// A running JVM may have the old file open.
-	if err := os.WriteFile(path+".draft", content.Bytes(), 0o600); err != nil {
-		return err
-	}
-	return os.Rename(path+".draft", path)
+	return os.Rename(draft.Name(), path)
 }
 
 func classesByJar(list string) map[string][]string {
