@@ -1,9 +1,9 @@
 package cluster
 
 import (
+	"crypto/sha256"
+	"fmt"
 	"log/slog"
-	"reflect"
-	"slices"
 	"sync"
 
 	"github.com/penstock-connect/penstock/internal/kafka"
@@ -13,13 +13,12 @@ import (
 // client.id aside. The zero Pool is ready for use.
 type Pool struct {
 	mu      sync.Mutex
-	clients []*pooledClient
+	clients map[[sha256.Size]byte]*pooledClient
 }
 
 type pooledClient struct {
-	settings kafka.Settings // without a client.id
-	client   *Client
-	users    int
+	client *Client
+	users  int
 }
 
 // Get returns a client for s, which is closed when its last user has called
@@ -27,23 +26,27 @@ type pooledClient struct {
 func (p *Pool) Get(s *kafka.Settings, log *slog.Logger) (c *Client, release func(), err error) {
 	anonymous := s.WithDefaults()
 	anonymous.ClientID = ""
+	key := sha256.Sum256(fmt.Appendf(nil, "%#v", anonymous))
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	at := slices.IndexFunc(p.clients, func(c *pooledClient) bool { return reflect.DeepEqual(&c.settings, &anonymous) })
-	if at < 0 {
+	shared := p.clients[key]
+	if shared == nil {
 		if c, err = NewClient(s, log); err != nil {
 			return nil, nil, err
 		}
-		at, p.clients = len(p.clients), append(p.clients, &pooledClient{settings: anonymous, client: c})
+		if p.clients == nil {
+			p.clients = map[[sha256.Size]byte]*pooledClient{}
+		}
+		shared = &pooledClient{client: c}
+		p.clients[key] = shared
 	}
-	shared := p.clients[at]
 	shared.users++
 	return shared.client, sync.OnceFunc(func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
 		if shared.users--; shared.users == 0 {
-			p.clients = slices.DeleteFunc(p.clients, func(c *pooledClient) bool { return c == shared })
+			delete(p.clients, key)
 			shared.client.Close()
 		}
 	}), nil
