@@ -48,4 +48,7 @@ func TestPluginsStartFromTheArchiveAndWithoutADamagedOne(t *testing.T) {
 	rig.Check(t, errors.Join(os.Remove(archive), os.WriteFile(archive, content, 0o600)))
 	rig.Check(t, worker.Restart())
 	copies("third", false)
+	if !strings.Contains(worker.Log(), "its checksum is wrong") {
+		t.Error("the log does not tell of the damage")
+	}
 }

@@ -6,6 +6,8 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -17,9 +19,12 @@ import (
 
 const (
 	// archiveVersion changes when an earlier archive's folder must not be used.
-	archiveVersion = 1
+	archiveVersion = 2
 	archivePrefix  = "java-classes-"
 	archiveName    = "classes.jsa"
+	// checksumName has the archive's CRC-32. The JVM would run a damaged class, and its
+	// own check is slow.
+	checksumName = "checksum"
 	// pluginsName lists the plugins' classes, which the host loads ahead of their use.
 	pluginsName = "plugin-classes"
 	// unpackedName holds those classes, uncompressed. The host knows it by this ending.
@@ -95,13 +100,35 @@ func (a *archive) hasJar() bool {
 	return string(jar) == hostJar
 }
 
-// use reports whether the archive has been made, and marks it as recently used.
-func (a *archive) use() bool {
-	if _, err := os.Stat(a.path(archiveName)); err != nil || !a.hasJar() {
-		return false
+// use reports whether there is a sound archive, and marks it as recently used. One that
+// has changed since it was made gives an error, and is then due.
+func (a *archive) use() (bool, error) {
+	want, unmade := os.ReadFile(a.path(checksumName))
+	if unmade != nil || !a.hasJar() {
+		return false, nil //nolint:nilerr // having none is no fault
+	}
+	got, err := checksum(a.path(archiveName))
+	if err == nil && got != string(want) {
+		err = errors.New("its checksum is wrong")
+	}
+	if err != nil {
+		os.Remove(a.path(checksumName))
+		os.Remove(a.path(countName))
+		return false, err
 	}
 	_ = os.Chtimes(a.folder, time.Time{}, time.Now()) // the cache may be read-only
-	return true
+	return true, nil
+}
+
+func checksum(path string) (string, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	sum := crc32.NewIEEE()
+	_, err = io.Copy(sum, file)
+	return fmt.Sprintf("%08x", sum.Sum32()), err
 }
 
 // lacks reports whether a JVM with so many plugin classes has outgrown the last attempt.
@@ -190,7 +217,15 @@ func (a *archive) dump(ctx context.Context, classes []byte) error {
 	if err := file.Sync(); err != nil {
 		return err
 	}
-	return os.Rename(draft, a.path(archiveName))
+	sum, err := checksum(draft)
+	if err != nil {
+		return err
+	}
+	os.Remove(a.path(checksumName)) // or another worker could take the new archive for a damaged one
+	if err := os.Rename(draft, a.path(archiveName)); err != nil {
+		return err
+	}
+	return os.WriteFile(a.path(checksumName), []byte(sum), 0o600)
 }
 
 // removeOldest bounds the cache. A JVM that has the files open keeps them.

@@ -59,7 +59,7 @@ func TestAnArchiveIsMadeAgainOnlyForManyMoreClasses(t *testing.T) {
 	} {
 		made, err := a.update(t.Context(), []byte(step.loaded), strings.Repeat("p\n", step.classes))
 		got, _ := os.ReadFile(a.path(archiveName))
-		if made != step.made || (err != nil) != step.fails || string(got) != step.want || a.use() != (step.want != "") {
+		if made != step.made || (err != nil) != step.fails || string(got) != step.want || isUsable(a) != (step.want != "") {
 			t.Fatalf("%+v gave %v, %v and the archive %q", step, made, err, got)
 		}
 		if preloaded, _ := os.ReadFile(a.path(pluginsName)); made && strings.Count(string(preloaded), "\n") != step.classes {
@@ -75,14 +75,35 @@ func TestAnOutgrownArchiveServesUntilTheNextJVMMakesItAgain(t *testing.T) {
 	if a.markIfOutgrown(strings.Repeat("p\n", 5)); a.isDue() {
 		t.Error("one more class makes it due")
 	}
-	if a.markIfOutgrown(strings.Repeat("p\n", 6)); !a.isDue() || !a.use() {
-		t.Errorf("once it is outgrown, due is %v and usable is %v", a.isDue(), a.use())
+	if a.markIfOutgrown(strings.Repeat("p\n", 6)); !a.isDue() || !isUsable(a) {
+		t.Errorf("once it is outgrown, due is %v and usable is %v", a.isDue(), isUsable(a))
 	}
 	if made, err := a.update(t.Context(), nil, "p\n"); made || !a.isDue() {
 		t.Errorf("a JVM with fewer classes made it again, or left it not due: %v", err)
 	}
 	if made, err := a.update(t.Context(), nil, strings.Repeat("p\n", 6)); !made || a.isDue() {
 		t.Errorf("it was not made again: %v", err)
+	}
+}
+
+func isUsable(a *archive) bool {
+	usable, _ := a.use()
+	return usable
+}
+
+func TestAnArchiveThatHasChangedIsNotUsedAndIsMadeAgain(t *testing.T) {
+	a := mustFind(t, scriptedRuntime(t))
+	for name, damage := range map[string]func(path string) error{
+		"one bit": func(path string) error { return os.WriteFile(path, []byte("jdk\nq\n"), 0o600) },
+		"deleted": os.Remove,
+	} {
+		if made, err := a.update(t.Context(), []byte("jdk\n"), "p\n"); !made || !isUsable(a) {
+			t.Fatalf("%s: it was not made: %v", name, err)
+		}
+		check(t, damage(a.path(archiveName)))
+		if usable, err := a.use(); usable || err == nil || !a.isDue() {
+			t.Errorf("%s: usable is %v and due is %v, with %v", name, usable, a.isDue(), err)
+		}
 	}
 }
 
@@ -109,13 +130,13 @@ func TestAChangedJarOutdatesTheArchiveAndOldOnesGo(t *testing.T) {
 	var a *archive
 	for size := range keptArchives + 2 {
 		check(t, os.WriteFile(r.PluginJars[0], make([]byte, size), 0o600))
-		if a = mustFind(t, r); a.use() {
+		if a = mustFind(t, r); isUsable(a) {
 			t.Fatal("an archive of other jars is used")
 		}
 		_, err := a.update(t.Context(), nil, "p\n")
 		check(t, err)
 	}
-	if kept, _ := os.ReadDir(filepath.Dir(a.folder)); len(kept) != keptArchives || !mustFind(t, r).use() {
+	if kept, _ := os.ReadDir(filepath.Dir(a.folder)); len(kept) != keptArchives || !isUsable(mustFind(t, r)) {
 		t.Errorf("the cache holds %v", kept)
 	}
 }

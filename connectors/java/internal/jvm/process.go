@@ -89,7 +89,12 @@ func (p *process) executeWithArchive() (*os.ProcessState, error) {
 	if err != nil {
 		p.supervisor.log().Debug("No archive of Java classes is kept", "cause", err)
 	}
-	archived := a != nil && a.use()
+	var archived bool
+	if a != nil {
+		if archived, err = a.use(); err != nil {
+			p.supervisor.log().Warn("The archive of Java classes is damaged, so the JVM starts without it", "folder", a.folder, "cause", err)
+		}
+	}
 	state, err := p.execute(a, archived)
 	if archived && state != nil && p.running.Err() == nil && !p.output.listened.Load() {
 		os.RemoveAll(a.folder)
