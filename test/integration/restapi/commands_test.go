@@ -136,7 +136,9 @@ func driveJavaWorker(t *testing.T, java *rig.Worker) {
 	write("s3cret-2", "1")
 	d.run("apply DIR --wait --settle 0s --timeout 50s", 0, "- source.cluster.ssl.key.password=[hidden]", "1 updated")
 	var tasks []runtime.TaskInfo
-	if rig.Check(t, java.Get("/connectors/north/tasks", &tasks)); len(tasks) != 1 || tasks[0].Config["source.cluster.ssl.key.password"] != "s3cret-2" {
+	// Java refuses this read while it expects a rebalance. Its first answer is the one that counts.
+	rig.Eventually(t, rig.Patience, func() error { return java.Get("/connectors/north/tasks", &tasks) })
+	if len(tasks) != 1 || tasks[0].Config["source.cluster.ssl.key.password"] != "s3cret-2" {
 		t.Errorf("the wait ended before the new config: %v", tasks)
 	}
 	rig.Check(t, java.WaitState("north", "RUNNING", 1))
