@@ -23,10 +23,14 @@ export function listView(app) {
   const steady = () => {
     steadyUntil = Date.now() + STEADY_MS;
   };
+  let address = location.hash;
   const setFilter = withText((text) => {
+    // A link changes the address before the next view opens. Typing in between must not undo that.
+    if (location.hash !== address) return;
     if (text) query.set('filter', text);
     else query.delete('filter');
     history.replaceState(null, '', remember());
+    address = location.hash;
     steadyUntil = 0;
     app.draw();
   });

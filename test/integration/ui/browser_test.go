@@ -167,7 +167,19 @@ func (b *browser) focus(selector, text string) {
 func (b *browser) press(text string) {
 	b.t.Helper()
 	b.focus("a, button, summary", text)
-	b.do(chromedp.KeyEvent(kb.Enter))
+	b.navigate("document.activeElement.href", func() { b.do(chromedp.KeyEvent(kb.Enter)) })
+}
+
+// navigate runs step, which may lead to the address that the script gives. It then waits for
+// the page to open that view, so that what follows does not act on the one before.
+func (b *browser) navigate(address string, step func()) {
+	b.t.Helper()
+	b.eval(`(to => {
+		window.leaving = Boolean(to?.includes('#')) && to !== location.href;
+		addEventListener('hashchange', () => window.leaving = false, {once: true});
+	})(` + address + `)`)
+	step()
+	b.await("!window.leaving")
 }
 
 // fill types over a setting's value.
@@ -209,7 +221,10 @@ func (b *browser) eval(script string) {
 }
 
 // open goes to one of the page's own addresses.
-func (b *browser) open(hash string) { b.eval(fmt.Sprintf("location.hash = %q", hash)) }
+func (b *browser) open(hash string) {
+	b.t.Helper()
+	b.navigate(fmt.Sprintf("new URL(%q, location).href", hash), func() { b.eval(fmt.Sprintf("location.hash = %q", hash)) })
+}
 
 // add gives a setting a field, and fills it.
 func (b *browser) add(key, value string) {

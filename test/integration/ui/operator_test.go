@@ -254,7 +254,9 @@ func (o operator) findTrouble(*testing.T) {
 	o.look("many")
 	o.press("Need attention")
 	o.await(`document.querySelectorAll('.connectors li').length === 1`)
-	o.press("Show all")
+	// Typing that comes between a link and its view does not undo the link.
+	o.eval(`document.querySelector('.hint a').click(), (e => { e.value = 'x'; e.dispatchEvent(new Event('input')) })(document.querySelector('[type=search]'))`)
+	o.await(`location.hash === '#/' && document.querySelectorAll('.connectors li').length === 40`)
 
 	o.focus("[type=search]", "")
 	o.paste("archive-1")
