@@ -14,7 +14,7 @@ const (
 	// KiB for each millisecond of the round trip.
 	smallBatch = 4 << 10
 	// smallPlainBatch is for one that is not compressed, or must change its codec anyway.
-	smallPlainBatch = 32 << 10
+	smallPlainBatch = 128 << 10
 	// maxMerged bounds the encoded batches that are offered for one.
 	maxMerged = 2048
 

@@ -9,7 +9,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -109,7 +108,7 @@ func (c *Conn) Ping(ctx context.Context) (time.Duration, error) {
 	return time.Since(began), err
 }
 
-var spareBuffers = sync.Pool{New: func() any { return new([]byte) }}
+var spareEncoders = sync.Pool{New: func() any { return new(encoder) }}
 
 func (c *Conn) write(ctx context.Context, request kmsg.Request) (Pending, error) {
 	if c.versions != nil {
@@ -121,28 +120,15 @@ func (c *Conn) write(ctx context.Context, request kmsg.Request) (Pending, error)
 		request.SetVersion(min(request.GetVersion(), newest))
 	}
 	c.correlationID++
-	buffer, _ := spareBuffers.Get().(*[]byte)
-	defer spareBuffers.Put(buffer)
-	if *buffer = c.formatter.AppendRequest(slices.Grow((*buffer)[:0], roomFor(request)), request, c.correlationID); *buffer == nil {
+	e, _ := spareEncoders.Get().(*encoder)
+	defer func() { e.release(); spareEncoders.Put(e) }()
+	pieces := e.encode(c.formatter, request, c.correlationID)
+	if pieces == nil {
 		c.Close()
 		return Pending{}, fmt.Errorf("cannot make a request for broker %s: client.id, or a name in it, is too long", c.address)
 	}
-	err := c.transfer(ctx, func() error { _, err := c.stream.Write(*buffer); return err })
+	err := c.transfer(ctx, func() error { _, err := pieces.WriteTo(c.stream); return err })
 	return Pending{c.correlationID, request.GetVersion()}, err
-}
-
-// roomFor estimates a Produce request's size. Growing to it step by step would
-// leave four times as much garbage.
-func roomFor(request kmsg.Request) (bytes int) {
-	const partitionFields = 64
-	if produce, ok := request.(*kmsg.ProduceRequest); ok {
-		for _, topic := range produce.Topics {
-			for _, partition := range topic.Partitions {
-				bytes += partitionFields + len(partition.Records)
-			}
-		}
-	}
-	return bytes
 }
 
 // Receive reads the answer to a request, and returns its size. response points
