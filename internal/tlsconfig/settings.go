@@ -102,6 +102,10 @@ func (s *Settings) checkSources() error {
 func (s *Settings) negotiation() (*tls.Config, error) {
 	config := &tls.Config{}
 	var versions []uint16
+	var known []*tls.CipherSuite
+	if len(s.suites) > 0 {
+		known = tls.CipherSuites()
+	}
 	for _, v := range []struct {
 		name string
 		id   uint16
@@ -111,7 +115,7 @@ func (s *Settings) negotiation() (*tls.Config, error) {
 			continue
 		}
 		usable := len(s.suites) == 0
-		for _, suite := range tls.CipherSuites() {
+		for _, suite := range known {
 			if slices.Contains(s.suites, suite.Name) && slices.Contains(suite.SupportedVersions, v.id) {
 				config.CipherSuites, usable = append(config.CipherSuites, suite.ID), true
 			}

@@ -18,6 +18,9 @@ const (
 	// last within idleAfter, and idle again once none has come for that long.
 	busyCycles = 5
 	idleAfter  = 2 * time.Second
+	// Stored connectors start within startFor, as a rule. Until the live heap reaches
+	// startHeap, the worker is only reading its topics, and keeps little of them.
+	startFor, startHeap = time.Second, 6 << 20
 	// A start is over once no more than quietBytes are allocated in quietFor.
 	quietFor, quietBytes = 250 * time.Millisecond, 256 << 10
 
@@ -27,6 +30,8 @@ const (
 	liveBytes, allocatedBytes = "/gc/heap/live:bytes", "/gc/heap/allocs:bytes"
 
 	defaultGCPercent = 100
+	// With startGCPercent, a worker with a few connectors needs no collection before it first waits.
+	startGCPercent = 200
 	// leastGCPercent applies to a large heap. That is mostly buffers, which cost the collector little.
 	leastGCPercent = 50
 	// leastGCPercentNearLimit keeps the collector from running all the time.
@@ -42,9 +47,8 @@ func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	// A worker with a few connectors then needs no collection before it first waits.
-	debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), 0, 2*defaultGCPercent))
-	p := pace{grown: true}
+	debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), 0, startGCPercent))
+	p, began := pace{grown: true}, time.Now()
 	collected := make(chan struct{}, 1)
 	for armed := false; ; {
 		if !armed { // this is garbage at once, and so tells of the next collection
@@ -60,7 +64,7 @@ func paceCollector(ctx context.Context) {
 			return
 		case <-collected:
 			live := readMetric(liveBytes)
-			debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), live, p.collected(live)))
+			debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), live, p.collected(live, time.Since(began))))
 			armed = false
 		case <-check:
 			if armed = true; p.waited(readMetric(allocatedBytes) - allocated) {
@@ -84,7 +88,7 @@ type pace struct {
 }
 
 // collected returns the percentage to use until the next collection.
-func (p *pace) collected(live uint64) int {
+func (p *pace) collected(live uint64, uptime time.Duration) int {
 	p.cycles, p.waiting = p.cycles+1, 0
 	if p.cycles >= busyCycles {
 		p.recentPeak = max(live, p.recentPeak-p.recentPeak/16)
@@ -93,8 +97,11 @@ func (p *pace) collected(live uint64) int {
 		// Connectors are starting. Headroom would spread what they keep over twice
 		// the pages, and Go cannot move it together later.
 		p.highest, p.grown = live, true
-	} else if p.cycles >= busyCycles {
+	} else if p.cycles >= busyCycles && uptime >= startFor {
 		return percentForHeadroom(p.recentPeak)
+	}
+	if uptime < startFor && live < startHeap {
+		return startGCPercent
 	}
 	// Forwarding reuses its buffers, so even a worker that seldom collects can have a large heap.
 	return percentWhenIdle(live)

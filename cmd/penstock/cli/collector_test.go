@@ -38,30 +38,44 @@ func TestAnIdleHeapGrowsLittle(t *testing.T) {
 func TestHeadroomWaitsUntilTheLiveHeapStopsGrowing(t *testing.T) {
 	var p pace
 	for live := uint64(4 << 20); live <= 12<<20; live += 1 << 20 {
-		if got := p.collected(live); got != percentWhenIdle(live) {
+		if got := p.collected(live, startFor); got != percentWhenIdle(live) {
 			t.Errorf("growing to %d bytes: %d%%, want %d%%", live, got, percentWhenIdle(live))
 		}
 	}
-	if got, want := p.collected(12<<20), percentForHeadroom(12<<20); got != want {
+	if got, want := p.collected(12<<20, startFor), percentForHeadroom(12<<20); got != want {
 		t.Errorf("level: %d%%, want %d%%", got, want)
+	}
+}
+
+func TestAStartGetsNoHeadroom(t *testing.T) {
+	for live, want := range map[uint64]int{3 << 20: startGCPercent, 12 << 20: leastGCPercent} {
+		var p pace
+		for range 2 * busyCycles {
+			if got := p.collected(live, startFor/2); got != want {
+				t.Fatalf("%d live during the start: %d%%, want %d%%", live, got, want)
+			}
+		}
+		if got := p.collected(live, startFor); got != percentForHeadroom(live) {
+			t.Errorf("%d live after the start: %d%%, want %d%%", live, got, percentForHeadroom(live))
+		}
 	}
 }
 
 func TestMemoryIsReturnedSoonAfterAStartAndLaterAfterALoad(t *testing.T) {
 	var p pace
-	p.collected(8 << 20)
+	p.collected(8<<20, startFor)
 	if p.waited(2*quietBytes) || !p.waited(quietBytes) {
 		t.Fatal("memory must be returned at the first quiet moment of a start, and not before")
 	}
 	for range busyCycles {
-		p.collected(8 << 20)
+		p.collected(8<<20, startFor)
 	}
 	for waited := quietFor; waited <= idleAfter; waited += quietFor {
 		if got := p.waited(0); got != (waited == idleAfter) {
 			t.Errorf("%v after a load: memory returned is %v", waited, got)
 		}
 	}
-	p.collected(8<<20 + leastGrowth)
+	p.collected(8<<20+leastGrowth, startFor)
 	for range 2 * idleAfter / quietFor {
 		if p.waited(0) {
 			t.Error("a lone collection of an idle worker called for more")

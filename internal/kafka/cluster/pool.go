@@ -26,7 +26,9 @@ type pooledClient struct {
 func (p *Pool) Get(s *kafka.Settings, log *slog.Logger) (c *Client, release func(), err error) {
 	anonymous := s.WithDefaults()
 	anonymous.ClientID = ""
-	key := sha256.Sum256(fmt.Appendf(nil, "%#v", anonymous))
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%#v", anonymous)
+	key := [sha256.Size]byte(hash.Sum(nil))
 
 	p.mu.Lock()
 	defer p.mu.Unlock()

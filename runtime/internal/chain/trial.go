@@ -261,7 +261,8 @@ func (t *trial) convert(key string, converter connect.Converter, side model.Side
 	if _, ok := converter.(builtIn); !ok {
 		return samples
 	}
-	var passed, failed []sample
+	passed := make([]sample, 0, len(samples))
+	var failed []sample
 	var errs []error
 	for _, s := range samples {
 		if err := s.convert(converter, side); err != nil {

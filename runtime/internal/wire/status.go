@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -94,11 +95,14 @@ func DecodeStatus(value []byte) (Status, error) {
 	if value == nil {
 		return Status{}, nil
 	}
-	s, err := decodeExact[Status](value)
-	if err == nil && !slices.Contains(states, s.State) {
-		err = errors.New("its state is unknown")
+	var s Status
+	if json.Unmarshal(value, &s) != nil {
+		return s, errNotJSON
 	}
-	return s, err
+	if !slices.Contains(states, s.State) {
+		return s, errors.New("its state is unknown")
+	}
+	return s, nil
 }
 
 // EncodeTopicUse returns the value that records a task's first write to a topic.

@@ -45,7 +45,7 @@ type findings struct {
 func newNotices(env connect.Env) *notices {
 	n := &notices{env: env, subjects: map[string]*findings{}}
 	for _, subject := range []string{keepingLess, unchecked, unsynced, unprovided, leftOut, remade} {
-		n.subjects[subject] = &findings{byTopic: map[string]string{}}
+		n.subjects[subject] = new(findings)
 	}
 	return n
 }
@@ -54,6 +54,9 @@ func (n *notices) add(subject, topic, format string, args ...any) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	f := n.subjects[subject]
+	if f.byTopic == nil {
+		f.byTopic = map[string]string{}
+	}
 	if _, known := f.byTopic[topic]; known || len(f.byTopic) < topicsPerNotice {
 		f.byTopic[topic] = fmt.Sprintf(format, args...)
 	} else {
