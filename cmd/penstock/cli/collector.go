@@ -18,9 +18,9 @@ const (
 	// last within idleAfter, and idle again once none has come for that long.
 	busyCycles = 5
 	idleAfter  = 2 * time.Second
-	// Stored connectors start within startFor, as a rule. Until the live heap reaches
-	// startHeap, the worker is only reading its topics, and keeps little of them.
-	startFor, startHeap = time.Second, 6 << 20
+	// Stored connectors start within startFor, as a rule, and get startHeadroom. More
+	// would spread what they keep over more pages, and Go cannot move it together later.
+	startFor, startHeadroom = time.Second, 8 << 20
 	// A start is over once no more than quietBytes are allocated in quietFor.
 	quietFor, quietBytes = 250 * time.Millisecond, 256 << 10
 
@@ -30,8 +30,6 @@ const (
 	liveBytes, allocatedBytes = "/gc/heap/live:bytes", "/gc/heap/allocs:bytes"
 
 	defaultGCPercent = 100
-	// With startGCPercent, a worker with a few connectors needs no collection before it first waits.
-	startGCPercent = 200
 	// leastGCPercent applies to a large heap. That is mostly buffers, which cost the collector little.
 	leastGCPercent = 50
 	// leastGCPercentNearLimit keeps the collector from running all the time.
@@ -47,7 +45,8 @@ func paceCollector(ctx context.Context) {
 	if os.Getenv("GOGC") != "" {
 		return
 	}
-	debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), 0, startGCPercent))
+	// A worker with a few connectors then needs no collection before it first waits.
+	debug.SetGCPercent(percentWithin(debug.SetMemoryLimit(-1), 0, percentFor(startHeadroom, 0)))
 	p, began := pace{grown: true}, time.Now()
 	collected := make(chan struct{}, 1)
 	for armed := false; ; {
@@ -93,15 +92,15 @@ func (p *pace) collected(live uint64, uptime time.Duration) int {
 	if p.cycles >= busyCycles {
 		p.recentPeak = max(live, p.recentPeak-p.recentPeak/16)
 	}
-	if live > p.highest+max(p.highest/32, leastGrowth) {
-		// Connectors are starting. Headroom would spread what they keep over twice
-		// the pages, and Go cannot move it together later.
+	growing := live > p.highest+max(p.highest/32, leastGrowth) // as when connectors start
+	if growing {
 		p.highest, p.grown = live, true
-	} else if p.cycles >= busyCycles && uptime >= startFor {
-		return percentForHeadroom(p.recentPeak)
 	}
-	if uptime < startFor && live < startHeap {
-		return startGCPercent
+	if uptime < startFor {
+		return percentFor(startHeadroom, live)
+	}
+	if p.cycles >= busyCycles && !growing {
+		return percentFor(headroom, p.recentPeak)
 	}
 	// Forwarding reuses its buffers, so even a worker that seldom collects can have a large heap.
 	return percentWhenIdle(live)
@@ -120,15 +119,13 @@ func (p *pace) waited(allocated uint64) (release bool) {
 	return release
 }
 
-func percentForHeadroom(live uint64) int {
-	return max(leastGCPercent, int(defaultGCPercent*headroom/max(live, leastHeap)))
+// percentFor lets the heap grow by room or by half, whichever is more.
+func percentFor(room, live uint64) int {
+	return max(leastGCPercent, int(defaultGCPercent*room/max(live, leastHeap)))
 }
 
-// percentWhenIdle lets the heap grow by leastHeap or by half, whichever is more.
-// Collections are rare then, so they cost less than the garbage would.
-func percentWhenIdle(live uint64) int {
-	return max(leastGCPercent, int(defaultGCPercent*leastHeap/max(live, leastHeap)))
-}
+// percentWhenIdle is low: collections are rare then, so they cost less than the garbage would.
+func percentWhenIdle(live uint64) int { return percentFor(leastHeap, live) }
 
 // percentWithin lowers percent so that the heap stays within three fifths of the
 // memory limit. Go alone fills the limit with garbage, and then stacks, freed pages

@@ -4,7 +4,7 @@ import "testing"
 
 func TestHeadroomIsAFloor(t *testing.T) {
 	for live, want := range map[uint64]int{0: 400, 4 << 20: 400, 8 << 20: 200, 16 << 20: 100, 24 << 20: 66, 1 << 30: 50} {
-		if got := percentForHeadroom(live); got != want {
+		if got := percentFor(headroom, live); got != want {
 			t.Errorf("a live heap of %d bytes gives %d%%, want %d%%", live, got, want)
 		}
 	}
@@ -42,21 +42,21 @@ func TestHeadroomWaitsUntilTheLiveHeapStopsGrowing(t *testing.T) {
 			t.Errorf("growing to %d bytes: %d%%, want %d%%", live, got, percentWhenIdle(live))
 		}
 	}
-	if got, want := p.collected(12<<20, startFor), percentForHeadroom(12<<20); got != want {
+	if got, want := p.collected(12<<20, startFor), percentFor(headroom, 12<<20); got != want {
 		t.Errorf("level: %d%%, want %d%%", got, want)
 	}
 }
 
-func TestAStartGetsNoHeadroom(t *testing.T) {
-	for live, want := range map[uint64]int{3 << 20: startGCPercent, 12 << 20: leastGCPercent} {
+func TestAStartGetsLessHeadroom(t *testing.T) {
+	for live, want := range map[uint64]int{3 << 20: 200, 8 << 20: 100, 20 << 20: 50} {
 		var p pace
 		for range 2 * busyCycles {
 			if got := p.collected(live, startFor/2); got != want {
 				t.Fatalf("%d live during the start: %d%%, want %d%%", live, got, want)
 			}
 		}
-		if got := p.collected(live, startFor); got != percentForHeadroom(live) {
-			t.Errorf("%d live after the start: %d%%, want %d%%", live, got, percentForHeadroom(live))
+		if got := p.collected(live, startFor); got != percentFor(headroom, live) {
+			t.Errorf("%d live after the start: %d%%, want %d%%", live, got, percentFor(headroom, live))
 		}
 	}
 }

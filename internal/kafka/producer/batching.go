@@ -14,12 +14,14 @@ const (
 	// KiB for each millisecond of the round trip.
 	smallBatch = 4 << 10
 	// smallPlainBatch is for one that is not compressed, or must change its codec anyway.
-	smallPlainBatch = 128 << 10
+	smallPlainBatch = 32 << 10
 	// maxMerged bounds the encoded batches that are offered for one.
 	maxMerged = 2048
 
 	// longRoundTrip is where a link counts as long.
 	longRoundTrip = 15 * time.Millisecond
+	// Below shortRoundTrip, one request in flight keeps a broker about as busy as five.
+	shortRoundTrip = 2 * time.Millisecond
 )
 
 // unsealed returns the messages that are in no batch yet.
@@ -27,11 +29,18 @@ func (p *partitionWriter) unsealed() []entry {
 	return p.queue.entries()[p.send.sumOfFirst(p.send.sealed).messages:]
 }
 
+// hasUnsealed reports whether the messages that are in no batch have so many bytes.
+func (p *partitionWriter) hasUnsealed(bytes int) bool {
+	return p.queue.bytes >= bytes && p.queue.bytes-p.send.sumOfFirst(p.send.sealed).bytes >= bytes
+}
+
 // full reports whether the messages that are in no batch would fill one.
 func (p *partitionWriter) full() bool {
-	limit := p.topic.batchLimit - recordbatch.HeaderSize
-	return p.queue.bytes >= limit && p.queue.bytes-p.send.sumOfFirst(p.send.sealed).bytes >= limit
+	return p.hasUnsealed(p.topic.batchLimit - recordbatch.HeaderSize)
 }
+
+// halfFull reports whether they would fill half of one.
+func (p *partitionWriter) halfFull() bool { return p.hasUnsealed(p.topic.batchLimit / 2) }
 
 // hasNextBatch reports whether p has a batch that may follow those in flight.
 func (w *Writer) hasNextBatch(p *partitionWriter) bool {
@@ -51,7 +60,14 @@ func (w *Writer) mayGrow(p *partitionWriter) bool {
 	if _, again := p.send.toResend(); again || p.send.maxMessages > 0 || p.full() {
 		return false
 	}
-	return w.mayShareBatch(p.topic, p.unsealed()[0])
+	first := p.unsealed()[0]
+	return w.mayShareBatch(p.topic, first) || w.mergedIfHalfFull(p.topic, first) && !p.halfFull() && w.RoundTrip() < shortRoundTrip
+}
+
+// mergedIfHalfFull reports whether e is an uncompressed batch that is worth a copy if
+// several wait, since the broker then appends once for them all.
+func (w *Writer) mergedIfHalfFull(t *topicWriter, e entry) bool {
+	return e.codec == recordbatch.None && e.size < t.batchLimit/8 && !w.mustDecode(t, e)
 }
 
 func (w *Writer) mayShareBatch(t *topicWriter, e entry) bool {
@@ -103,8 +119,10 @@ func (w *Writer) nextBatch(p *partitionWriter) sealedBatch {
 	}
 	first, backedUp := waiting[0], isBackedUp(waiting)
 	b := sealedBatch{messages: 1, records: int(first.records), bytes: first.size, codec: w.codecFor(t, first)} // one always goes
+	halfFull := p.halfFull()
 	worthMerging := func(e entry) bool {
-		return w.mayShareBatch(t, e) && (backedUp || e.codec == recordbatch.None || e.size < smallBatch)
+		return halfFull && w.mergedIfHalfFull(t, e) ||
+			w.mayShareBatch(t, e) && (backedUp || e.codec == recordbatch.None || e.size < smallBatch)
 	}
 	if first.encoded && !worthMerging(first) {
 		return b

@@ -103,6 +103,26 @@ func TestBatchesAreForwardedAsTheyAre(t *testing.T) {
 	}
 }
 
+func TestABacklogOfPlainBatchesIsMerged(t *testing.T) {
+	for _, test := range []struct {
+		codec      recordbatch.Codec
+		each, want int
+	}{
+		{recordbatch.None, 15, 1},
+		{recordbatch.None, 60, 4}, // large enough already
+		{recordbatch.LZ4, 15, 16},
+	} {
+		r := newWriteRig(t, standin.KafkaOptions{})
+		records, sent := padded(0, 240, 4000), r.watchBatches()
+		msgs := encodedInRuns(t, test.codec, records, test.each)
+		r.Must(nearby(r.writer(Options{})).Send(r.Ctx, msgs...))
+		r.holds(records...)
+		if last := msgs[len(msgs)-1].Offset; len(sent()) != test.want || last != int64(len(records)-test.each) {
+			t.Errorf("%v: %d batches became %d, want %d; the last has the offset %d", test.codec, len(msgs), len(sent()), test.want, last)
+		}
+	}
+}
+
 func TestSmallBatchesAreMergedWithRecordsInTheirCodec(t *testing.T) {
 	for codec := range recordbatch.Zstd + 1 {
 		r := newWriteRig(t, standin.KafkaOptions{})

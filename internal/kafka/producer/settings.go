@@ -73,7 +73,7 @@ func (p *Settings) declareOwn(c *connect.Config) {
 	c.Check(func() error { _, p.BufferMemorySet = c.Lookup("buffer.memory"); return nil })
 	c.Int(&p.MaxRequestSize, "max.request.size", "Most bytes in one request, and so in one record. If it is not set, a request for several partitions of a distant broker may have up to 8 MiB.").Default("1048576").AtLeast(1)
 	c.Check(func() error { _, p.maxRequestSizeSet = c.Lookup("max.request.size"); return nil })
-	c.Int(&p.batchSize, "batch.size", "Most bytes in one partition's batch, before compression. A batch that is forwarded from Kafka keeps its size.").Default("1000000").AtLeast(0)
+	c.Int(&p.batchSize, "batch.size", "Most bytes in one partition's batch, before compression. A larger batch that is forwarded from Kafka keeps its size.").Default("1000000").AtLeast(0)
 	c.Int(&p.maxInFlight, "max.in.flight.requests.per.connection", "Most unanswered requests to one broker. Order is kept at any value, and more than 5 counts as 5.").
 		Default("5").AtLeast(1)
 	c.Millis(&p.linger, "linger.ms", "How long a batch that is not full waits for more records. The wait ends with a transaction, or once a task holds half of what buffer.memory allows.").
