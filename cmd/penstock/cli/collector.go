@@ -18,8 +18,8 @@ const (
 	// last within idleAfter, and idle again once none has come for that long.
 	busyCycles = 5
 	idleAfter  = 2 * time.Second
-	// Stored connectors start within startFor, as a rule, and get startHeadroom. More
-	// would spread what they keep over more pages, and Go cannot move it together later.
+	// A worker's own start has startHeadroom, for startFor at most. More would spread
+	// what its connectors keep over more pages, and Go cannot move it together later.
 	startFor, startHeadroom = time.Second, 8 << 20
 	// A start is over once no more than quietBytes are allocated in quietFor.
 	quietFor, quietBytes = 250 * time.Millisecond, 256 << 10
@@ -84,6 +84,7 @@ type pace struct {
 	recentPeak uint64
 	highest    uint64
 	grown      bool // highest has risen since the worker was idle
+	wasIdle    bool // so the worker's own start is over
 }
 
 // collected returns the percentage to use until the next collection.
@@ -96,7 +97,7 @@ func (p *pace) collected(live uint64, uptime time.Duration) int {
 	if growing {
 		p.highest, p.grown = live, true
 	}
-	if uptime < startFor {
+	if uptime < startFor && !p.wasIdle {
 		return percentFor(startHeadroom, live)
 	}
 	if p.cycles >= busyCycles && !growing {
@@ -115,7 +116,7 @@ func (p *pace) waited(allocated uint64) (release bool) {
 		return false
 	}
 	release = started || p.cycles >= busyCycles
-	p.cycles, p.waiting, p.grown = 0, 0, false
+	p.cycles, p.waiting, p.grown, p.wasIdle = 0, 0, false, true
 	return release
 }
 

@@ -61,6 +61,14 @@ func TestAStartGetsLessHeadroom(t *testing.T) {
 	}
 }
 
+func TestAShortStartLeavesNoHeadroomBehind(t *testing.T) {
+	p := pace{grown: true}
+	p.waited(0)
+	if got, want := p.collected(3<<20, startFor/2), percentWhenIdle(3<<20); got != want {
+		t.Errorf("%d%%, want %d%%", got, want)
+	}
+}
+
 func TestMemoryIsReturnedSoonAfterAStartAndLaterAfterALoad(t *testing.T) {
 	var p pace
 	p.collected(8<<20, startFor)

@@ -20,8 +20,6 @@ const (
 
 	// longRoundTrip is where a link counts as long.
 	longRoundTrip = 15 * time.Millisecond
-	// Below shortRoundTrip, one request in flight keeps a broker about as busy as five.
-	shortRoundTrip = 2 * time.Millisecond
 )
 
 // unsealed returns the messages that are in no batch yet.
@@ -56,12 +54,16 @@ func (w *Writer) hasNextBatch(p *partitionWriter) bool {
 }
 
 // mayGrow reports whether p's next batch would gain by waiting.
-func (w *Writer) mayGrow(p *partitionWriter) bool {
+func (w *Writer) mayGrow(s *brokerSender, p *partitionWriter) bool {
 	if _, again := p.send.toResend(); again || p.send.maxMessages > 0 || p.full() {
 		return false
 	}
 	first := p.unsealed()[0]
-	return w.mayShareBatch(p.topic, first) || w.mergedIfHalfFull(p.topic, first) && !p.halfFull() && w.RoundTrip() < shortRoundTrip
+	if w.mayShareBatch(p.topic, first) {
+		return true
+	}
+	// Behind a large batch the broker is busy anyway, and more of the backlog is on its way.
+	return s.inFlight > 0 && s.lastWasLarge && !p.halfFull() && w.mergedIfHalfFull(p.topic, first)
 }
 
 // mergedIfHalfFull reports whether e is an uncompressed batch that is worth a copy if

@@ -123,6 +123,30 @@ func TestABacklogOfPlainBatchesIsMerged(t *testing.T) {
 	}
 }
 
+func TestPlainBatchesWaitOnlyBehindALargeOne(t *testing.T) {
+	r := newWriteRig(t, standin.KafkaOptions{})
+	w, records := nearby(r.writer(Options{}, "linger.ms=3600000")), padded(0, 30*15, 4000)
+	msgs := encodedInRuns(t, recordbatch.None, records, 15) // nine fill half a batch
+	r.Must(w.Send(r.Ctx, msgs[:4]...))
+
+	_, release := r.Stall(kmsg.Produce)
+	r.start(w, msgs[4:6])
+	r.awaitInFlight(w, 2)
+	r.start(w, msgs[6:18])
+	r.awaitInFlight(w, 3)
+	r.start(w, msgs[18:21])
+	w.mu.Lock()
+	if s := w.senders[0]; s.inFlight != 3 || w.growthLeft(s, time.Now()) == 0 {
+		t.Errorf("three batches do not wait behind a merged one; %d requests are in flight", s.inFlight)
+	}
+	w.mu.Unlock()
+	wait := r.start(w, msgs[21:])
+	r.awaitInFlight(w, 4)
+	release()
+	wait()
+	r.holds(records...)
+}
+
 func TestSmallBatchesAreMergedWithRecordsInTheirCodec(t *testing.T) {
 	for codec := range recordbatch.Zstd + 1 {
 		r := newWriteRig(t, standin.KafkaOptions{})

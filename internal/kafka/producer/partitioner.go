@@ -59,7 +59,7 @@ func (w *Writer) place(t *topicWriter, e entry, now time.Time) {
 		w.schedule(p)
 	case p.phase == inFlight && p.send.known && p.send.sent < maxInFlight:
 		w.proceed(p, now)
-	case p.phase == ready && p.full():
+	case p.phase == ready && (p.full() || e.encoded && p.halfFull()):
 		p.sender.wakeup.Notify()
 	}
 }

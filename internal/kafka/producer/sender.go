@@ -24,6 +24,7 @@ type brokerSender struct {
 
 	inFlight     int // requests
 	lastSent     time.Time
+	lastWasLarge bool // the last request had a batch that was at least half full
 	lastUsed     time.Time
 	requestLimit int
 	narrowUntil  time.Time
@@ -166,7 +167,7 @@ func (w *Writer) growthLeft(s *brokerSender, now time.Time) time.Duration {
 	}
 	roundTrip := w.RoundTrip()
 	for _, p := range s.ready {
-		if !w.mayGrow(p) {
+		if !w.mayGrow(s, p) {
 			return 0
 		}
 		linger = min(linger, w.settings.linger-now.Sub(p.waitingSince))
@@ -234,6 +235,7 @@ func (w *Writer) finishBuilding(s *brokerSender, request *produceRequest) (ahead
 		if s.inFlight, s.lastSent = s.inFlight+1, now; ahead == 0 {
 			s.busySince = later(now, s.throttledUntil)
 		}
+		s.lastWasLarge = slices.ContainsFunc(request.batches, func(b produceBatch) bool { return b.sealed.bytes >= b.limit/2 })
 	}
 	return ahead
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"os"
 	"sync"
@@ -122,7 +123,11 @@ func (c *Conn) write(ctx context.Context, request kmsg.Request) (Pending, error)
 	c.correlationID++
 	e, _ := spareEncoders.Get().(*encoder)
 	defer func() { e.release(); spareEncoders.Put(e) }()
-	pieces := e.encode(c.formatter, request, c.correlationID)
+	large := largeBatch
+	if c.stream != c.socket { // TLS would take a system call for each piece
+		large = math.MaxInt
+	}
+	pieces := e.encode(c.formatter, request, c.correlationID, large)
 	if pieces == nil {
 		c.Close()
 		return Pending{}, fmt.Errorf("cannot make a request for broker %s: client.id, or a name in it, is too long", c.address)

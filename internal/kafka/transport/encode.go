@@ -28,11 +28,11 @@ type encoder struct {
 }
 
 // encode returns the pieces of a request, or nil if a name in it is too long. They
-// are valid until release.
-func (e *encoder) encode(f *kmsg.RequestFormatter, request kmsg.Request, correlationID int32) net.Buffers {
+// are valid until release. Each batch of large bytes or more is a piece of its own.
+func (e *encoder) encode(f *kmsg.RequestFormatter, request kmsg.Request, correlationID int32, large int) net.Buffers {
 	room := 0
 	if produce, ok := request.(*kmsg.ProduceRequest); ok {
-		request, room = e.takeLargeBatches(*produce)
+		request, room = e.takeLargeBatches(*produce, large)
 	}
 	if e.rest = f.AppendRequest(slices.Grow(e.rest[:0], room), request, correlationID); e.rest == nil {
 		return nil
@@ -54,7 +54,7 @@ func (e *encoder) encode(f *kmsg.RequestFormatter, request kmsg.Request, correla
 
 // takeLargeBatches returns a copy of request with a placeholder for each large batch.
 // It estimates that copy's size, since growing to it would leave four times as much garbage.
-func (e *encoder) takeLargeBatches(request kmsg.ProduceRequest) (_ *kmsg.ProduceRequest, size int) {
+func (e *encoder) takeLargeBatches(request kmsg.ProduceRequest, large int) (_ *kmsg.ProduceRequest, size int) {
 	const partitionFields = 64
 	request.Topics = slices.Clone(request.Topics)
 	for t := range request.Topics {
@@ -62,7 +62,7 @@ func (e *encoder) takeLargeBatches(request kmsg.ProduceRequest) (_ *kmsg.Produce
 		request.Topics[t].Partitions = partitions
 		for i := range partitions {
 			p := &partitions[i]
-			if len(p.Records) >= largeBatch {
+			if len(p.Records) >= large {
 				e.batches, p.Records = append(e.batches, p.Records), placeholder
 			}
 			size += partitionFields + len(p.Records)

@@ -28,7 +28,7 @@ func TestPiecesAreTheBytesThatKmsgEncodes(t *testing.T) {
 			}
 			request.Topics = append(request.Topics, own)
 		}
-		pieces := e.encode(formatter, request, i)
+		pieces := e.encode(formatter, request, i, largeBatch)
 		if !bytes.Equal(bytes.Join(pieces, nil), formatter.AppendRequest(nil, request, i)) {
 			t.Fatalf("request %d, of version %d, differs", i, request.Version)
 		}
