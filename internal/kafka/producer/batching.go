@@ -15,6 +15,8 @@ const (
 	smallBatch = 4 << 10
 	// smallPlainBatch is for one that is not compressed, or must change its codec anyway.
 	smallPlainBatch = 32 << 10
+	// Merging rewrites each record's offset, so for a larger batch it pays only with records of largeRecord.
+	largeRecord = 512
 	// maxMerged bounds the encoded batches that are offered for one.
 	maxMerged = 2048
 
@@ -63,13 +65,13 @@ func (w *Writer) mayGrow(s *brokerSender, p *partitionWriter) bool {
 		return true
 	}
 	// Behind a large batch the broker is busy anyway, and more of the backlog is on its way.
-	return s.inFlight > 0 && s.lastWasLarge && !p.halfFull() && w.mergedIfHalfFull(p.topic, first)
+	return s.inFlight > 0 && s.lastWasLarge && !p.halfFull() && w.mergedInBacklog(p.topic, first)
 }
 
-// mergedIfHalfFull reports whether e is an uncompressed batch that is worth a copy if
+// mergedInBacklog reports whether e is an uncompressed batch that is worth a copy if
 // several wait, since the broker then appends once for them all.
-func (w *Writer) mergedIfHalfFull(t *topicWriter, e entry) bool {
-	return e.codec == recordbatch.None && e.size < t.batchLimit/8 && !w.mustDecode(t, e)
+func (w *Writer) mergedInBacklog(t *topicWriter, e entry) bool {
+	return e.codec == recordbatch.None && e.size < t.batchLimit/8 && e.size >= int(e.records)*largeRecord && !w.mustDecode(t, e)
 }
 
 func (w *Writer) mayShareBatch(t *topicWriter, e entry) bool {
@@ -114,16 +116,16 @@ func (w *Writer) codecFor(t *topicWriter, e entry) recordbatch.Codec {
 
 // nextBatch chooses the messages of a new batch. Encoded ones may turn out not to
 // fit once they are decompressed, so the batch can still shrink as it is built.
-func (w *Writer) nextBatch(p *partitionWriter) sealedBatch {
+func (w *Writer) nextBatch(s *brokerSender, p *partitionWriter) sealedBatch {
 	t, waiting := p.topic, p.unsealed()
 	if limit := p.send.maxMessages; limit > 0 {
 		waiting = waiting[:min(limit, len(waiting))]
 	}
 	first, backedUp := waiting[0], isBackedUp(waiting)
 	b := sealedBatch{messages: 1, records: int(first.records), bytes: first.size, codec: w.codecFor(t, first)} // one always goes
-	halfFull := p.halfFull()
+	backlog := s.lastWasLarge || p.halfFull()
 	worthMerging := func(e entry) bool {
-		return halfFull && w.mergedIfHalfFull(t, e) ||
+		return backlog && w.mergedInBacklog(t, e) ||
 			w.mayShareBatch(t, e) && (backedUp || e.codec == recordbatch.None || e.size < smallBatch)
 	}
 	if first.encoded && !worthMerging(first) {

@@ -105,15 +105,16 @@ func TestBatchesAreForwardedAsTheyAre(t *testing.T) {
 
 func TestABacklogOfPlainBatchesIsMerged(t *testing.T) {
 	for _, test := range []struct {
-		codec      recordbatch.Codec
-		each, want int
+		codec            recordbatch.Codec
+		size, each, want int
 	}{
-		{recordbatch.None, 15, 1},
-		{recordbatch.None, 60, 4}, // large enough already
-		{recordbatch.LZ4, 15, 16},
+		{recordbatch.None, 4000, 15, 1},
+		{recordbatch.None, 4000, 60, 4}, // large enough already
+		{recordbatch.None, 200, 300, 16},
+		{recordbatch.LZ4, 4000, 15, 16},
 	} {
 		r := newWriteRig(t, standin.KafkaOptions{})
-		records, sent := padded(0, 240, 4000), r.watchBatches()
+		records, sent := padded(0, 960_000/test.size, test.size), r.watchBatches()
 		msgs := encodedInRuns(t, test.codec, records, test.each)
 		r.Must(nearby(r.writer(Options{})).Send(r.Ctx, msgs...))
 		r.holds(records...)
@@ -295,7 +296,7 @@ func TestOrdinaryBatchesAreMergedOnlyWhenTheyBackUpOnALongLink(t *testing.T) {
 		for range 100 {
 			p.queue.push(entry{size: 900_000, records: 1, codec: recordbatch.Zstd})
 		}
-		if got := w.nextBatch(p).messages; got != c.want {
+		if got := w.nextBatch(new(brokerSender), p).messages; got != c.want {
 			t.Errorf("%s: %d messages share a batch, want %d", name, got, c.want)
 		}
 	}
@@ -316,7 +317,7 @@ func TestABacklogOfMixedCodecsIsMergedNearbyOnlyUnderADeadline(t *testing.T) {
 		for i := range c.batches {
 			p.queue.push(entry{msg: &Message{Deadline: c.deadline}, size: 500, records: 4, encoded: true, codec: codecs[i%2]})
 		}
-		if got := w.nextBatch(p).messages; got != c.want {
+		if got := w.nextBatch(new(brokerSender), p).messages; got != c.want {
 			t.Errorf("%s: %d messages share a batch, want %d", name, got, c.want)
 		}
 	}

@@ -24,7 +24,7 @@ type brokerSender struct {
 
 	inFlight     int // requests
 	lastSent     time.Time
-	lastWasLarge bool // the last request had a batch that was at least half full
+	lastWasLarge bool // the last request had a batch that was at least a quarter full
 	lastUsed     time.Time
 	requestLimit int
 	narrowUntil  time.Time
@@ -191,7 +191,7 @@ func (w *Writer) takeBatches(s *brokerSender) (request *produceRequest) {
 			if b.decode = w.mustDecode(p.topic, p.unsealed()[0]); b.decode && !mayDecode {
 				return false
 			}
-			b.sealed, mayDecode = w.nextBatch(p), mayDecode && !b.decode
+			b.sealed, mayDecode = w.nextBatch(s, p), mayDecode && !b.decode
 		}
 		if room -= recordbatch.HeaderSize + b.sealed.bytes; request == nil {
 			request = newRequest(s.requestLimit)
@@ -235,7 +235,7 @@ func (w *Writer) finishBuilding(s *brokerSender, request *produceRequest) (ahead
 		if s.inFlight, s.lastSent = s.inFlight+1, now; ahead == 0 {
 			s.busySince = later(now, s.throttledUntil)
 		}
-		s.lastWasLarge = slices.ContainsFunc(request.batches, func(b produceBatch) bool { return b.sealed.bytes >= b.limit/2 })
+		s.lastWasLarge = slices.ContainsFunc(request.batches, func(b produceBatch) bool { return b.sealed.bytes >= b.limit/4 })
 	}
 	return ahead
 }
