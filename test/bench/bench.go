@@ -189,6 +189,9 @@ func (b *bench) takeTurns(r row, figures []report.Figure) (failures error) {
 		if r.once {
 			break
 		}
+		if run < b.runs { // -turns follows these
+			began = time.Now()
+		}
 		if run == 0 && !r.noisy {
 			sides = slices.DeleteFunc(sides, func(s side) bool { return figures[0].Outclassed(s.name) })
 		}

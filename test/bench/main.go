@@ -44,7 +44,7 @@ func main() {
 		return nil
 	})
 	flag.IntVar(&o.runs, "runs", 3, "measured runs of each side")
-	flag.DurationVar(&o.turns, "turns", 20*time.Second, "with -against, a row's sides go on taking turns for at least this long")
+	flag.DurationVar(&o.turns, "turns", 20*time.Second, "with -against, a row's sides go on taking turns for this long after -runs")
 	flag.IntVar(&o.tasks, "tasks", 2, "tasks of each copying connector")
 	flag.Float64Var(&o.size, "size", 1, "multiplies the numbers of records, partitions and connectors")
 	flag.DurationVar(&o.warmUp, "warm-up", 15*time.Second, "how long a new JVM works before it is measured")

@@ -98,8 +98,8 @@ func (b *bench) repeatHistory(topic string, records int) error {
 	})
 }
 
-// connectorSides time a restart until all connectors run. The first run of each
-// side also watches them idle, which takes too long to repeat.
+// connectorSides time a restart until all connectors run. The first -runs of each
+// side also watch them idle, which takes too long for the further runs of -turns.
 func connectorSides(b *bench) ([]side, error) {
 	data := dataset{records: 10, partitions: 1, valueSize: 100}
 	input, err := b.input(data)
@@ -112,10 +112,12 @@ func connectorSides(b *bench) ([]side, error) {
 		if err == nil {
 			err = k.populate(c, connectors, output, connectors*data.records, b.sourceConfig(input, output))
 		}
-		watch := watchIdle
+		watch, run := watchIdle, 0
 		return func() (sample, error) {
+			if run++; run > b.runs {
+				watch = nil
+			}
 			got, err := k.timeStart(c, allRun(connectors), watch)
-			watch = nil
 			return got, errors.Join(err, b.check(output, &checker{dataset: data, copies: connectors}))
 		}, err
 	})
