@@ -134,10 +134,9 @@ func (k *Kafka) start(options KafkaOptions) error {
 			return err
 		}
 	}
-	if k.client, err = k.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())); err != nil {
+	if err := k.openSharedClient(); err != nil {
 		return err
 	}
-	k.Admin = kadm.NewClient(k.client)
 	return archiveClasses()
 }
 

@@ -11,8 +11,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/mod/semver"
 )
 
@@ -72,11 +70,7 @@ func (o *OldKafka) start(options KafkaOptions) (err error) {
 	if err := b.await(func() error { return b.serves(1) }); err != nil {
 		return err
 	}
-	if k.client, err = k.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())); err != nil {
-		return err
-	}
-	k.Admin = kadm.NewClient(k.client)
-	return nil
+	return k.openSharedClient()
 }
 
 func (o *OldKafka) artifacts() []string {

@@ -6,9 +6,6 @@ import (
 	"os"
 	"strings"
 	"sync"
-
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // StartPair starts two clusters side by side, to copy from one to the other.
@@ -45,11 +42,9 @@ func StartPair(options KafkaOptions) (source, target *Kafka, err error) {
 
 func attachKafka(addr string) (*Kafka, error) {
 	k := &Kafka{attached: addr}
-	var err error
-	if k.client, err = k.Client(kgo.RecordPartitioner(kgo.ManualPartitioner())); err != nil {
+	if err := k.openSharedClient(); err != nil {
 		return nil, err
 	}
-	k.Admin = kadm.NewClient(k.client)
 	ctx, cancel := patient()
 	defer cancel()
 	if err := k.client.Ping(ctx); err != nil {

@@ -12,6 +12,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"github.com/twmb/franz-go/pkg/kversion"
 )
 
 // Isolation says whether a reader sees open and aborted transactions.
@@ -34,6 +36,20 @@ func (k *Kafka) Client(options ...kgo.Opt) (*kgo.Client, error) {
 		kgo.MetadataMinAge(100 * time.Millisecond),
 		kgo.AlwaysRetryEOF(), // a proxy hangs up where a dead broker would refuse
 	}, options...)...)
+}
+
+// openSharedClient opens the client behind Admin and Produce.
+func (k *Kafka) openSharedClient() (err error) {
+	// From version 10 these name topics by id. The client looks ids up in a cache that
+	// another test's metadata request may empty meanwhile, and then reports UNKNOWN_TOPIC_ID.
+	versions := kversion.Stable()
+	versions.SetMaxKeyVersion(kmsg.OffsetFetch.Int16(), 9)
+	versions.SetMaxKeyVersion(kmsg.OffsetCommit.Int16(), 9)
+	if k.client, err = k.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxVersions(versions)); err != nil {
+		return err
+	}
+	k.Admin = kadm.NewClient(k.client)
+	return nil
 }
 
 // CreateTopic creates a topic with a replica on each broker, and returns when

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"sync"
 	"testing"
 
 	"cloud.google.com/go/pubsub/v2/apiv1/pubsubpb"
@@ -31,6 +32,7 @@ func TestOneBrokerAndTheJavaWorker(t *testing.T) {
 	})
 	t.Run("SCRAM", func(t *testing.T) { testLogin(t, kafka) })
 	t.Run("isolation", func(t *testing.T) { testIsolation(t, kafka) })
+	t.Run("group offsets", func(t *testing.T) { testGroupOffsetsBesideOtherRequests(t, kafka) })
 	t.Run("Java worker", func(t *testing.T) { testJavaWorker(t, kafka) })
 }
 
@@ -64,6 +66,31 @@ func testIsolation(t *testing.T, kafka *rig.Kafka) {
 	})
 	wantValues(t, kafka, topic, rig.ReadCommitted, "true")
 	wantValues(t, kafka, topic, rig.ReadUncommitted, "true", "false")
+}
+
+// Parallel tests share one client, and each metadata request drops the older topic ids from its cache.
+func testGroupOffsetsBesideOtherRequests(t *testing.T, kafka *rig.Kafka) {
+	group, topics := rig.Name("readers"), make([]string, 10)
+	for i := range topics {
+		topics[i] = rig.Name("shared")
+		rig.Check(t, kafka.CreateTopic(topics[i], 1, nil))
+		rig.Check(t, kafka.CommitOffsets(group, topics[i], map[int32]int64{0: 7}))
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	var asking sync.WaitGroup
+	defer asking.Wait()
+	defer cancel()
+	asking.Go(func() {
+		for i := 0; ctx.Err() == nil; i++ {
+			_, _ = kafka.Admin.Metadata(ctx, fmt.Sprint("absent-", i))
+		}
+	})
+	for range 2000 {
+		offsets, err := kafka.GroupOffsets(group, topics[0])
+		if err != nil || offsets[0] != 7 {
+			t.Fatalf("got %v, %v", offsets, err)
+		}
+	}
 }
 
 func testJavaWorker(t *testing.T, kafka *rig.Kafka) {
